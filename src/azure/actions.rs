@@ -1,0 +1,92 @@
+//! Every call that the client may make, with the role actions that it needs.
+//!
+//! The transport refuses anything else, so no bug elsewhere can write to a scale set or delete one. A test holds
+//! this table and `infra/roles.json` to each other.
+
+use reqwest::Method;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Role {
+    /// On every scope.
+    Read,
+    /// On the subscription, where these resources live.
+    Subscription,
+    /// On scopes in delete mode.
+    Delete,
+    /// On those of them that have `deallocate_first`.
+    Deallocate,
+}
+
+pub struct Call {
+    method: Method,
+    /// The path after its subscription and group. `*` is one name.
+    path: &'static str,
+    pub role: Role,
+    pub actions: &'static [&'static str],
+}
+
+const fn call(method: Method, path: &'static str, role: Role, actions: &'static [&'static str]) -> Call {
+    Call { method, path, role, actions }
+}
+
+#[rustfmt::skip]
+pub static CALLS: [Call; 28] = {
+    use Role::{Deallocate, Delete, Read, Subscription};
+    const VM: &[&str] = &["Microsoft.Compute/virtualMachines/read", "Microsoft.Compute/virtualMachines/instanceView/read"];
+    const SET: &[&str] = &["Microsoft.Compute/virtualMachineScaleSets/read"];
+    const INSTANCE: &[&str] = &["Microsoft.Compute/virtualMachineScaleSets/virtualMachines/read", "Microsoft.Compute/virtualMachineScaleSets/virtualMachines/instanceView/read"];
+    const NIC: &[&str] = &["Microsoft.Network/networkInterfaces/read"];
+    [
+        call(Method::GET, "providers/Microsoft.Compute/virtualMachines", Read, VM),
+        call(Method::GET, "providers/Microsoft.Compute/virtualMachines/*", Read, VM),
+        call(Method::GET, "providers/Microsoft.Compute/virtualMachineScaleSets", Read, SET),
+        call(Method::GET, "providers/Microsoft.Compute/virtualMachineScaleSets/*", Read, SET),
+        call(Method::GET, "providers/Microsoft.Compute/virtualMachineScaleSets/*/virtualMachines", Read, INSTANCE),
+        call(Method::GET, "providers/Microsoft.Compute/virtualMachineScaleSets/*/virtualMachines/*", Read, INSTANCE),
+        call(Method::GET, "providers/Microsoft.Compute/disks/*", Read, &["Microsoft.Compute/disks/read"]),
+        call(Method::GET, "providers/Microsoft.Network/networkInterfaces", Read, NIC),
+        call(Method::GET, "providers/Microsoft.Network/networkInterfaces/*", Read, NIC),
+        call(Method::GET, "providers/Microsoft.Network/publicIPAddresses/*", Read, &["Microsoft.Network/publicIPAddresses/read"]),
+        call(Method::GET, "resources", Read, &["Microsoft.Resources/subscriptions/resourceGroups/resources/read"]),
+        call(Method::GET, "providers/Microsoft.Authorization/permissions", Read, &["Microsoft.Authorization/permissions/read"]),
+        call(Method::GET, "providers/Microsoft.Authorization/locks", Read, &["Microsoft.Authorization/locks/read"]),
+        call(Method::GET, "providers/Microsoft.Authorization/denyAssignments", Read, &["Microsoft.Authorization/denyAssignments/read"]),
+        call(Method::GET, "providers/Microsoft.Insights/eventtypes/management/values", Subscription, &["Microsoft.Insights/eventtypes/values/read"]),
+        call(Method::GET, "providers/Microsoft.Compute/skus", Subscription, &["Microsoft.Compute/skus/read"]),
+        call(Method::GET, "providers/Microsoft.Compute/locations/*/usages", Subscription, &["Microsoft.Compute/locations/usages/read"]),
+        call(Method::GET, "providers/Microsoft.Compute/locations/*/operations/*", Subscription, &["Microsoft.Compute/locations/operations/read"]),
+        call(Method::GET, "providers/Microsoft.Compute/locations/*/diskOperations/*", Subscription, &["Microsoft.Compute/locations/diskOperations/read"]),
+        call(Method::GET, "providers/Microsoft.Network/locations/*/operations/*", Subscription, &["Microsoft.Network/locations/operations/read"]),
+        call(Method::GET, "providers/Microsoft.Network/locations/*/operationResults/*", Subscription, &["Microsoft.Network/locations/operationResults/read"]),
+        call(Method::DELETE, "providers/Microsoft.Compute/virtualMachines/*", Delete, &["Microsoft.Compute/virtualMachines/delete"]),
+        call(Method::DELETE, "providers/Microsoft.Compute/disks/*", Delete, &["Microsoft.Compute/disks/delete"]),
+        call(Method::DELETE, "providers/Microsoft.Network/networkInterfaces/*", Delete, &["Microsoft.Network/networkInterfaces/delete"]),
+        call(Method::DELETE, "providers/Microsoft.Network/publicIPAddresses/*", Delete, &["Microsoft.Network/publicIPAddresses/delete"]),
+        call(Method::POST, "providers/Microsoft.Compute/virtualMachineScaleSets/*/delete", Delete, &["Microsoft.Compute/virtualMachineScaleSets/delete/action"]),
+        call(Method::POST, "providers/Microsoft.Compute/virtualMachines/*/deallocate", Deallocate, &["Microsoft.Compute/virtualMachines/deallocate/action"]),
+        call(Method::POST, "providers/Microsoft.Compute/virtualMachineScaleSets/*/deallocate", Deallocate, &["Microsoft.Compute/virtualMachineScaleSets/deallocate/action"]),
+    ]
+};
+
+/// The row that allows a request, if any.
+pub fn allowed(method: &Method, path: &str) -> Option<&'static Call> {
+    let segments: Vec<_> =
+        path.strip_suffix('/').filter(|_| method == Method::GET).unwrap_or(path).split('/').collect();
+    let rest = match segments[..] {
+        ["", _, _, groups, _, ref rest @ ..] if groups.eq_ignore_ascii_case("resourceGroups") => rest,
+        ["", _, _, ref rest @ ..] => rest,
+        _ => return None,
+    };
+    let fits = |(pattern, segment): (&str, &&str)| {
+        if pattern == "*" { !segment.is_empty() } else { pattern.eq_ignore_ascii_case(segment) }
+    };
+    CALLS.iter().find(|call| {
+        call.method == *method && call.path.split('/').count() == rest.len() && call.path.split('/').zip(rest).all(fits)
+    })
+}
+
+/// The actions of one role, in order.
+pub fn actions_of(role: Role) -> std::collections::BTreeSet<&'static str> {
+    CALLS.iter().filter(|call| call.role == role).flat_map(|call| call.actions).copied().collect()
+}

@@ -1,0 +1,227 @@
+//! From the compute SDK's models to ours. `None` means that a body did not parse.
+
+use azure_core::time::OffsetDateTime;
+use azure_mgmt_compute::package_2024_07_01::models as sdk;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use crate::model::{
+    Time,
+    cause::AzureError,
+    id::ResourceId,
+    observed::{Attachment, Machine, Part, Provisioning, ScaleSet, Size, Tags, Usage, View, location_name},
+    signal::Priority,
+};
+
+pub fn parse<T: DeserializeOwned>(body: Value) -> Option<T> {
+    let report = |error: &serde_json::Error| tracing::warn!(kind = std::any::type_name::<T>(), category = ?error.classify(), "an item from Azure did not parse");
+    serde_json::from_value(body).inspect_err(report).ok()
+}
+
+/// A tag with no text is still a tag.
+pub fn tags(tags: Option<&Value>) -> Tags {
+    let tags = tags.and_then(Value::as_object).into_iter().flatten();
+    tags.map(|(name, value)| (name.as_str(), value.as_str().unwrap_or_default())).collect()
+}
+
+/// An SDK enum as Azure spells it, which covers values newer than the SDK.
+pub fn word(value: &impl Serialize) -> String {
+    serde_json::to_value(value).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
+}
+
+pub fn is(value: Option<&impl Serialize>, expected: &str) -> bool {
+    value.is_some_and(|value| word(value).eq_ignore_ascii_case(expected))
+}
+
+fn time(time: Option<OffsetDateTime>) -> Option<Time> {
+    Time::from_timestamp(time?.unix_timestamp(), time?.nanosecond())
+}
+
+fn state(state: Option<&str>) -> Provisioning {
+    state.and_then(|state| state.parse().ok()).unwrap_or(Provisioning::Unknown)
+}
+
+fn priority(priority: Option<&sdk::Priority>) -> Priority {
+    if is(priority, "Spot") || is(priority, "Low") { Priority::Spot } else { Priority::Regular }
+}
+
+/// A list item. One that does not parse still shows that a machine exists, so it is never taken to be gone.
+pub fn listed(body: Value, read_at: Time, read: impl FnOnce(Value, Time) -> Option<Machine>) -> Option<Machine> {
+    let unknown = Machine {
+        vm_id: body["properties"]["vmId"].as_str().map(str::to_owned),
+        ..Machine::unknown(body["id"].as_str()?.parse().ok()?, read_at)
+    };
+    Some(read(body, read_at).unwrap_or(unknown))
+}
+
+pub fn vm(body: Value, read_at: Time) -> Option<Machine> {
+    let sdk::VirtualMachine { resource, properties, zones, .. } = parse(body)?;
+    let vm = properties?;
+    let nics = vm.network_profile.iter().flat_map(|profile| &profile.network_interfaces).map(|nic| Attachment {
+        id: nic.sub_resource.id.as_deref().and_then(|id| id.parse().ok()),
+        cascades: is(nic.properties.as_ref().and_then(|it| it.delete_option.as_ref()), "Delete"),
+        preexisting: false,
+    });
+    let set = match vm.virtual_machine_scale_set.and_then(|set| set.id) {
+        Some(id) => Some(id.parse().ok()?),
+        None => None,
+    };
+    Some(Machine {
+        set,
+        priority: Some(priority(vm.priority.as_ref())),
+        pinned: vm.availability_set.is_some() || vm.proximity_placement_group.is_some(),
+        attachments: nics.chain(disks(vm.storage_profile.as_ref(), |option| is(option, "Delete"))).collect(),
+        view: vm.instance_view.map(|it| view(&it.statuses, it.vm_agent.as_ref())),
+        size: vm.hardware_profile.and_then(|it| it.vm_size).map(|size| word(&size)),
+        vm_id: vm.vm_id,
+        created: time(vm.time_created),
+        state: state(vm.provisioning_state.as_deref()),
+        ..placed(&resource, &zones, read_at)?
+    })
+}
+
+pub fn instance(body: Value, read_at: Time) -> Option<Machine> {
+    let sdk::VirtualMachineScaleSetVm { resource, properties, zones, sku, .. } = parse(body)?;
+    let (vm, placed) = (properties?, placed(&resource, &zones, read_at)?);
+    // What an instance does with an attached disk that has no option is not documented, so assume the worst.
+    let disks = disks(vm.storage_profile.as_ref(), |option| !is(option, "Detach"));
+    let protection = vm.protection_policy.unwrap_or_default();
+    Some(Machine {
+        set: Some(placed.id.top_level()),
+        attachments: disks.filter(|disk| disk.preexisting && disk.cascades).collect(),
+        protected: [protection.protect_from_scale_in, protection.protect_from_scale_set_actions].contains(&Some(true)),
+        view: vm.instance_view.map(|it| view(&it.statuses, it.vm_agent.as_ref())),
+        size: vm.hardware_profile.and_then(|it| it.vm_size).map(|size| word(&size)).or(sku.and_then(|sku| sku.name)),
+        vm_id: vm.vm_id,
+        created: time(vm.time_created),
+        state: state(vm.provisioning_state.as_deref()),
+        ..placed
+    })
+}
+
+fn placed(resource: &sdk::Resource, zones: &[String], read_at: Time) -> Option<Machine> {
+    Some(Machine {
+        location: Some(location_name(&resource.location)),
+        zone: zones.first().filter(|_| zones.len() == 1).cloned(),
+        tags: tags(resource.tags.as_ref()),
+        ..Machine::unknown(resource.id.as_deref()?.parse().ok()?, read_at)
+    })
+}
+
+fn disks(
+    storage: Option<&sdk::StorageProfile>,
+    cascades: impl Fn(Option<&sdk::DeleteOption>) -> bool,
+) -> impl Iterator<Item = Attachment> {
+    let os =
+        storage.and_then(|it| it.os_disk.as_ref()).map(|it| (&it.managed_disk, &it.create_option, &it.delete_option));
+    let data = storage
+        .into_iter()
+        .flat_map(|it| &it.data_disks)
+        .map(|it| (&it.managed_disk, &it.create_option, &it.delete_option));
+    os.into_iter().chain(data).filter_map(move |(managed, create, delete)| {
+        let (id, preexisting) =
+            (managed.as_ref().and_then(|it| it.sub_resource.id.as_deref()), is(Some(create), "Attach"));
+        // A disk that was to be made with the machine and has no id was never made.
+        (id.is_some() || preexisting).then(|| Attachment {
+            id: id.and_then(|id| id.parse().ok()),
+            cascades: cascades(delete.as_ref()),
+            preexisting,
+        })
+    })
+}
+
+/// Only the top-level statuses are the machine's: disks and extensions have some with the same prefix.
+fn view(statuses: &[sdk::InstanceViewStatus], agent: Option<&sdk::VirtualMachineAgentInstanceView>) -> View {
+    let find = |prefix: &str| {
+        statuses.iter().find_map(|status| {
+            let (head, rest) = status.code.as_deref()?.split_once('/')?;
+            head.eq_ignore_ascii_case(prefix).then_some((status, rest))
+        })
+    };
+    let provisioning = find("ProvisioningState");
+    let failure = provisioning.and_then(|(status, rest)| {
+        let (state, code) = rest.split_once('/').unwrap_or((rest, ""));
+        let error = serde_json::json!({ "code": code, "message": status.message });
+        state.eq_ignore_ascii_case("failed").then(|| AzureError::from_json(&error))
+    });
+    let is_ready = |status: &sdk::InstanceViewStatus| {
+        is(status.display_status.as_ref(), "Ready") || is(status.code.as_ref(), "ProvisioningState/succeeded")
+    };
+    View {
+        power: find("PowerState").map(|(_, power)| power.to_lowercase()),
+        agent_ready: agent.is_some_and(|agent| agent.statuses.iter().any(is_ready)),
+        failure,
+        changed_at: provisioning.and_then(|(status, _)| time(status.time)),
+    }
+}
+
+pub fn scale_set(body: Value, read_at: Time) -> Option<ScaleSet> {
+    let nic = "/properties/virtualMachineProfile/networkProfile/networkInterfaceConfigurations/0/properties";
+    let subnet = body
+        .pointer(&format!("{nic}/ipConfigurations/0/properties/subnet/id"))
+        .and_then(Value::as_str)
+        .map(str::to_owned);
+    let sdk::VirtualMachineScaleSet { resource, properties, zones, sku, .. } = parse(body)?;
+    let set = properties?;
+    let model = set.virtual_machine_profile.as_ref().filter(|_| set.priority_mix_policy.is_none());
+    Some(ScaleSet {
+        id: resource.id?.parse().ok()?,
+        flexible: is(set.orchestration_mode.as_ref(), "Flexible"),
+        location: location_name(&resource.location),
+        size: sku.and_then(|sku| sku.name).filter(|name| !name.eq_ignore_ascii_case("Mix")),
+        zones,
+        priority: model.map(|model| priority(model.priority.as_ref())),
+        subnet,
+        pinned: set.proximity_placement_group.is_some(),
+        tags: tags(resource.tags.as_ref()),
+        read_at,
+    })
+}
+
+pub fn disk(body: Value, read_at: Time) -> Option<Part> {
+    let sdk::Disk { resource, properties, managed_by, managed_by_extended, .. } = parse(body)?;
+    let disk = properties?;
+    let state = disk.disk_state.as_ref().map_or("unknown".into(), word);
+    let busy = (!state.eq_ignore_ascii_case("Unattached")).then(|| format!("its state is {state}"));
+    Some(Part {
+        uid: disk.unique_id,
+        created: time(disk.time_created),
+        user: managed_by.into_iter().chain(managed_by_extended).find(|id| !id.is_empty()).or(busy),
+        deleting: is(disk.provisioning_state.as_ref(), "Deleting"),
+        ..bare_part(resource.id.as_deref()?.parse().ok()?, Some(&resource.location), resource.tags.as_ref(), read_at)
+    })
+}
+
+pub fn bare_part(id: ResourceId, location: Option<&str>, tag_values: Option<&Value>, read_at: Time) -> Part {
+    Part {
+        id,
+        uid: None,
+        etag: None,
+        location: location.map(location_name),
+        tags: tags(tag_values),
+        created: None,
+        user: None,
+        deleting: false,
+        cascades: false,
+        subnet: None,
+        private_addresses: 0,
+        static_address: false,
+        public_ips: Vec::new(),
+        read_at,
+    }
+}
+
+pub fn usage(body: Value) -> Option<Usage> {
+    let usage: sdk::Usage = parse(body)?;
+    Some(Usage {
+        name: usage.name.value?,
+        used: usage.current_value.try_into().ok()?,
+        limit: usage.limit.try_into().ok()?,
+    })
+}
+
+pub fn size(body: Value) -> Option<Size> {
+    let sku: sdk::ResourceSku = parse(Some(body).filter(|body| body["resourceType"] == "virtualMachines")?)?;
+    let vcpus = sku.capabilities.into_iter().find(|capability| is(capability.name.as_ref(), "vCPUs"))?;
+    Some(Size { name: sku.name?, family: sku.family?, vcpus: vcpus.value?.parse::<u32>().ok()?.into() })
+}

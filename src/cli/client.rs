@@ -1,0 +1,87 @@
+//! Talking to a running janitor, local or deployed.
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use reqwest::{Method, RequestBuilder, StatusCode};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use url::Url;
+
+use super::settings::{Settings, api_key};
+use crate::{
+    azure::transport::{describe, http_client, private_url},
+    model::excerpt,
+};
+
+/// In the sandbox's folder: where its janitor last listened.
+pub const ADDRESS_FILE: &str = "address";
+
+pub struct Client {
+    http: reqwest::Client,
+    base: Url,
+    key: Option<String>,
+}
+
+impl Client {
+    pub fn new(settings: &Settings) -> Result<Self> {
+        let noted = || std::fs::read_to_string(settings.state_folder().ok()?.join(ADDRESS_FILE)).ok()?.parse().ok();
+        match settings.url() {
+            _ if settings.sandbox => {
+                Self::local(noted().context("the sandbox is not running; start it with `vm-janitor serve --sandbox`")?)
+            }
+            Some(url) => {
+                let url = private_url(url).map_err(|why| anyhow!("JANITOR_URL: {why}"))?;
+                ensure!(url.query().is_none(), "JANITOR_URL must have no query; the key goes in JANITOR_API_KEY");
+                Self::at(url)
+            }
+            None => Self::local(settings.listen()?),
+        }
+    }
+
+    pub fn local(address: SocketAddr) -> Result<Self> {
+        Self::at(format!("http://{}", reachable(address)).parse()?)
+    }
+
+    fn at(base: Url) -> Result<Self> {
+        Ok(Self { http: http_client(&base)?, base, key: api_key() })
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, route: &str, query: &[(&str, String)]) -> Result<T> {
+        self.send(self.request(Method::GET, route).query(query)).await
+    }
+
+    pub fn request(&self, method: Method, route: &str) -> RequestBuilder {
+        let mut url = self.base.clone();
+        url.set_path(&format!("{}/api/{route}", self.base.path().trim_end_matches('/').trim_end_matches("/api")));
+        self.key.iter().fold(self.http.request(method, url), |request, key| request.header("x-functions-key", key))
+    }
+
+    /// Every way of failing is one line, with its remedy.
+    pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        let place = self.base.origin().ascii_serialization();
+        let unreachable = |error| {
+            anyhow!(
+                "no janitor answers at {place} ({}); start one with `vm-janitor serve`, or set JANITOR_URL",
+                describe(error)
+            )
+        };
+        let response = request.send().await.map_err(unreachable)?;
+        let status = response.status();
+        let body = serde_json::from_slice::<Value>(&response.bytes().await.map_err(unreachable)?).unwrap_or_default();
+        if status == StatusCode::UNAUTHORIZED {
+            bail!("the janitor at {place} refused the key; set JANITOR_API_KEY to its API key or function key");
+        }
+        // A batch of events that were all rejected still has a receipt.
+        if let Some(error) = body["error"].as_str().filter(|_| body.get("rejected").is_none()) {
+            bail!("{}", excerpt(error));
+        }
+        serde_json::from_value(body)
+            .map_err(|_| anyhow!("{place} answered {status}, and not as a janitor does; check JANITOR_URL"))
+    }
+}
+
+/// Where a listener on this address is reached from the same machine.
+pub fn reachable(address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, address.port()).into() } else { address }
+}

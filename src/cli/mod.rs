@@ -1,0 +1,145 @@
+//! The command line: one file a command. Settings are read here, once, and nowhere else.
+
+mod assemble;
+mod backoffs;
+mod cases;
+mod check;
+mod client;
+#[cfg(feature = "sandbox")]
+mod demo;
+mod doctor;
+mod explain;
+mod logging;
+mod output;
+mod pause;
+mod policy;
+mod replay;
+#[cfg(feature = "sandbox")]
+mod sandbox;
+mod scan;
+mod serve;
+mod settings;
+mod signals;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use self::{output::Output, settings::Settings};
+
+const AFTER_HELP: &str = "\
+Examples:
+  vm-janitor demo                          see it work, with no account
+  vm-janitor scan /subscriptions/<id>      see what it would do in yours, read-only
+  vm-janitor serve --sandbox               run it, and send it events with curl
+
+Exit codes:
+  0  done, or yes
+  1  no: a hold, a failed check, a rejected event, a blocked case, a partial scan
+  2  an error, in one line on standard error
+
+Secrets have no flag: JANITOR_API_KEY, AzureWebJobsStorage, AZURE_CLIENT_SECRET.";
+
+/// Signals backoff and removes what failed Azure VM creations leave behind.
+#[derive(Parser)]
+#[command(name = "vm-janitor", version, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print JSON, for programs
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Provoke three failures in a simulated subscription, and show what is done about them
+    #[cfg(feature = "sandbox")]
+    Demo,
+    /// Run the janitor
+    #[command(after_help = "Examples:\n  vm-janitor serve --sandbox\n  vm-janitor serve --policy-file janitor.toml")]
+    Serve,
+    Scan(scan::Scan),
+    Explain(explain::Explain),
+    Replay(replay::Replay),
+    Cases(cases::Cases),
+    /// List the backoffs in force
+    #[command(after_help = "Example:\n  vm-janitor backoffs --json")]
+    Backoffs,
+    Check(check::Check),
+    Signals(signals::Signals),
+    /// Stop all deleting, on every instance; signals go on
+    Pause,
+    /// Lift a pause, and wake what waited
+    Resume,
+    Doctor(doctor::Doctor),
+    /// Work with the policy
+    #[command(subcommand)]
+    Policy(policy::Policy),
+    #[cfg(feature = "sandbox")]
+    Sandbox(sandbox::Alone),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(vm-janitor completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+/// How a command ended, short of an error.
+#[derive(Clone, Copy)]
+enum Exit {
+    Yes,
+    No,
+}
+
+impl From<bool> for Exit {
+    fn from(yes: bool) -> Self {
+        if yes { Self::Yes } else { Self::No }
+    }
+}
+
+/// Runs the `vm-janitor` command with the process's arguments and environment.
+pub fn run() -> ExitCode {
+    let cli = Cli::parse();
+    logging::start(matches!(cli.command, Command::Serve));
+    // The SDK's models are deeply nested, and unoptimised builds parse them with large frames.
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build();
+    match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(Box::pin(dispatch(cli)))) {
+        Ok(Exit::Yes) => ExitCode::SUCCESS,
+        Ok(Exit::No) => ExitCode::from(1),
+        Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::remark(&format!("vm-janitor: {error:#}"));
+            ExitCode::from(2)
+        }
+    }
+}
+
+async fn dispatch(Cli { command, json, settings }: Cli) -> anyhow::Result<Exit> {
+    let (settings, out) = (&settings, Output { json });
+    match command {
+        #[cfg(feature = "sandbox")]
+        Command::Demo => demo::run(out).await,
+        Command::Serve => serve::run(settings).await,
+        Command::Scan(command) => command.run(settings, out).await,
+        Command::Explain(command) => command.run(settings, out).await,
+        Command::Replay(command) => command.run(settings, out).await,
+        Command::Cases(command) => command.run(settings, out).await,
+        Command::Backoffs => backoffs::run(settings, out).await,
+        Command::Check(command) => command.run(settings, out).await,
+        Command::Signals(command) => command.run(settings).await,
+        Command::Pause => pause::run(settings, out, true).await,
+        Command::Resume => pause::run(settings, out, false).await,
+        Command::Doctor(command) => command.run(settings, out).await,
+        Command::Policy(command) => command.run(settings, out),
+        #[cfg(feature = "sandbox")]
+        Command::Sandbox(command) => command.run().await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "vm-janitor", &mut script);
+            output::print(&String::from_utf8_lossy(&script)).map(|()| Exit::Yes)
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Data goes to standard output and everything else to standard error. Outside text never steers the terminal.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use comfy_table::{Attribute, Cell, Color, ColumnConstraint, ContentArrangement, Table, presets};
+use serde::Serialize;
+
+use super::settings::variable;
+use crate::model::decision::Decision;
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    /// Prints the value for programs, or what `for_people` makes of it. A reader that has left changes no exit code.
+    pub fn show<T: Serialize>(self, value: &T, for_people: impl FnOnce(&T) -> String) -> Result<()> {
+        let text = if self.json { serde_json::to_string_pretty(value)? } else { for_people(value) };
+        print(&text).or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) })
+    }
+}
+
+pub fn print(text: &str) -> Result<()> {
+    let mut out = io::stdout().lock();
+    writeln!(out, "{}", text.trim_end())?;
+    Ok(out.flush()?)
+}
+
+pub fn remark(text: &str) {
+    // With standard error closed, there is nowhere left to say so.
+    let _ = writeln!(io::stderr(), "{}", text.lines().map(inert).collect::<Vec<_>>().join("\n"));
+}
+
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+pub fn inert(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
+
+/// In a terminal, the last column wraps and verdicts are coloured.
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let coloured = variable("NO_COLOR").is_none();
+    let cell = |text: &String| {
+        let colour = match text.as_str() {
+            "delete" | "gone" | "blocked" | "failed" => Some(Color::Red),
+            "would-delete" | "wait" | "warning" | "open" => Some(Color::Yellow),
+            "keep" | "ok" | "pass" => Some(Color::Green),
+            "signal" => Some(Color::Cyan),
+            _ => None,
+        };
+        colour.filter(|_| coloured).into_iter().fold(Cell::new(inert(text)), Cell::fg)
+    };
+    let heading = |text| coloured.then_some(Attribute::Bold).into_iter().fold(Cell::new(text), Cell::add_attribute);
+    let mut table = Table::new();
+    table
+        .load_style(presets::NOTHING)
+        .set_content_arrangement(ContentArrangement::Dynamic)
+        .set_header(header.map(heading));
+    table.add_rows(rows.into_iter().map(|row| row.each_ref().map(cell)));
+    table.set_constraints(std::iter::repeat_n(ColumnConstraint::ContentWidth, N.saturating_sub(1)));
+    table.trim_fmt()
+}
+
+pub fn timeline(decisions: &[Decision]) -> String {
+    let row = |it: &Decision| {
+        [
+            it.at.format("%H:%M:%S").to_string(),
+            it.outcome.to_string(),
+            it.resource.label(),
+            format!("{} [{}]", it.sentence, it.reason),
+        ]
+    };
+    table(["UTC", "DECISION", "RESOURCE", "WHY"], decisions.iter().map(row))
+}

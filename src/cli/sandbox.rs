@@ -1,0 +1,79 @@
+//! `--sandbox`, and the `sandbox` command: the simulated subscription inside a janitor, or on its own.
+
+use std::{fmt::Write, net::SocketAddr, path::Path, sync::Arc};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use chrono::Utc;
+
+use super::{
+    Exit,
+    assemble::{Purpose, Subscription},
+    client::{ADDRESS_FILE, reachable},
+    output::print,
+    serve::stop_on_signal,
+};
+use crate::{
+    model::hint::{Hint, News},
+    sandbox::{Sandbox, TOKEN, stories},
+};
+
+/// Serve an empty simulated subscription on its own, for tests and benchmarks
+#[derive(clap::Args)]
+#[command(
+    after_help = "It prints the settings that point a janitor at it.\n\nExample:\n  vm-janitor sandbox 127.0.0.1:7080"
+)]
+pub struct Alone {
+    #[arg(default_value = "127.0.0.1:0")]
+    address: SocketAddr,
+}
+
+impl Alone {
+    pub async fn run(self) -> Result<Exit> {
+        ensure!(self.address.ip().is_loopback(), "the sandbox listens only on loopback");
+        let stop = stop_on_signal()?;
+        let address =
+            Sandbox::empty(self.address).await.with_context(|| format!("cannot listen on {}", self.address))?.address;
+        print(&format!(
+            "JANITOR_ARM_ENDPOINT=http://{address}\nIDENTITY_ENDPOINT=http://{address}/token\nIDENTITY_HEADER=sandbox"
+        ))?;
+        stop.cancelled().await;
+        Ok(Exit::Yes)
+    }
+}
+
+pub async fn saved(folder: &Path, purpose: Purpose) -> Result<Sandbox> {
+    let file = folder.join("subscription.json");
+    Sandbox::stories(Some(file.clone()), purpose == Purpose::Run)
+        .await
+        .with_context(|| format!("cannot open the sandbox {}", file.display()))
+}
+
+pub fn subscription(sandbox: Sandbox) -> Result<Subscription> {
+    let endpoint = format!("http://{}", sandbox.address).parse().map_err(|why: String| anyhow!(why))?;
+    let happen_now = move |hint: &mut Hint| {
+        if matches!(hint.news, News::WriteFailed | News::SeenFailed | News::StartFailed) {
+            sandbox.rehearse(hint.resource.as_str(), hint.news == News::StartFailed, hint.correlation.as_deref());
+        }
+        hint.at = Utc::now();
+    };
+    Ok(Subscription {
+        endpoint,
+        tokens: Arc::new(TOKEN),
+        credential: "sandbox".into(),
+        rehearsal: Some(Box::new(happen_now)),
+    })
+}
+
+/// Notes the address for other commands, and prints what to try.
+pub fn welcome(folder: &Path, address: SocketAddr, keyed: bool) -> Result<()> {
+    let address = reachable(address);
+    std::fs::write(folder.join(ADDRESS_FILE), address.to_string())?;
+    let curl = if keyed { "curl -sS -H \"x-functions-key: $JANITOR_API_KEY\"" } else { "curl -sS" };
+    let mut text = String::from("# This janitor watches a simulated subscription. Try these in another terminal.\n");
+    for (story, event) in stories::events(Utc::now()) {
+        write!(text, "\n# {story}:\n{curl} http://{address}/api/events -d '{}'\n", event.to_json())?;
+    }
+    write!(text, "\n# What came of it (or open http://{address}/api/status):\n")?;
+    write!(text, "{curl} http://{address}/api/cases\n{curl} http://{address}/api/backoffs")?;
+    print(&text)
+}

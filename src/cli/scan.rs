@@ -1,0 +1,160 @@
+//! `scan`: what is lying around in a scope, and a policy to start from.
+
+use std::fmt::Write;
+
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+use strum::IntoEnumIterator;
+
+use super::{
+    Exit,
+    assemble::{self, Purpose},
+    output::{Output, inert, remark, table},
+    settings::Settings,
+};
+use crate::{
+    engine,
+    model::{id::ScopePath, policy::Scope, policy_file::Preset},
+    rules::guards::{is_aks_group, missing_owner_tag},
+};
+
+/// List failed machines, stuck deletes and unattached NICs with their verdicts, read-only; exit 1 if partial
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  az login && vm-janitor scan /subscriptions/<id>/resourceGroups/fleet
+  vm-janitor scan --sandbox --write-policy janitor.toml")]
+pub struct Scan {
+    /// The id of a subscription or a resource group
+    #[arg(required_unless_present = "sandbox")]
+    scope: Option<String>,
+    /// Also save the starter policy as this new file
+    #[arg(long, value_name = "FILE")]
+    write_policy: Option<std::path::PathBuf>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report {
+    scope: ScopePath,
+    partial: bool,
+    #[serde(flatten)]
+    scan: engine::Scan,
+    starter_policy: String,
+}
+
+impl Scan {
+    pub async fn run(self, settings: &Settings, out: Output) -> Result<Exit> {
+        let named = self.scope.unwrap_or_else(sandbox::group);
+        let scope: ScopePath =
+            if named.contains('/') { named } else { format!("/subscriptions/{}", named.trim()) }.parse()?;
+        let engine = assemble::janitor(settings, Purpose::Look).await?.engine;
+
+        let bar = ProgressBar::no_length()
+            .with_style(ProgressStyle::with_template("{spinner} reading {wide_bar} {pos}/{len}")?);
+        bar.enable_steady_tick(std::time::Duration::from_millis(150));
+        let progress = |done: usize, all: usize| {
+            bar.set_length(all as u64);
+            bar.set_position(done as u64);
+        };
+        let scan = engine.scan(&scope, progress).await;
+        bar.finish_and_clear();
+
+        let scan = scan?;
+        let report = Report {
+            starter_policy: starter(&scope, &scan, settings.sandbox)?,
+            partial: !scan.unread.is_empty(),
+            scope,
+            scan,
+        };
+        out.show(&report, |report| tell(report).unwrap_or_default())?;
+        report.scan.unread.iter().for_each(|what| remark(&format!("This scan is partial. It could not read {what}")));
+        if let Some(file) = self.write_policy {
+            let write =
+                |mut file: std::fs::File| std::io::Write::write_all(&mut file, report.starter_policy.as_bytes());
+            std::fs::File::create_new(&file)
+                .and_then(write)
+                .with_context(|| format!("cannot create {}", file.display()))?;
+            remark(&format!("Saved the starter policy as {}.", file.display()));
+        }
+        Ok((!report.partial).into())
+    }
+}
+
+fn tell(Report { scan, starter_policy, scope, partial }: &Report) -> Result<String, std::fmt::Error> {
+    let mut text = String::new();
+    if scan.findings.is_empty() {
+        let seen = if *partial { "what could be read of " } else { "" };
+        writeln!(text, "No failed machine, stuck delete or unattached NIC in {seen}{scope}.")?;
+    } else {
+        let rows = scan.findings.iter().map(|it| {
+            let place = if scope.group().is_some() {
+                it.resource.label()
+            } else {
+                format!("{} in {}", it.resource.label(), it.resource.group())
+            };
+            [it.what.to_string(), place, it.verdict.to_string(), format!("{} [{}]", it.sentence, it.reason)]
+        });
+        writeln!(text, "{}\n\nThey hold:", table(["FOUND", "RESOURCE", "VERDICT", "WHY"], rows))?;
+        let totals = &scan.totals;
+        totals.vcpus.iter().try_for_each(|(quota, count)| writeln!(text, "  vCPUs of {}: {count}", inert(quota)))?;
+        for (subnet, count) in &totals.subnet_addresses {
+            writeln!(
+                text,
+                "  addresses in {}: {count}",
+                inert(subnet.split("/virtualNetworks/").last().unwrap_or_default())
+            )?;
+        }
+        writeln!(text, "  public IPs: {}\n  disks: {}", totals.public_ips, totals.disks)?;
+    }
+    write!(text, "\n{starter_policy}")?;
+    Ok(text)
+}
+
+fn starter(path: &ScopePath, scan: &engine::Scan, in_sandbox: bool) -> Result<String, std::fmt::Error> {
+    let owns = |preset: &Preset| {
+        let scope = preset.over(Scope::default());
+        scan.findings.iter().filter(|finding| missing_owner_tag(&finding.tags, &scope).is_none()).count()
+    };
+    let mut text = format!(
+        "# A starter policy. It deletes nothing until mode is \"delete\".\n[[scope]]\npath = \"{path}\"\nmode = \"report\"\n"
+    );
+    match Preset::iter().filter(|preset| owns(preset) > 0).max_by_key(owns) {
+        Some(preset) => writeln!(text, "preset = \"{preset}\"  # {} of the findings have its tags", owns(&preset))?,
+        None => writeln!(text, "any_owner = true  # or narrow it: owner_tags = {{ team = \"ci\" }}")?,
+    }
+    if scan
+        .findings
+        .iter()
+        .any(|it| is_aks_group(it.resource.group()) || it.tags.matching("aks-managed-*").next().is_some())
+    {
+        writeln!(
+            text,
+            "# allow_aks_managed = true  # AKS manages some of these, and does not support changes from outside"
+        )?;
+    }
+    Ok(text + &if in_sandbox { sandbox::waits() } else { String::new() })
+}
+
+#[cfg(feature = "sandbox")]
+mod sandbox {
+    pub use crate::sandbox::stories::group;
+    use crate::sandbox::stories::{QUICK_SCOPE, QUICK_TIMING};
+
+    pub fn waits() -> String {
+        format!(
+            "# The sandbox is quick, so these waits are short. Leave them out for Azure.\n{QUICK_SCOPE}\n{QUICK_TIMING}sweep_every = \"10s\"\n"
+        )
+    }
+}
+
+#[cfg(not(feature = "sandbox"))]
+mod sandbox {
+    pub fn group() -> String {
+        String::new()
+    }
+
+    pub fn waits() -> String {
+        String::new()
+    }
+}

@@ -1,0 +1,96 @@
+//! `serve`: the HTTP server and, where no Functions host drives them, the worker and the sweep's timer.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use axum::serve::ListenerExt;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Exit,
+    assemble::{self, Purpose},
+    settings::{Settings, api_key, host_port},
+};
+use crate::{
+    http::{self, App},
+    rules::warnings,
+};
+
+/// Any step can be cut off, so one that is slower than this is not waited for.
+const SHUTDOWN: Duration = Duration::from_secs(8);
+
+pub async fn run(settings: &Settings) -> Result<Exit> {
+    let hosted = host_port()
+        .map(|port| port.trim().parse::<u16>())
+        .transpose()
+        .context("FUNCTIONS_CUSTOMHANDLER_PORT is not a port")?;
+    // The host checks function keys itself, and sends none with its own invocations.
+    let (address, api_key) = match hosted {
+        Some(port) => (SocketAddr::from((Ipv4Addr::LOCALHOST, port)), None),
+        None => (settings.listen()?, api_key()),
+    };
+    ensure!(
+        address.ip().is_loopback() || api_key.is_some(),
+        "JANITOR_LISTEN is {address}, beyond loopback, which needs JANITOR_API_KEY"
+    );
+    let stop = stop_on_signal()?;
+    let app = App { api_key, ..assemble::janitor(settings, Purpose::Run).await? };
+    let listener =
+        TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address} (JANITOR_LISTEN)"))?;
+    let address = listener.local_addr()?;
+
+    let policy = app.engine.policy();
+    tracing::info!(%address, state = app.doctor.storage, credential = app.doctor.credential, "vm-janitor {} is listening", env!("CARGO_PKG_VERSION"));
+    policy.listed().for_each(|(path, scope)| tracing::info!("{} mode in {path}", scope.mode));
+    policy.fallback.iter().for_each(|_| tracing::info!("no policy: report mode everywhere, so nothing is deleted"));
+    warnings::futile(policy).iter().for_each(|warning| tracing::warn!("{warning}"));
+    #[cfg(feature = "sandbox")]
+    if settings.sandbox {
+        super::sandbox::welcome(&settings.state_folder()?, address, app.api_key.is_some())?;
+    }
+    serve(app, listener, hosted.is_none(), stop).await?;
+    tracing::info!("stopped");
+    Ok(Exit::Yes)
+}
+
+/// Serves until `stop`. With `drive`, it also works off the queue and sweeps.
+pub async fn serve(app: App, listener: TcpListener, drive: bool, stop: CancellationToken) -> std::io::Result<()> {
+    let engine = app.engine.clone();
+    let tasks = drive
+        .then(|| [tokio::spawn(engine.clone().run_worker(stop.clone())), tokio::spawn(engine.run_timer(stop.clone()))]);
+    let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
+    let finished = async {
+        axum::serve(listener, http::router(app)).with_graceful_shutdown(stop.clone().cancelled_owned()).await?;
+        futures::future::try_join_all(tasks.into_iter().flatten()).await?;
+        Ok(())
+    };
+    let out_of_time = async {
+        stop.cancelled().await;
+        tokio::time::sleep(SHUTDOWN).await;
+    };
+    tokio::select! {
+        result = finished => result,
+        () = out_of_time => Ok(()),
+    }
+}
+
+/// A token that SIGTERM or Ctrl-C cancels.
+pub fn stop_on_signal() -> std::io::Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    #[cfg(unix)]
+    let signals = {
+        use tokio::signal::unix::{SignalKind, signal};
+        [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]
+    };
+    #[cfg(windows)]
+    let signals = [tokio::signal::windows::ctrl_c()?];
+    for mut signal in signals {
+        let stop = stop.clone();
+        tokio::spawn(async move { signal.recv().await.inspect(|()| stop.cancel()) });
+    }
+    Ok(stop)
+}

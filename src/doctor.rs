@@ -1,0 +1,199 @@
+//! Checks everything that a janitor depends on, and says how to mend what is wrong. It changes no Azure resource.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    azure::{
+        Arm,
+        access::Denial,
+        actions::{Role, actions_of},
+    },
+    engine::Engine,
+    model::{
+        id::{ResourceId, ScopePath},
+        policy::{Mode, Scope},
+    },
+    ports::CloudError,
+    rules::warnings,
+};
+
+pub struct Doctor {
+    pub engine: Arc<Engine>,
+    pub arm: Arc<Arm>,
+    /// For people: which kind of credential is in use, and where state is kept.
+    pub credential: String,
+    pub storage: String,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Report {
+    pub ok: bool,
+    /// The object id whose rights were checked.
+    pub principal: Option<String>,
+    pub checks: Vec<Check>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Check {
+    pub name: String,
+    pub status: Status,
+    pub detail: String,
+    pub remedy: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Status {
+    Ok,
+    Warning,
+    Failed,
+}
+
+impl Report {
+    pub fn add(&mut self, name: &str, status: Status, detail: impl Into<String>, remedy: &str) {
+        let remedy = (status != Status::Ok).then(|| remedy.to_owned());
+        self.checks.push(Check { name: name.to_owned(), status, detail: detail.into(), remedy });
+        self.ok = self.checks.iter().all(|check| check.status != Status::Failed);
+    }
+
+    fn result(&mut self, name: &str, result: Result<String, impl ToString>, remedy: &str) {
+        match result {
+            Ok(detail) => self.add(name, Status::Ok, detail, remedy),
+            Err(error) => self.add(name, Status::Failed, error.to_string(), remedy),
+        }
+    }
+}
+
+impl Doctor {
+    pub async fn examine(&self) -> Report {
+        let (mut report, policy) = (Report::default(), self.engine.policy());
+        match policy.fallback {
+            Some(_) => report.add(
+                "policy",
+                Status::Warning,
+                "there is none, so everything is in report mode and no scope is checked",
+                "Set JANITOR_POLICY_FILE; `vm-janitor scan` writes a starter.",
+            ),
+            None => report.add("policy", Status::Ok, format!("it is valid; scopes: {}", policy.scopes.len()), ""),
+        }
+        for warning in warnings::futile(policy) {
+            report.add("policy", Status::Warning, warning, "Change that key, or the scope's mode.");
+        }
+        let remedy =
+            |role| format!("Check AzureWebJobsStorage and the network, and give the identity {role} on the account.");
+        report.result(
+            "storage",
+            self.engine.probe_store().await.map(|()| self.storage.clone()),
+            &remedy("Storage Blob Data Owner"),
+        );
+        report.result(
+            "queues",
+            self.engine.probe_queues().await.map(|names| names.join(", ")),
+            &remedy("Storage Queue Data Contributor"),
+        );
+
+        let principal = self.arm.principal().await;
+        report.principal = principal.clone().ok().flatten();
+        let who = format!("{}, principal {}", self.credential, report.principal.as_deref().unwrap_or("unknown"));
+        report.result(
+            "credential",
+            principal.clone().map(|_| who),
+            "Mend that, or choose another with JANITOR_CREDENTIAL.",
+        );
+        if principal.is_ok() {
+            let mut subscriptions = BTreeSet::new();
+            for (path, scope) in policy.listed().filter(|(_, scope)| scope.mode != Mode::Ignore) {
+                if subscriptions.insert(path.subscription()) {
+                    self.check_role(&mut report, &path.whole_subscription(), Role::Subscription).await;
+                }
+                self.check_scope(&mut report, path, scope).await;
+            }
+        }
+        report
+    }
+
+    async fn check_scope(&self, report: &mut Report, path: &ScopePath, scope: &Scope) {
+        let deletes = scope.mode == Mode::Delete;
+        for (role, needed) in
+            [(Role::Read, true), (Role::Delete, deletes), (Role::Deallocate, deletes && scope.deallocate_first)]
+        {
+            if needed {
+                self.check_role(report, path, role).await;
+            }
+        }
+        let severity = if deletes { Status::Failed } else { Status::Warning };
+        let name = format!("locks on {path}");
+        match self.arm.locks(path).await.map(|locks| locks_in_the_way(locks, path)) {
+            Ok(locks) if locks.is_empty() => report.add(&name, Status::Ok, "none is in the way", ""),
+            Ok(locks) => {
+                let status = if locks.iter().any(|(_, covers_all)| *covers_all) { severity } else { Status::Warning };
+                let ids: Vec<_> = locks.into_iter().map(|(id, _)| id).collect();
+                report.add(
+                    &name,
+                    status,
+                    format!("deletes are stopped by {}", ids.join(", ")),
+                    "Remove the lock with `az lock delete --ids`, or leave that scope in report mode.",
+                );
+            }
+            Err(error) => unreadable(report, &name, &error),
+        }
+        let name = format!("deny assignments on {path}");
+        match self.arm.denials(path, report.principal.as_deref()).await {
+            Ok(denials) => {
+                let denies = |denial: &&Denial| {
+                    actions_of(Role::Delete).iter().any(|action| denial.permissions.iter().any(|it| it.covers(action)))
+                };
+                match denials.iter().find(denies) {
+                    Some(denial) => report.add(
+                        &name,
+                        severity,
+                        format!("`{}` denies deletes", denial.name),
+                        "Lift it (on AKS, the node group's lockdown), or leave the scope in report mode.",
+                    ),
+                    None => report.add(&name, Status::Ok, "none is in the way", ""),
+                }
+            }
+            Err(error) => unreadable(report, &name, &error),
+        }
+    }
+
+    async fn check_role(&self, report: &mut Report, path: &ScopePath, role: Role) {
+        let granted = self.arm.permissions(path).await.map_err(|error| error.to_string()).and_then(|permissions| {
+            let missing: Vec<_> =
+                actions_of(role).into_iter().filter(|action| !permissions.iter().any(|it| it.covers(action))).collect();
+            match (missing.is_empty(), permissions.is_empty()) {
+                (true, _) => Ok("all granted".to_owned()),
+                (false, true) => Err("the scope does not exist, or nothing is granted on it".to_owned()),
+                (false, false) => Err(format!("missing {}", missing.join(", "))),
+            }
+        });
+        let remedy = format!(
+            "Run infra/deploy with this policy, or assign the principal the `{role}` role of infra/roles.json there. A new assignment can take ten minutes."
+        );
+        report.result(&format!("{role} rights on {path}"), granted, &remedy);
+    }
+}
+
+/// The locks on anything that the janitor might delete, each with whether it covers the whole scope.
+fn locks_in_the_way(locks: Vec<String>, path: &ScopePath) -> Vec<(String, bool)> {
+    let judge = |lock: String| {
+        let locked = lock.to_lowercase().split("/providers/microsoft.authorization/locks/").next()?.to_owned();
+        match locked.parse::<ScopePath>() {
+            Ok(locked) => (locked.covers(path) || path.covers(&locked)).then(|| (lock, locked.covers(path))),
+            Err(_) => locked.parse::<ResourceId>().ok().map(|_| (lock, false)),
+        }
+    };
+    locks.into_iter().filter_map(judge).collect()
+}
+
+fn unreadable(report: &mut Report, name: &str, error: &CloudError) {
+    report.add(
+        name,
+        Status::Warning,
+        format!("they could not be read: {error}"),
+        "Assign the principal the `read` role of infra/roles.json.",
+    );
+}

@@ -1,0 +1,87 @@
+//! Prometheus metrics. Every label's values come from an enum, so the number of series is bounded.
+
+use prometheus_client::{
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
+    registry::Registry,
+};
+
+use super::Engine;
+use crate::{
+    model::{
+        case::State,
+        decision::{Outcome, Reason},
+        signal::{Change, Class},
+    },
+    ports::{CloudError, StoreResult},
+    rules::pace::Lane,
+};
+
+type Labels = Vec<(&'static str, String)>;
+
+/// A gauge stops counting cases here, so that a scrape stays cheap in any storm.
+const MOST_CASES: usize = 10_000;
+
+#[derive(Default)]
+pub(super) struct Metrics {
+    events: Family<Labels, Counter>,
+    decisions: Family<Labels, Counter>,
+    signals: Family<Labels, Counter>,
+    calls: Family<Labels, Counter>,
+}
+
+impl Metrics {
+    pub fn count_decision(&self, outcome: Outcome, reason: Reason) {
+        self.decisions.get_or_create(&vec![("outcome", outcome.to_string()), ("reason", reason.to_string())]).inc();
+    }
+
+    pub fn count_signal(&self, class: Class, change: Change) {
+        self.signals.get_or_create(&vec![("class", class.to_string()), ("change", change.to_string())]).inc();
+    }
+
+    pub fn count_call(&self, lane: Lane, error: Option<&CloudError>) {
+        let result = match error {
+            None => "ok",
+            Some(CloudError::Throttled { .. }) => "throttled",
+            Some(CloudError::Refused { .. }) => "refused",
+            Some(CloudError::Credential(_) | CloudError::Unavailable(_)) => "failed",
+        };
+        self.calls.get_or_create(&vec![("lane", lane.to_string()), ("result", result.into())]).inc();
+    }
+}
+
+impl Engine {
+    pub fn count_events(&self, accepted: usize, ignored: usize, rejected: usize) {
+        for (result, count) in [("accepted", accepted), ("ignored", ignored), ("rejected", rejected)] {
+            self.metrics.events.get_or_create(&vec![("result", result.into())]).inc_by(count as u64);
+        }
+    }
+
+    /// Counters are this process's own. Gauges are read from the store, so every instance gives the same.
+    pub async fn metrics(&self) -> StoreResult<String> {
+        let (cases, backoffs) = <(Family<Labels, Gauge>, Family<Labels, Gauge>)>::default();
+        let (paused, swept) = <(Gauge, Gauge)>::default();
+        for state in [State::Open, State::Blocked] {
+            let count = self.entries(state, "", MOST_CASES).await?.len();
+            cases.get_or_create(&vec![("state", state.to_string())]).set(count as i64);
+        }
+        for backoff in self.backoffs().await? {
+            backoffs.get_or_create(&vec![("class", backoff.class.to_string())]).inc();
+        }
+        paused.set(self.paused_since().await?.is_some().into());
+        swept.set(self.last_sweep().await?.map_or(0, |at| at.timestamp()));
+
+        let mut registry = Registry::with_prefix("janitor");
+        registry.register("events", "Events received, by result", self.metrics.events.clone());
+        registry.register("decisions", "Decisions recorded, by outcome and reason", self.metrics.decisions.clone());
+        registry.register("signals", "Backoffs set and cleared, by class", self.metrics.signals.clone());
+        registry.register("arm_calls", "Resource Manager calls; a list counts once", self.metrics.calls.clone());
+        registry.register("cases", "Unfinished cases, by state", cases);
+        registry.register("backoffs", "Backoffs in force, by class", backoffs);
+        registry.register("paused", "1 while deleting is paused", paused);
+        registry.register("last_sweep_timestamp_seconds", "When a sweep last finished", swept);
+        let mut text = String::new();
+        // Writing to a string cannot fail.
+        let _ = prometheus_client::encoding::text::encode(&mut text, &registry);
+        Ok(text)
+    }
+}

@@ -1,0 +1,159 @@
+//! Typed, versioned records over the store, changed by compare-and-swap.
+//!
+//! A record can ask for an index entry: an empty record whose key makes it listable. The entry is written before
+//! the record and removed after it, so an index may name too much but never too little. Readers check each entry.
+
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
+use tokio::sync::Mutex;
+
+use crate::{
+    model::Time,
+    ports::{Etag, Store, StoreError, StoreResult},
+};
+
+/// The version of every stored format. `docs/storage.md` says what changing it takes.
+const VERSION: u64 = 1;
+/// Each lost race is another writer's progress, so this many in a row means a broken store.
+const MOST_RACES: usize = 100;
+
+pub trait Record: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync {
+    fn index_entry(&self) -> Option<String> {
+        None
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<T> {
+    version: u64,
+    record: T,
+}
+
+pub fn encode<T: Serialize>(key: &str, record: &T) -> StoreResult<Vec<u8>> {
+    serde_json::to_vec(&Envelope { version: VERSION, record }).map_err(|why| corrupt(key, &why))
+}
+
+pub fn decode<T: DeserializeOwned>(key: &str, bytes: &[u8]) -> StoreResult<T> {
+    let envelope: Envelope<Option<&RawValue>> = serde_json::from_slice(bytes).map_err(|why| corrupt(key, &why))?;
+    if envelope.version > VERSION {
+        return Err(StoreError::Newer { key: key.to_owned(), version: envelope.version });
+    }
+    serde_json::from_str(envelope.record.map_or("null", RawValue::get)).map_err(|why| corrupt(key, &why))
+}
+
+/// Says where, not what: serde would quote the value, which could be a signed URL.
+fn corrupt(key: &str, why: &serde_json::Error) -> StoreError {
+    StoreError::Corrupt { key: key.to_owned(), why: format!("{:?} error at column {}", why.classify(), why.column()) }
+}
+
+const END_OF_TIME: i64 = 99_999_999_999_999;
+
+/// Text that sorts later times first.
+pub fn newest_first(time: Time) -> String {
+    format!("{:014}", END_OF_TIME - time.timestamp_millis())
+}
+
+/// The time and the record's name in an entry of the form `…/<newest_first>-<anything>-<name>`.
+pub fn read_entry(entry: &str) -> Option<(Time, &str)> {
+    let (time, rest) = entry.rsplit('/').next()?.split_once('-')?;
+    Some((Time::from_timestamp_millis(END_OF_TIME.checked_sub(time.parse().ok()?)?)?, rest.rsplit('-').next()?))
+}
+
+#[derive(Clone)]
+pub struct Stored<T> {
+    pub record: T,
+    pub etag: Etag,
+}
+
+pub struct Records {
+    pub store: Arc<dyn Store>,
+    /// Writers in one process take turns, rather than lose races to each other.
+    turns: Vec<Mutex<()>>,
+}
+
+impl Records {
+    pub fn new(store: Arc<dyn Store>) -> Self {
+        Self { store, turns: std::iter::repeat_with(Mutex::default).take(4096).collect() }
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, key: &str) -> StoreResult<Option<Stored<T>>> {
+        let Some((bytes, etag)) = self.store.get(key).await? else { return Ok(None) };
+        Ok(Some(Stored { record: decode(key, &bytes)?, etag }))
+    }
+
+    /// As [`Self::get`], for listings: one unreadable record is reported, and does not hide the rest.
+    pub async fn get_if_readable<T: DeserializeOwned>(&self, key: &str) -> StoreResult<Option<Stored<T>>> {
+        match self.get(key).await {
+            Err(error @ (StoreError::Newer { .. } | StoreError::Corrupt { .. })) => {
+                tracing::warn!(%error, "skipped a record");
+                Ok(None)
+            }
+            other => other,
+        }
+    }
+
+    /// Applies `change` until it wins the race. It writes nothing by leaving the record as it was.
+    pub async fn update<T: Record, R>(&self, key: &str, change: impl FnMut(&mut Option<T>) -> R) -> StoreResult<R> {
+        self.update_known(key, &mut None, change).await
+    }
+
+    /// As [`Self::update`], but saves the first read by starting from `known`, and leaves the result there.
+    pub async fn update_known<T: Record, R>(
+        &self,
+        key: &str,
+        known: &mut Option<Stored<T>>,
+        mut change: impl FnMut(&mut Option<T>) -> R,
+    ) -> StoreResult<R> {
+        let _turn = self.turn(key).lock().await;
+        for _ in 0..MOST_RACES {
+            let before = match known.take() {
+                Some(stored) => Some(stored),
+                None => self.get::<T>(key).await?,
+            };
+            let mut after = before.as_ref().map(|stored| stored.record.clone());
+            let result = change(&mut after);
+            let Some(record) = after.filter(|after| before.as_ref().is_none_or(|before| before.record != *after))
+            else {
+                *known = before;
+                return Ok(result);
+            };
+            match self.write(key, before.as_ref(), &record).await {
+                Ok(etag) => {
+                    *known = Some(Stored { record, etag });
+                    return Ok(result);
+                }
+                Err(StoreError::Conflict(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Err(StoreError::Conflict(key.to_owned()))
+    }
+
+    async fn write<T: Record>(&self, key: &str, before: Option<&Stored<T>>, after: &T) -> StoreResult<Etag> {
+        let (old, new) = (before.and_then(|stored| stored.record.index_entry()), after.index_entry());
+        if let Some(entry) = new.as_ref().filter(|_| new != old) {
+            match self.store.put(entry, Vec::new(), None).await {
+                Ok(_) | Err(StoreError::Conflict(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        let etag = self.store.put(key, encode(key, after)?, before.map(|stored| &stored.etag)).await?;
+        if let Some(entry) = old.filter(|old| Some(old) != new.as_ref())
+            && let Err(error) = self.store.delete(&entry, None).await
+        {
+            tracing::debug!(%error, "left a stale index entry for the sweep");
+        }
+        Ok(etag)
+    }
+
+    fn turn(&self, key: &str) -> &Mutex<()> {
+        let mut hasher = DefaultHasher::new();
+        key.hash(&mut hasher);
+        &self.turns[hasher.finish() as usize % self.turns.len()]
+    }
+}

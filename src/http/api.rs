@@ -1,0 +1,117 @@
+//! The plain routes of `/api`.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use axum::{
+    Json,
+    body::Bytes,
+    extract::{
+        Path, Query, State,
+        rejection::{BytesRejection, QueryRejection},
+    },
+    http::StatusCode,
+    response::IntoResponse,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    App,
+    problem::{Answer, Problem},
+    views::{Backoffs, CaseView, Cases, Paused, Pool, Pools, RosterBody},
+};
+use crate::{
+    doctor::Report,
+    model::{case, decode_text, excerpt, id::Kind, roster::Roster},
+};
+
+const PAGE: usize = 100;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CasesQuery {
+    state: Option<case::State>,
+    #[serde(default)]
+    next: String,
+    #[serde(rename = "code")]
+    _key: Option<String>,
+}
+
+pub async fn cases(
+    State(app): State<Arc<App>>,
+    query: Result<Query<CasesQuery>, QueryRejection>,
+) -> Answer<Json<Cases>> {
+    let Query(query) = query?;
+    if query.next.len() > 100 || !query.next.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-') {
+        return Err(Problem::bad_request("next must be the `next` of an earlier page"));
+    }
+    let states = query.state.map_or(case::State::ALL.to_vec(), |state| vec![state]);
+    let page = app.engine.cases(&states, &query.next, PAGE).await?;
+    Ok(Json(Cases { cases: page.cases.into_iter().map(CaseView::brief).collect(), next: page.next }))
+}
+
+pub async fn case(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<Json<CaseView>> {
+    let missing = || Problem(StatusCode::NOT_FOUND, "no such case; finished ones are dropped after 14 days".into());
+    app.engine.case(&id).await?.map(|case| Json(CaseView::whole(case))).ok_or_else(missing)
+}
+
+pub async fn backoffs(State(app): State<Arc<App>>) -> Answer<Json<Backoffs>> {
+    Ok(Json(Backoffs { backoffs: app.engine.backoffs().await? }))
+}
+
+pub async fn pools(State(app): State<Arc<App>>) -> Answer<Json<Pools>> {
+    let pools = app.engine.pools().await?.into_iter().map(|(set, answer)| Pool {
+        name: set.id.name().to_owned(),
+        id: set.id,
+        flexible: set.flexible,
+        location: set.location,
+        size: set.size,
+        zones: set.zones,
+        priority: set.priority,
+        held: !answer.go,
+        until: answer.until,
+        backoffs: answer.backoffs.into_iter().map(|backoff| backoff.key).collect(),
+    });
+    Ok(Json(Pools { pools: pools.collect() }))
+}
+
+pub async fn roster(State(app): State<Arc<App>>, body: Result<Bytes, BytesRejection>) -> Answer<Json<Value>> {
+    let refused = |why: String| Problem::bad_request(format!("the roster was refused: {}", excerpt(&why)));
+    let RosterBody { pool, registered } =
+        serde_json::from_str(&decode_text(&body?)).map_err(|why| refused(why.to_string()))?;
+    if pool.kind() != Kind::ScaleSet || app.engine.policy().scope(&pool).is_none() {
+        return Err(refused("its pool is not a scale set in a scope of the policy".into()));
+    }
+    let members: BTreeSet<_> =
+        registered.iter().map(|entry| Roster::member(&pool, entry)).collect::<Result<_, _>>().map_err(refused)?;
+    app.engine.take_roster(&pool, &members).await?;
+    Ok(Json(json!({ "registered": members.len() })))
+}
+
+pub async fn pause(State(app): State<Arc<App>>) -> Answer<Json<Paused>> {
+    app.engine.pause().await?;
+    Ok(Json(Paused { paused: true }))
+}
+
+pub async fn resume(State(app): State<Arc<App>>) -> Answer<Json<Paused>> {
+    app.engine.resume().await?;
+    Ok(Json(Paused { paused: false }))
+}
+
+pub async fn sweep(State(app): State<Arc<App>>) -> Answer<impl IntoResponse> {
+    Ok(Json(app.engine.sweep().await?))
+}
+
+pub async fn doctor(State(app): State<Arc<App>>) -> Json<Report> {
+    Json(app.doctor.examine().await)
+}
+
+/// Ready means that an event could be stored.
+pub async fn health(State(app): State<Arc<App>>) -> Answer<Json<Value>> {
+    let paused = app.engine.paused_since().await?.is_some();
+    Ok(Json(json!({ "status": "ok", "version": env!("CARGO_PKG_VERSION"), "paused": paused })))
+}
+
+pub async fn metrics(State(app): State<Arc<App>>) -> Answer<impl IntoResponse> {
+    Ok(([("content-type", "application/openmetrics-text; version=1.0.0; charset=utf-8")], app.engine.metrics().await?))
+}

@@ -1,0 +1,60 @@
+//! The Functions host's invocations. The host retries any error, so input that can never succeed gets a 200.
+
+use std::sync::Arc;
+
+use axum::{
+    Json,
+    body::Bytes,
+    extract::{State, rejection::BytesRejection},
+};
+use serde_json::{Value, json};
+
+use super::{App, intake, problem::Answer};
+use crate::model::decode_text;
+
+pub async fn ready() -> &'static str {
+    "vm-janitor is running; see /api/status\n"
+}
+
+pub async fn intake(State(app): State<Arc<App>>, body: Result<Bytes, BytesRejection>) -> Answer<Json<Value>> {
+    let events = match binding(body, "event") {
+        Some(Value::Array(events)) => events,
+        event => event.into_iter().collect(),
+    };
+    let intake = intake::take(&app, &events).await?;
+    intake.rejected.iter().for_each(|it| tracing::warn!(reason = it.reason, "rejected an event"));
+    intake.notes.iter().for_each(|it| tracing::debug!(reason = it.reason, "ignored an event"));
+    Ok(done())
+}
+
+pub async fn work(State(app): State<Arc<App>>, body: Result<Bytes, BytesRejection>) -> Answer<Json<Value>> {
+    if let Some(job) = binding(body, "job") {
+        app.engine.work(&job.as_str().map_or_else(|| job.to_string(), str::to_owned)).await?;
+    }
+    Ok(done())
+}
+
+pub async fn sweep(State(app): State<Arc<App>>, _timer: Result<Bytes, BytesRejection>) -> Answer<Json<Value>> {
+    app.engine.sweep().await?;
+    Ok(done())
+}
+
+fn binding(body: Result<Bytes, BytesRejection>, name: &str) -> Option<Value> {
+    let value = body.ok().and_then(|body| unwrap(&body, name));
+    if value.is_none() {
+        tracing::warn!(binding = name, "dropped an invocation that is not JSON of at most 2 MiB with this binding");
+    }
+    value
+}
+
+/// The host quotes a queue's message twice, and its documentation once.
+pub(super) fn unwrap(envelope: &[u8], name: &str) -> Option<Value> {
+    let mut envelope: Value = serde_json::from_str(&decode_text(envelope)).ok()?;
+    let quoted = envelope.get_mut("Data")?.get_mut(name)?.take();
+    std::iter::successors(Some(quoted), |value| serde_json::from_str(value.as_str()?).ok()).take(4).last()
+}
+
+/// An empty answer would hang the invocation.
+fn done() -> Json<Value> {
+    Json(json!({ "Outputs": {}, "Logs": [], "ReturnValue": null }))
+}

@@ -1,0 +1,73 @@
+//! The HTTP face: the Functions host's envelopes, the API and the status page.
+
+mod api;
+mod check;
+pub mod events;
+mod guard;
+mod host;
+mod intake;
+mod problem;
+mod status;
+pub mod views;
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    extract::DefaultBodyLimit,
+    middleware,
+    routing::{MethodRouter, get, post, put},
+};
+
+use crate::{doctor::Doctor, engine::Engine, model::hint::Hint};
+
+/// Twice Event Grid's largest batch.
+pub const LARGEST_BODY: usize = 2 << 20;
+
+/// Sees every hint before intake does. The sandbox makes it come true.
+pub type Rehearsal = Box<dyn Fn(&mut Hint) + Send + Sync>;
+
+pub struct App {
+    pub engine: Arc<Engine>,
+    pub doctor: Doctor,
+    pub api_key: Option<String>,
+    pub rehearsal: Option<Rehearsal>,
+}
+
+/// `docs/openapi.json` is tested against this list.
+fn api_routes() -> Vec<(&'static str, MethodRouter<Arc<App>>)> {
+    vec![
+        ("/api/events", post(intake::events).options(intake::handshake)),
+        ("/api/cases", get(api::cases)),
+        ("/api/cases/{id}", get(api::case)),
+        ("/api/backoffs", get(api::backoffs)),
+        ("/api/check", get(check::check)),
+        ("/api/pools", get(api::pools)),
+        ("/api/roster", put(api::roster)),
+        ("/api/pause", post(api::pause)),
+        ("/api/resume", post(api::resume)),
+        ("/api/sweep", post(api::sweep)),
+        ("/api/doctor", get(api::doctor)),
+        ("/api/health", get(api::health)),
+        ("/api/metrics", get(api::metrics)),
+        ("/api/status", get(status::page)),
+    ]
+}
+
+pub fn router(app: App) -> Router {
+    let app = Arc::new(app);
+    api_routes()
+        .into_iter()
+        .fold(Router::new(), |router, (path, handlers)| router.route(path, handlers))
+        .route("/", get(host::ready))
+        .route("/intake", post(host::intake))
+        .route("/work", post(host::work))
+        .route("/sweep", post(host::sweep))
+        .fallback(problem::no_such_route)
+        .layer(DefaultBodyLimit::max(LARGEST_BODY))
+        .layer(middleware::from_fn_with_state(app.clone(), guard::admit))
+        .with_state(app)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,114 @@
+//! The API's JSON. Its field names are a promise; the commands that talk to a janitor read the same types.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{
+    Time,
+    case::{Case, State},
+    cause::Cause,
+    decision::Decision,
+    id::ResourceId,
+    signal::{Backoff, Priority},
+};
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Intake {
+    pub accepted: usize,
+    pub ignored: usize,
+    pub rejected: Vec<Remark>,
+    pub notes: Vec<Remark>,
+    pub cases: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Remark {
+    pub index: usize,
+    pub reason: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Cases {
+    pub cases: Vec<CaseView>,
+    pub next: Option<String>,
+}
+
+/// A case without its machinery, which holds signed URLs.
+#[derive(Serialize, Deserialize)]
+pub struct CaseView {
+    pub id: String,
+    pub resource: ResourceId,
+    pub state: State,
+    pub cause: Option<Cause>,
+    pub opened: Time,
+    pub since: Time,
+    pub due: Option<Time>,
+    pub events: u64,
+    /// The decisions that wait for a person, each with its remedy.
+    pub blocked: Vec<Decision>,
+    pub latest: Option<Decision>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decisions: Option<Vec<Decision>>,
+}
+
+impl CaseView {
+    pub fn whole(case: Case) -> Self {
+        let latest =
+            case.work.decisions.iter().rev().find(|it| !it.outcome.is_about_cause()).or(case.work.decisions.last());
+        Self {
+            id: case.id(),
+            latest: latest.cloned(),
+            resource: case.resource,
+            state: case.state,
+            cause: case.work.cause,
+            opened: case.opened,
+            since: case.since,
+            due: case.due,
+            events: case.events,
+            blocked: case.work.blocked.into_values().collect(),
+            decisions: Some(case.work.decisions),
+        }
+    }
+
+    pub fn brief(case: Case) -> Self {
+        Self { decisions: None, ..Self::whole(case) }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Backoffs {
+    pub backoffs: Vec<Backoff>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Pools {
+    pub pools: Vec<Pool>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pool {
+    pub id: ResourceId,
+    pub name: String,
+    pub flexible: bool,
+    pub location: String,
+    pub size: Option<String>,
+    pub zones: Vec<String>,
+    pub priority: Option<Priority>,
+    pub held: bool,
+    pub until: Option<Time>,
+    /// The keys of the backoffs that apply to any of its zones.
+    pub backoffs: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RosterBody {
+    pub pool: ResourceId,
+    pub registered: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Paused {
+    pub paused: bool,
+}

@@ -1,0 +1,21 @@
+//! vm-janitor hears of failed Azure VM creations, publishes a precise backoff signal, and removes what they left.
+//!
+//! The product is the `vm-janitor` binary. This library offers what a consumer of its signals needs: read each queue
+//! message with [`Signal::parse`], and keep the [`Backoff`] with the highest `sequence` of each `key`.
+
+mod azure;
+mod cli;
+mod doctor;
+mod embedded;
+mod engine;
+mod http;
+mod model;
+mod ports;
+mod rules;
+#[cfg(feature = "sandbox")]
+mod sandbox;
+#[cfg(all(test, feature = "sandbox"))]
+mod tests;
+
+pub use cli::run;
+pub use model::signal::{AppliesTo, Backoff, Change, Class, Evidence, Priority, Quota, Signal, SignalError};

@@ -1,0 +1,192 @@
+//! A case: everything known about one resource's failure, and what is being done about it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Time,
+    cause::{Cause, Circumstances},
+    decision::Decision,
+    hint::Heard,
+    id::ResourceId,
+    job::WakeUp,
+    removal::{Operation, SavedPart, Target},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum State {
+    Open,
+    Closed,
+    /// A person must act.
+    Blocked,
+}
+
+impl State {
+    pub const ALL: [Self; 3] = [Self::Open, Self::Closed, Self::Blocked];
+}
+
+/// Intake writes `inbox` at any time; only the holder of the lease writes `work`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Case {
+    pub resource: ResourceId,
+    pub state: State,
+    /// When it entered that state.
+    pub since: Time,
+    /// How often its state has changed.
+    pub moves: u64,
+    pub opened: Time,
+    pub events: u64,
+    /// Goes up with each finished step. A wake-up of an earlier generation is stale.
+    pub generation: u64,
+    /// The wake-up whose step ended the last generation.
+    pub stepped_by: Option<WakeUp>,
+    pub due: Option<Time>,
+    pub lease: Option<Lease>,
+    /// Hints that no step has seen. While there are any, the case is dirty and cannot close.
+    pub inbox: Option<Heard>,
+    pub work: Work,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lease {
+    pub holder: String,
+    pub until: Time,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Work {
+    pub heard: Heard,
+    /// When hints last arrived.
+    pub heard_at: Option<Time>,
+    /// When to read the resource again, if at all.
+    pub look_at: Option<Time>,
+    /// When that was last tried, and when it last succeeded.
+    pub looked_at: Option<Time>,
+    pub listed_at: Option<Time>,
+    /// When the VM was last seen to exist for good, healthy or failed. Failures until then claim no NIC by name.
+    pub vm_seen: Option<Time>,
+    /// The `vmId`s of young machines that were seen working.
+    pub worked: BTreeSet<String>,
+    pub search: Search,
+    pub inquiry: Inquiry,
+    pub cause: Option<Cause>,
+    /// The keys of backoffs whose signals have not reached every queue.
+    pub unsent: BTreeSet<String>,
+    pub targets: Vec<Target>,
+    pub parts: Vec<SavedPart>,
+    pub operations: BTreeMap<String, Operation>,
+    /// The identities of resources already charged to a budget.
+    pub charged: BTreeSet<String>,
+    /// Resources that wait for a person, with the remedy.
+    pub blocked: BTreeMap<ResourceId, Decision>,
+    pub trouble: Option<Trouble>,
+    /// What the failed machines looked like, so that the sweep can tell whether anything changed.
+    pub digest: Option<String>,
+    /// The fingerprint of the policy that alone kept something.
+    pub kept_by_policy: Option<String>,
+    pub decisions: Vec<Decision>,
+}
+
+/// The search for NICs named for a VM that does not exist.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Search {
+    /// The time of the newest event that it has covered.
+    pub done_for: Option<Time>,
+    pub found: BTreeSet<ResourceId>,
+    /// It relied on a list, which can miss a new NIC, so a later list is checked too.
+    pub repeat_at: Option<Time>,
+}
+
+/// The search for the cause of failures that left no failed machine.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Inquiry {
+    /// `None` until a look has shown them.
+    pub circumstances: Option<Circumstances>,
+    /// Failures up to this time were explained by a failed machine.
+    pub explained_until: Option<Time>,
+    /// Whether a full quota could be the cause.
+    pub ask_usages: bool,
+    /// Failures up to this time have been checked against the usages API.
+    pub usages_until: Option<Time>,
+    pub next: Option<Time>,
+}
+
+/// Steps in a row that ended in an error.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trouble {
+    pub since: Time,
+    pub count: u32,
+}
+
+impl Case {
+    pub fn new(resource: ResourceId, now: Time) -> Self {
+        Self {
+            resource,
+            state: State::Open,
+            since: now,
+            moves: 0,
+            opened: now,
+            events: 0,
+            generation: 0,
+            stepped_by: None,
+            due: None,
+            lease: None,
+            inbox: None,
+            work: Work::default(),
+        }
+    }
+
+    pub fn id(&self) -> String {
+        self.resource.fingerprint()
+    }
+
+    pub fn enter(&mut self, state: State, now: Time) {
+        if self.state != state {
+            (self.state, self.since, self.moves) = (state, now, self.moves + 1);
+        }
+    }
+
+    pub fn wake_up(&self, now: Time) -> WakeUp {
+        WakeUp { case: self.id(), generation: self.generation, sent: now }
+    }
+}
+
+impl Work {
+    /// Two decisions for each instance of the largest scale set.
+    const MOST_DECISIONS: usize = 2000;
+
+    /// Adds to the timeline, unless it says the same of that resource already. Returns whether it did.
+    pub fn record(&mut self, decision: Decision) -> bool {
+        let said = match decision.outcome.is_about_cause() {
+            true => self.decisions.iter().any(|earlier| earlier.sentence == decision.sentence),
+            false => self
+                .last_word(&decision.resource)
+                .is_some_and(|it| (it.outcome, it.reason) == (decision.outcome, decision.reason)),
+        };
+        if said {
+            return false;
+        }
+        self.decisions.push(decision);
+        self.decisions.drain(..self.decisions.len().saturating_sub(Self::MOST_DECISIONS));
+        true
+    }
+
+    /// The latest decision on a resource's cleanup.
+    pub fn last_word(&self, resource: &ResourceId) -> Option<&Decision> {
+        self.decisions.iter().rev().find(|it| it.resource == *resource && !it.outcome.is_about_cause())
+    }
+
+    pub fn target(&self, vm_id: Option<&str>) -> Option<&Target> {
+        self.targets.iter().find(|target| Some(target.vm_id.as_str()) == vm_id)
+    }
+
+    pub fn part(&self, id: &ResourceId) -> Option<&SavedPart> {
+        self.parts.iter().find(|part| part.id == *id)
+    }
+}

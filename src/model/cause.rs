@@ -1,0 +1,108 @@
+//! Why a creation failed: Azure's error, what it means, and where it happened.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::signal::{Class, Priority, Quota};
+
+/// An error as Azure words it. Its message can hold guest output and callers' names, so it is never stored or logged.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct AzureError {
+    pub code: String,
+    pub message: String,
+    pub details: Vec<AzureError>,
+}
+
+impl AzureError {
+    /// Deeper than Azure ever wraps, and shallow enough for any stack.
+    const DEEPEST: usize = 12;
+
+    /// Reads an error with or without its `error` wrapper, and opens messages that are JSON again.
+    pub fn from_json(body: &Value) -> Self {
+        Self::read(body, Self::DEEPEST)
+    }
+
+    fn read(body: &Value, depth: usize) -> Self {
+        let Some(depth) = depth.checked_sub(1) else { return Self::default() };
+        if let Some(text) = body.as_str() {
+            let plain = || Self { message: text.to_owned(), ..Self::default() };
+            return serde_json::from_str(text).map_or_else(|_| plain(), |inner| Self::read(&inner, depth));
+        }
+        let field =
+            |name: &str| body.as_object()?.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|it| it.1);
+        if let Some(inner) = field("error").filter(|inner| inner.is_object()) {
+            return Self::read(inner, depth);
+        }
+        let text = |name| field(name).and_then(Value::as_str).unwrap_or_default().to_owned();
+        let message = text("message");
+        let quoted = serde_json::from_str::<Value>(&message).ok().filter(Value::is_object);
+        let listed = field("details").and_then(Value::as_array).into_iter().flatten();
+        let details = listed.chain(field("innererror")).chain(&quoted).map(|inner| Self::read(inner, depth)).collect();
+        Self { code: text("code"), message: if quoted.is_some() { String::new() } else { message }, details }
+    }
+}
+
+/// What an error means: one row of the backoff table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::EnumIter)]
+#[serde(rename_all = "camelCase")]
+pub enum Fault {
+    CallerDenied,
+    ZonalStockOut,
+    RegionalStockOut,
+    OverconstrainedZonal,
+    Overconstrained,
+    FamilyQuota,
+    RegionalQuota,
+    SpotQuota,
+    OtherQuota,
+    SkuUnavailable,
+    SubnetFull,
+    Network,
+    Guest,
+    Config,
+    Forbidden,
+    Throttled,
+    Superseded,
+    Unknown,
+}
+
+/// The meaning of an error and the facts that its text gave. It keeps none of the text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Diagnosis {
+    pub fault: Fault,
+    pub code: String,
+    pub location: Option<String>,
+    pub size: Option<String>,
+    pub family: Option<String>,
+    pub subnet: Option<String>,
+    pub quota: Quota,
+}
+
+impl Diagnosis {
+    pub fn bare(fault: Fault, code: &str) -> Self {
+        let code = code.to_owned();
+        Self { fault, code, location: None, size: None, family: None, subnet: None, quota: Quota::default() }
+    }
+}
+
+/// What was being asked for when it failed, as far as reads have shown.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Circumstances {
+    pub subscription: String,
+    pub pool: String,
+    pub location: Option<String>,
+    pub size: Option<String>,
+    pub zone: Option<String>,
+    pub priority: Option<Priority>,
+    pub subnet: Option<String>,
+    pub pinned: bool,
+    /// The machine was there before: a start or an update failed, not a creation.
+    pub existed: bool,
+}
+
+/// The cause as a case shows it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cause {
+    pub class: Class,
+    pub code: String,
+}

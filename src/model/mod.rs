@@ -1,0 +1,50 @@
+//! The nouns: ids, what was observed, what was decided, and what is stored. Imports nothing of ours.
+
+pub mod case;
+pub mod cause;
+pub mod decision;
+pub mod hint;
+pub mod id;
+pub mod job;
+pub mod observed;
+pub mod policy;
+pub mod policy_file;
+pub mod removal;
+pub mod roster;
+pub mod signal;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use sha2::{Digest, Sha256};
+
+pub type Time = DateTime<Utc>;
+
+/// A short, stable name for `text` that is safe in a URL or a blob name. Stored keys depend on it.
+pub fn fingerprint(text: &str) -> String {
+    Sha256::digest(text.as_bytes()).iter().take(12).map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// A span as a sentence says it, in its two largest units: `3m 20s`.
+pub fn spoken(span: TimeDelta) -> String {
+    if span.num_days().abs() >= 2 {
+        return format!("{} days", span.num_days().abs());
+    }
+    let whole =
+        if span.abs() < TimeDelta::seconds(1) { span.abs() } else { TimeDelta::seconds(span.num_seconds().abs()) };
+    let text = humantime::format_duration(whole.to_std().unwrap_or_default()).to_string();
+    text.split(' ').take(2).collect::<Vec<_>>().join(" ")
+}
+
+/// Text from a file or a request, as UTF-8 or as its byte-order mark says.
+pub fn decode_text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+/// Outside text made fit for one line of a message: bounded, and with no control characters.
+pub fn excerpt(text: &str) -> String {
+    const LONGEST: usize = 300;
+    let mut line: String = text.chars().take(LONGEST).map(|c| if c.is_control() { ' ' } else { c }).collect();
+    if text.chars().nth(LONGEST).is_some() {
+        line.push('…');
+    }
+    line
+}

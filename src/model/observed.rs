@@ -1,0 +1,207 @@
+//! Machines, scale sets and parts as one read showed them. `None` is a fact that Azure did not give.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Time, cause::AzureError, id::ResourceId, signal::Priority};
+
+/// Azure ignores case in tag names, but not in values.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tags(BTreeMap<String, String>);
+
+impl Tags {
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(&name.to_lowercase()).map(String::as_str)
+    }
+
+    /// The values of the tags that `pattern` names; a trailing `*` makes it a prefix.
+    pub fn matching(&self, pattern: &str) -> impl Iterator<Item = &str> {
+        let pattern = pattern.to_lowercase();
+        let named =
+            move |name: &str| pattern.strip_suffix('*').map_or(name == pattern, |start| name.starts_with(start));
+        self.iter().filter(move |(name, _)| named(name)).map(|(_, value)| value)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    /// These tags, and those of `parent` that they do not override.
+    pub fn over(&self, parent: Option<&Self>) -> Self {
+        parent.into_iter().flat_map(Self::iter).chain(self.iter()).collect()
+    }
+}
+
+impl<'a> FromIterator<(&'a str, &'a str)> for Tags {
+    fn from_iter<I: IntoIterator<Item = (&'a str, &'a str)>>(tags: I) -> Self {
+        Self(tags.into_iter().map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(ascii_case_insensitive)]
+pub enum Provisioning {
+    Creating,
+    Updating,
+    Succeeded,
+    Failed,
+    Deleting,
+    /// A state that we do not know, or a list item that did not parse.
+    Unknown,
+}
+
+#[derive(Clone, Debug)]
+pub struct Machine {
+    pub id: ResourceId,
+    /// Its identity. Names and instance numbers are reused.
+    pub vm_id: Option<String>,
+    pub set: Option<ResourceId>,
+    pub location: Option<String>,
+    pub size: Option<String>,
+    pub zone: Option<String>,
+    /// A Uniform instance has its scale set's.
+    pub priority: Option<Priority>,
+    /// In an availability set or proximity placement group, so tied to one cluster of hosts.
+    pub pinned: bool,
+    pub tags: Tags,
+    pub created: Option<Time>,
+    pub state: Provisioning,
+    pub view: Option<View>,
+    pub protected: bool,
+    /// For a Uniform instance, only what the scale set's model did not make.
+    pub attachments: Vec<Attachment>,
+    /// When the request that read it was sent.
+    pub read_at: Time,
+}
+
+impl Machine {
+    /// A machine of which nothing is known but that it exists.
+    pub fn unknown(id: ResourceId, read_at: Time) -> Self {
+        Self {
+            id,
+            vm_id: None,
+            set: None,
+            location: None,
+            size: None,
+            zone: None,
+            priority: None,
+            pinned: false,
+            tags: Tags::default(),
+            created: None,
+            state: Provisioning::Unknown,
+            view: None,
+            protected: false,
+            attachments: Vec::new(),
+            read_at,
+        }
+    }
+
+    pub fn power(&self) -> Option<&str> {
+        self.view.as_ref()?.power.as_deref()
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(self.power(), Some("running" | "starting"))
+    }
+
+    /// What went wrong, if the machine is `Failed` and its instance view agrees.
+    pub fn failure(&self) -> Option<&AzureError> {
+        self.view.as_ref()?.failure.as_ref().filter(|_| self.state == Provisioning::Failed)
+    }
+
+    pub fn failed_at(&self) -> Option<Time> {
+        self.failure().and(self.view.as_ref()?.changed_at)
+    }
+}
+
+/// The instance view.
+#[derive(Clone, Debug, Default)]
+pub struct View {
+    /// In lower case, without `PowerState/`.
+    pub power: Option<String>,
+    pub agent_ready: bool,
+    pub failure: Option<AzureError>,
+    /// The time of the provisioning status.
+    pub changed_at: Option<Time>,
+}
+
+/// A machine's or a NIC's reference to a part.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attachment {
+    /// `None` for what cannot be read through Resource Manager, such as an unmanaged disk.
+    pub id: Option<ResourceId>,
+    /// Azure deletes it along with its holder.
+    pub cascades: bool,
+    /// A disk with `createOption: Attach`.
+    pub preexisting: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ScaleSet {
+    pub id: ResourceId,
+    pub flexible: bool,
+    pub location: String,
+    /// `None` also where the set mixes sizes.
+    pub size: Option<String>,
+    pub zones: Vec<String>,
+    /// `None` where the set mixes priorities or has no model.
+    pub priority: Option<Priority>,
+    pub subnet: Option<String>,
+    pub pinned: bool,
+    pub tags: Tags,
+    pub read_at: Time,
+}
+
+/// A NIC, disk or public IP.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Part {
+    pub id: ResourceId,
+    /// Its identity: `resourceGuid` or `uniqueId`.
+    pub uid: Option<String>,
+    pub etag: Option<String>,
+    pub location: Option<String>,
+    pub tags: Tags,
+    /// Only a disk's body has it.
+    pub created: Option<Time>,
+    /// What uses it: an id where Azure gives one, else a description.
+    pub user: Option<String>,
+    pub deleting: bool,
+    /// A public IP whose own body says `deleteOption: Delete`.
+    pub cascades: bool,
+    pub subnet: Option<String>,
+    pub private_addresses: usize,
+    pub static_address: bool,
+    pub public_ips: Vec<Attachment>,
+    pub read_at: Time,
+}
+
+/// One VM size of a location.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Size {
+    pub name: String,
+    pub family: String,
+    pub vcpus: u64,
+}
+
+/// One line of the usages API.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Usage {
+    pub name: String,
+    pub used: u64,
+    pub limit: u64,
+}
+
+/// A failed operation in the Activity Log.
+#[derive(Clone, Debug)]
+pub struct LogEntry {
+    pub resource: ResourceId,
+    pub correlation: String,
+    pub operation: String,
+    pub error: AzureError,
+}
+
+/// A location as signals spell it: `East US` is `eastus`.
+pub fn location_name(text: &str) -> String {
+    text.split_whitespace().collect::<String>().to_lowercase()
+}

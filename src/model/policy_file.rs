@@ -1,0 +1,233 @@
+//! The policy as users write it: TOML, presets, and the mistakes that stop start-up.
+
+use std::collections::BTreeMap;
+
+use chrono::TimeDelta;
+use serde::Deserialize;
+use toml::Spanned;
+
+use self::span::Span;
+use super::{
+    id::{ScopePath, is_name},
+    policy::{HoldOverride, Mode, Policy, Scope, Timing, Unfit},
+    signal::Class,
+};
+
+#[derive(Debug, thiserror::Error)]
+#[error("line {line}: {message}")]
+pub struct PolicyError {
+    line: usize,
+    message: String,
+}
+
+/// cluster-autoscaler's environment switches, for scopes that do not set the matching key.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Switches {
+    pub fast_delete: Option<bool>,
+    pub force_delete: Option<bool>,
+}
+
+impl Switches {
+    fn defaults(self) -> Scope {
+        Scope { fast_delete: self.fast_delete, force_delete: self.force_delete.unwrap_or(false), ..Scope::default() }
+    }
+}
+
+impl Policy {
+    /// The policy of a janitor that was given none.
+    pub fn report_only(switches: Switches) -> Self {
+        Self {
+            scopes: Vec::new(),
+            fallback: Some(switches.defaults()),
+            holds: BTreeMap::new(),
+            timing: Timing::default(),
+        }
+    }
+
+    pub fn parse(text: &str, switches: Switches) -> Result<Self, PolicyError> {
+        let error = |offset: usize, message: &str| {
+            let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
+            let written = super::excerpt(text.lines().nth(line).unwrap_or_default().trim());
+            PolicyError { line: line + 1, message: format!("{message} (in `{written}`)") }
+        };
+        let file: File = toml::from_str(text).map_err(|it| error(it.span().unwrap_or_default().start, it.message()))?;
+        let mut scopes: Vec<Scope> = Vec::new();
+        for table in file.scope {
+            let start = table.span().start;
+            let scope = table.into_inner().resolve(switches, start).map_err(|(at, why)| error(at, why))?;
+            if scopes.iter().any(|earlier| earlier.path == scope.path) {
+                return Err(error(start, "an earlier scope has the same `path`"));
+            }
+            scopes.push(scope);
+        }
+        let mut holds = BTreeMap::new();
+        for (class, table) in file.backoff {
+            let (start, hold) = (table.span().start, table.into_inner());
+            if [hold.first, hold.longest].contains(&Some(Span(TimeDelta::zero()))) {
+                return Err(error(start, "a hold must be longer than zero"));
+            }
+            if hold.first.zip(hold.longest).is_some_and(|(first, longest)| first.0 > longest.0) {
+                return Err(error(start, "`first` is longer than `longest`"));
+            }
+            if class == Class::Frozen {
+                return Err(error(start, "a freeze lasts three `sweep_every`, and has no holds to set"));
+            }
+            holds.insert(class, hold);
+        }
+        Ok(Self { scopes, fallback: None, holds, timing: file.timing })
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    scope: Vec<Spanned<ScopeTable>>,
+    backoff: BTreeMap<Class, Spanned<HoldOverride>>,
+    timing: Timing,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ScopeTable {
+    path: ScopePath,
+    mode: Option<Spanned<Mode>>,
+    preset: Option<Preset>,
+    owner_tags: Option<Spanned<BTreeMap<String, String>>>,
+    any_owner: Option<bool>,
+    nic_names: Option<Spanned<Vec<String>>>,
+    pool_tag: Option<String>,
+    nic_grace: Option<Span>,
+    orphan_grace: Option<Span>,
+    fast_delete: Option<bool>,
+    failed_grace: Option<Span>,
+    register_within: Option<Span>,
+    force_delete: Option<bool>,
+    min_count: Option<u64>,
+    ignore_min_count: Option<Vec<Unfit>>,
+    delete_booted: Option<bool>,
+    delete_unregistered: Option<bool>,
+    deallocate_first: Option<bool>,
+    clean_after_delete: Option<bool>,
+    allow_aks_managed: Option<bool>,
+    machines_per_hour: Option<u64>,
+    parts_per_hour: Option<u64>,
+    max_stuck_deletes: Option<u64>,
+    max_machines: Option<u64>,
+}
+
+impl ScopeTable {
+    /// An error comes with the offset of what caused it.
+    fn resolve(self, switches: Switches, start: usize) -> Result<Scope, (usize, &'static str)> {
+        let is_pattern = |name: &String| name.matches("{vm}").count() == 1 && is_name(&name.replace("{vm}", "vm"));
+        if let Some(names) = self.nic_names.as_ref().filter(|names| !names.get_ref().iter().all(is_pattern)) {
+            return Err((names.span().start, "each of `nic_names` needs `{vm}` once, and no wildcard or slash"));
+        }
+        let is_tag = |name: &String| {
+            Some(name.strip_suffix('*').unwrap_or(name)).is_some_and(|it| !it.is_empty() && !it.contains('*'))
+        };
+        if let Some(tags) = self.owner_tags.as_ref().filter(|tags| !tags.get_ref().keys().all(is_tag)) {
+            return Err((
+                tags.span().start,
+                "a name in `owner_tags` needs some text, and may have `*` only at its end",
+            ));
+        }
+        let mode_at = self.mode.as_ref().map_or(start, |mode| mode.span().start);
+        let base = self.preset.map_or(switches.defaults(), |preset| preset.over(switches.defaults()));
+        let span = |given: Option<Span>, default| given.map_or(default, |span| span.0);
+        let scope = Scope {
+            path: Some(self.path),
+            mode: self.mode.map_or(base.mode, Spanned::into_inner),
+            owner_tags: self.owner_tags.map_or(base.owner_tags, Spanned::into_inner),
+            any_owner: self.any_owner.unwrap_or(base.any_owner),
+            nic_names: self.nic_names.map_or(base.nic_names, Spanned::into_inner),
+            pool_tag: self.pool_tag.or(base.pool_tag),
+            nic_grace: span(self.nic_grace, base.nic_grace),
+            orphan_grace: span(self.orphan_grace, base.orphan_grace),
+            fast_delete: self.fast_delete.or(base.fast_delete),
+            failed_grace: span(self.failed_grace, base.failed_grace),
+            register_within: span(self.register_within, base.register_within),
+            force_delete: self.force_delete.unwrap_or(base.force_delete),
+            min_count: self.min_count.unwrap_or(base.min_count),
+            ignore_min_count: self.ignore_min_count.unwrap_or(base.ignore_min_count),
+            delete_booted: self.delete_booted.unwrap_or(base.delete_booted),
+            delete_unregistered: self.delete_unregistered.unwrap_or(base.delete_unregistered),
+            deallocate_first: self.deallocate_first.unwrap_or(base.deallocate_first),
+            clean_after_delete: self.clean_after_delete.unwrap_or(base.clean_after_delete),
+            allow_aks_managed: self.allow_aks_managed.unwrap_or(base.allow_aks_managed),
+            machines_per_hour: self.machines_per_hour.unwrap_or(base.machines_per_hour),
+            parts_per_hour: self.parts_per_hour.unwrap_or(base.parts_per_hour),
+            max_stuck_deletes: self.max_stuck_deletes.unwrap_or(base.max_stuck_deletes),
+            max_machines: self.max_machines.or(base.max_machines),
+        };
+        if scope.mode == Mode::Delete && scope.owner_tags.is_empty() && !scope.any_owner {
+            return Err((mode_at, "delete mode needs `owner_tags`, or `any_owner = true`"));
+        }
+        Ok(scope)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, strum::Display, strum::EnumIter)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Preset {
+    Karpenter,
+    Gardener,
+    ClusterAutoscaler,
+}
+
+impl Preset {
+    /// A controller's tags and names, and waits that outlast its own retries.
+    pub fn over(self, base: Scope) -> Scope {
+        let any_value = |names: [&str; 2]| names.map(|name| (name.to_owned(), "*".to_owned())).into();
+        match self {
+            Self::Karpenter => Scope {
+                owner_tags: any_value(["karpenter.azure.com_cluster", "karpenter.sh_nodepool"]),
+                nic_names: vec!["{vm}".into()],
+                pool_tag: Some("karpenter.sh_nodepool".into()),
+                nic_grace: TimeDelta::minutes(5),
+                ..base
+            },
+            Self::Gardener => Scope {
+                owner_tags: any_value(["kubernetes.io-cluster-*", "kubernetes.io-role-*"]),
+                nic_names: vec!["{vm}-nic".into()],
+                nic_grace: TimeDelta::minutes(20),
+                ..base
+            },
+            Self::ClusterAutoscaler => {
+                Scope { owner_tags: [("cluster-autoscaler-enabled".into(), "true".into())].into(), ..base }
+            }
+        }
+    }
+}
+
+/// Durations as the policy writes them: `"90s"`, `"1h 30m"`.
+pub mod span {
+    use chrono::TimeDelta;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+
+    #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+    pub struct Span(#[serde(with = "self")] pub TimeDelta);
+
+    pub fn serialize<S: Serializer>(span: &TimeDelta, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&humantime::format_duration(span.to_std().unwrap_or_default()))
+    }
+
+    /// The limit also catches `3M`, which is three months.
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<TimeDelta, D::Error> {
+        let parsed = humantime::parse_duration(&String::deserialize(deserializer)?);
+        let parsed =
+            parsed.map_err(|why| D::Error::custom(format!("expected a duration such as \"90s\" or \"3m\": {why}")))?;
+        let span = TimeDelta::from_std(parsed).ok().filter(|span| *span <= TimeDelta::days(30));
+        span.ok_or_else(|| D::Error::custom("a duration can be 30 days at most"))
+    }
+
+    pub mod positive {
+        pub use super::serialize;
+        use super::{Deserializer, Error, TimeDelta};
+
+        pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<TimeDelta, D::Error> {
+            let span = Some(super::deserialize(deserializer)?).filter(|span| *span >= TimeDelta::milliseconds(1));
+            span.ok_or_else(|| D::Error::custom("this duration must be 1ms or more"))
+        }
+    }
+}

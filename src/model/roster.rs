@@ -1,0 +1,59 @@
+//! Which members of a scale set their cluster has ever known.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use chrono::TimeDelta;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Time, excerpt,
+    id::{Kind, ResourceId, is_instance_number},
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Roster {
+    /// The start of the current unbroken run of rosters.
+    pub first: Time,
+    pub last: Time,
+    /// When each instance number or member name was last listed.
+    pub listed: BTreeMap<String, Time>,
+}
+
+impl Roster {
+    /// In a longer silence, a node could have come and gone unseen.
+    pub const LONGEST_GAP: TimeDelta = TimeDelta::minutes(5);
+    /// Longer than any instance can be a candidate.
+    const MEMORY: TimeDelta = TimeDelta::hours(3);
+
+    pub fn after(earlier: Option<Self>, members: &BTreeSet<String>, now: Time) -> Self {
+        let mut roster = earlier.unwrap_or(Self { first: now, last: now, listed: BTreeMap::new() });
+        if now - roster.last > Self::LONGEST_GAP {
+            roster.first = now;
+        }
+        roster.last = roster.last.max(now);
+        roster.listed.retain(|_, at| now - *at < Self::MEMORY);
+        roster.listed.extend(members.iter().map(|member| (member.clone(), roster.last)));
+        roster
+    }
+
+    pub fn last_listed(&self, machine: &ResourceId) -> Option<Time> {
+        self.listed.get(&machine.leaf().to_lowercase()).copied()
+    }
+
+    /// Reads one entry of a roster for `pool`. A node's name is refused: it would match no member.
+    pub fn member(pool: &ResourceId, entry: &str) -> Result<String, String> {
+        let refusal = |why: &str| format!("`{}` {why}", excerpt(entry));
+        if is_instance_number(entry) {
+            return Ok(entry.parse::<u64>().unwrap_or_default().to_string());
+        }
+        let id = entry.strip_prefix("azure://").ok_or_else(|| refusal("is no instance id or azure:// provider id"))?;
+        let id: ResourceId = id.parse().map_err(|error| refusal(&format!("is no provider id: {error}")))?;
+        let belongs = match id.kind() {
+            Kind::Instance => id.top_level() == *pool,
+            // A Flexible member's id does not name its set, but they share a group.
+            Kind::Vm => id.group_path() == pool.group_path(),
+            Kind::ScaleSet | Kind::Nic | Kind::Disk | Kind::PublicIp => false,
+        };
+        belongs.then(|| id.leaf().to_lowercase()).ok_or_else(|| refusal("is not a member of this pool"))
+    }
+}

@@ -1,0 +1,131 @@
+//! What the engine needs of the world: a cloud, a store, queues and a clock.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use chrono::{TimeDelta, Utc};
+
+use crate::{
+    model::{
+        Time,
+        id::{ResourceId, ScopePath},
+        observed::{LogEntry, Machine, Part, ScaleSet, Size, Usage},
+        removal::{Operation, OperationStatus},
+    },
+    rules::ruling::Permit,
+};
+
+pub trait Clock: Send + Sync {
+    fn now(&self) -> Time;
+}
+
+pub struct SystemClock;
+
+impl Clock for SystemClock {
+    fn now(&self) -> Time {
+        Utc::now()
+    }
+}
+
+/// None of these means "absent". Their texts hold no token, signed URL or message of Azure's.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum CloudError {
+    #[error("Azure is throttling requests")]
+    Throttled { until: Time },
+    /// Azure understood the request and did not carry it out.
+    #[error("Azure answered {status} {code}")]
+    Refused { status: u16, code: String, retry_at: Option<Time> },
+    #[error("could not get a token: {0}")]
+    Credential(String),
+    /// No usable answer. A write may or may not have taken effect.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+pub type CloudResult<T> = Result<T, CloudError>;
+
+/// Resource Manager. `None` is a 404, and a list is complete or an error.
+#[async_trait]
+pub trait Cloud: Send + Sync {
+    /// A VM or a Uniform instance, with its instance view.
+    async fn machine(&self, id: &ResourceId) -> CloudResult<Option<Machine>>;
+    async fn scale_set(&self, id: &ResourceId) -> CloudResult<Option<ScaleSet>>;
+    /// With their instance views.
+    async fn members(&self, set: &ScaleSet) -> CloudResult<Vec<Machine>>;
+    async fn part(&self, id: &ResourceId) -> CloudResult<Option<Part>>;
+
+    /// Without instance views. Like the other lists of a scope, it can miss a new resource.
+    async fn vms(&self, scope: &ScopePath) -> CloudResult<Vec<Machine>>;
+    async fn scale_sets(&self, scope: &ScopePath) -> CloudResult<Vec<ScaleSet>>;
+    async fn nics(&self, scope: &ScopePath) -> CloudResult<Vec<Part>>;
+    /// When each NIC and public IP of a group was created.
+    async fn ages(&self, group: &ScopePath) -> CloudResult<BTreeMap<ResourceId, Time>>;
+
+    async fn failed_operations(&self, group: &ScopePath, since: Time) -> CloudResult<Vec<LogEntry>>;
+    async fn usages(&self, subscription: &str, location: &str) -> CloudResult<Vec<Usage>>;
+    async fn sizes(&self, subscription: &str, location: &str) -> CloudResult<Vec<Size>>;
+
+    /// Starts a delete or a deallocation.
+    async fn execute(&self, permit: &Permit) -> CloudResult<Started>;
+    /// Polls it, and notes on it when Azure wants to be asked again.
+    async fn operation(&self, operation: &mut Operation) -> CloudResult<OperationStatus>;
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Started {
+    Accepted(Option<Operation>),
+    /// There was nothing to delete.
+    Absent,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StoreError {
+    /// Someone else wrote the record first.
+    #[error("record {0} was changed by another writer")]
+    Conflict(String),
+    #[error("record {key} has version {version}, which is newer than this vm-janitor; it is left untouched")]
+    Newer { key: String, version: u64 },
+    #[error("record {key} cannot be read, and is left untouched: {why}")]
+    Corrupt { key: String, why: String },
+    #[error("storage is unavailable: {0}")]
+    Unavailable(String),
+}
+
+pub type StoreResult<T> = Result<T, StoreError>;
+
+/// Changes with every write of a record, and never returns to an earlier value.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Etag(pub String);
+
+/// Durable records under ASCII keys. A write that has returned survives a crash.
+#[async_trait]
+pub trait Store: Send + Sync {
+    async fn get(&self, key: &str) -> StoreResult<Option<(Vec<u8>, Etag)>>;
+    /// Writes if the record still has this tag or, given none, does not exist.
+    async fn put(&self, key: &str, value: Vec<u8>, expected: Option<&Etag>) -> StoreResult<Etag>;
+    /// Given a tag, deletes only if the record still has it. A missing record is no error.
+    async fn delete(&self, key: &str, expected: Option<&Etag>) -> StoreResult<()>;
+    /// Up to `limit` keys that start with `prefix` and sort after `after`, in order.
+    async fn list(&self, prefix: &str, after: &str, limit: usize) -> StoreResult<Vec<String>>;
+}
+
+#[derive(Clone, Debug)]
+pub struct Message {
+    pub id: String,
+    pub receipt: String,
+    pub text: String,
+}
+
+/// Durable queues with at-least-once delivery, created on first use.
+#[async_trait]
+pub trait Queues: Send + Sync {
+    /// The message appears after `delay`, never sooner.
+    async fn send(&self, queue: &str, text: String, delay: TimeDelta) -> StoreResult<()>;
+    /// Takes up to `most` messages (32 at most) and hides them for `hide`; they return unless acknowledged.
+    async fn receive(&self, queue: &str, most: usize, hide: TimeDelta) -> StoreResult<Vec<Message>>;
+    /// The waiting messages, left in place. Azure Storage shows only the first 32.
+    async fn peek(&self, queue: &str) -> StoreResult<Vec<String>>;
+    async fn acknowledge(&self, queue: &str, message: &Message) -> StoreResult<()>;
+    /// Waits until asking an empty queue again is worth it.
+    async fn idle(&self);
+}

@@ -1,0 +1,110 @@
+//! What a case's events add up to: which attempt they describe, and what was being asked for.
+
+use chrono::TimeDelta;
+
+use super::part::holds_address;
+use crate::model::{
+    Time,
+    case::{Inquiry, Work},
+    cause::{Cause, Circumstances},
+    hint::Unexplained,
+    id::{Kind, ResourceId},
+    observed::{Machine, Part, ScaleSet},
+    policy::Scope,
+    removal::{Claim, Window},
+};
+
+/// A scale set's failure is announced only when its slowest instance has finished.
+const EVENT_LAG: TimeDelta = TimeDelta::minutes(10);
+
+/// The failed writes of a VM since it was last known to exist.
+pub fn rejected(work: &Work) -> Option<Window> {
+    let existed = work.vm_seen.max(work.heard.written);
+    let last_failure = work.heard.last_failure.filter(|at| Some(*at) > existed)?;
+    Some(Window { began: work.heard.first_failure.max(existed)?, last_failure })
+}
+
+fn deleted(work: &Work, scope: &Scope) -> Option<Time> {
+    work.heard.deleted.filter(|at| scope.cleans_after_delete() && Some(*at) > work.vm_seen)
+}
+
+/// The time of the newest event that makes the NICs named for an absent VM candidates.
+pub fn named_nics_since(work: &Work, scope: &Scope) -> Option<Time> {
+    rejected(work).map(|window| window.last_failure).max(deleted(work, scope))
+}
+
+pub fn claim_by_name(nic: &Part, work: &Work, scope: &Scope) -> Option<Claim> {
+    let by_rejection = rejected(work).map(|window| Claim::Name { window });
+    let by_delete = deleted(work, scope).map(|at| Claim::DeletedVm { at });
+    if holds_address(nic) { by_rejection.or(by_delete) } else { by_delete.or(by_rejection) }
+}
+
+/// Up to when events are taken to be about the failures that these machines show.
+pub fn explained_until(machines: &[Machine], inquiry: &Inquiry, now: Time) -> Option<Time> {
+    let newest = machines.iter().filter_map(Machine::failed_at).max().filter(|at| Some(*at) > inquiry.explained_until);
+    newest.map(|at| now.min(at + EVENT_LAG)).max(inquiry.explained_until)
+}
+
+/// Whether the log merely repeats, with fewer facts, what a machine showed before we deleted it.
+pub fn is_echo(failure: &Unexplained, logged: &Cause, shown: Option<&Cause>, inquiry: &Inquiry) -> bool {
+    shown == Some(logged) && inquiry.explained_until.is_some_and(|until| failure.at - until < EVENT_LAG)
+}
+
+pub fn pool_of(machine: &Machine, scope: &Scope) -> String {
+    machine.set.as_ref().map_or_else(|| scope.pool(&machine.id, Some(&machine.tags)), ToString::to_string)
+}
+
+pub fn of_machine(machine: &Machine, scope: &Scope, existed: bool) -> Circumstances {
+    Circumstances {
+        subscription: machine.id.subscription().to_owned(),
+        pool: pool_of(machine, scope),
+        location: machine.location.clone(),
+        size: machine.size.clone(),
+        zone: machine.zone.clone(),
+        priority: machine.priority,
+        subnet: None,
+        pinned: machine.pinned,
+        existed,
+    }
+}
+
+pub fn of_set(set: &ScaleSet) -> Circumstances {
+    Circumstances {
+        subscription: set.id.subscription().to_owned(),
+        pool: set.id.to_string(),
+        location: Some(set.location.clone()),
+        size: set.size.clone(),
+        zone: set.zones.first().filter(|_| set.zones.len() == 1).cloned(),
+        priority: set.priority,
+        subnet: set.subnet.clone(),
+        pinned: set.pinned,
+        existed: false,
+    }
+}
+
+/// For a resource that does not exist, or a NIC: all that is known is what a NIC shows.
+pub fn of_nic(resource: &ResourceId, nic: Option<&Part>, scope: &Scope) -> Circumstances {
+    let pool = match resource.kind() {
+        Kind::ScaleSet => resource.to_string(),
+        _ => scope.pool(resource, nic.map(|nic| &nic.tags)),
+    };
+    Circumstances {
+        subscription: resource.subscription().to_owned(),
+        pool,
+        location: nic.and_then(|nic| nic.location.clone()),
+        subnet: nic.and_then(|nic| nic.subnet.clone()),
+        ..Circumstances::default()
+    }
+}
+
+/// Narrows a case's circumstances to one logged failure.
+pub fn of_logged(failure: &Unexplained, known: &Circumstances) -> Circumstances {
+    let known = known.clone();
+    match failure.resource.kind() {
+        _ if failure.start => Circumstances { existed: true, ..known },
+        Kind::Instance => Circumstances { existed: true, ..known },
+        // A rejected write may have asked for anything, such as a resize; the VM does not show it.
+        Kind::Vm => Circumstances { size: None, zone: None, priority: None, ..known },
+        Kind::ScaleSet | Kind::Nic | Kind::Disk | Kind::PublicIp => known,
+    }
+}

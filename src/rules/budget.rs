@@ -1,0 +1,26 @@
+//! Hourly delete budgets.
+
+use std::collections::BTreeMap;
+
+use chrono::{DurationRound, TimeDelta};
+use serde::{Deserialize, Serialize};
+
+use crate::model::Time;
+
+/// Deletes in the last hour, by the end of the minute in which they were charged.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ledger {
+    minutes: BTreeMap<Time, u64>,
+}
+
+impl Ledger {
+    /// Charges as many of `wanted` as the limit leaves room for, and says how many.
+    pub fn charge(&mut self, wanted: u64, limit: u64, now: Time) -> u64 {
+        self.minutes.retain(|end, _| now - *end < TimeDelta::hours(1));
+        let granted = wanted.min(limit.saturating_sub(self.minutes.values().sum()));
+        if granted > 0 {
+            *self.minutes.entry(now.duration_round_up(TimeDelta::minutes(1)).unwrap_or(now)).or_default() += granted;
+        }
+        granted
+    }
+}

@@ -1,0 +1,48 @@
+//! What anything needs before it may go, whatever its kind.
+
+use super::ruling::{Check, Found, check, keep, pass};
+use crate::model::{decision::Reason, excerpt, id::ResourceId, observed::Tags, policy::Scope};
+
+pub const KEEP_TAG: &str = "vm-janitor-keep";
+
+pub(super) fn guards(id: &ResourceId, tags: &Tags, scope: Option<&Scope>) -> Vec<Check> {
+    let Some(scope) = scope else {
+        return vec![check("scope", keep(Reason::OutOfScope, "It is outside every scope, or in an ignored one."))];
+    };
+    let keep_tag = match tags.get(KEEP_TAG) {
+        Some(_) => keep(Reason::KeepTag, format!("It has the {KEEP_TAG} tag.")),
+        None => pass(format!("It has no {KEEP_TAG} tag.")),
+    };
+    vec![
+        check("scope", pass(format!("Its scope is in {} mode.", scope.mode))),
+        check("keep tag", keep_tag),
+        check("AKS", aks(id, tags, scope)),
+    ]
+}
+
+fn aks(id: &ResourceId, tags: &Tags, scope: &Scope) -> Found {
+    let managed = is_aks_group(id.group()) || tags.matching("aks-managed-*").next().is_some();
+    match (managed, scope.allow_aks_managed) {
+        (false, _) => pass("Nothing says that AKS manages it."),
+        (true, true) => pass("AKS manages it, which the scope allows."),
+        (true, false) => keep(Reason::AksManaged, "Its group's name or its tags say that AKS manages it."),
+    }
+}
+
+pub fn is_aks_group(name: &str) -> bool {
+    name.to_lowercase().starts_with("mc_")
+}
+
+pub(super) fn owner(tags: &Tags, scope: &Scope) -> Check {
+    let found = match missing_owner_tag(tags, scope) {
+        Some(tag) => keep(Reason::NotOwned, format!("It lacks the owner tag {}.", excerpt(&tag))),
+        None if scope.owner_tags.is_empty() => pass("The scope asks for no owner tags."),
+        None => pass("It has the scope's owner tags."),
+    };
+    check("owner", found)
+}
+
+pub fn missing_owner_tag(tags: &Tags, scope: &Scope) -> Option<String> {
+    let has = |name: &str, wanted: &str| tags.matching(name).any(|value| wanted == "*" || value == wanted);
+    scope.owner_tags.iter().find(|(name, wanted)| !has(name, wanted)).map(|(name, wanted)| format!("{name}={wanted}"))
+}

@@ -1,0 +1,239 @@
+//! What a scheduler does to the simulated subscription, and the events that Azure sends for it.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::world::{
+    Body, DISKS, IPS, LOCATION, Link, Machine, NICS, Resource, SETS, Time, VMS, World, after, quotas_of, resource_id,
+};
+
+/// A request for a VM or, with `instances`, for so many more members of a scale set.
+#[derive(Clone, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Order {
+    pub name: String,
+    pub group: String,
+    pub size: String,
+    pub zone: Option<String>,
+    pub spot: bool,
+    pub tags: BTreeMap<String, String>,
+    pub instances: Option<usize>,
+    pub flexible: bool,
+    /// The NIC's name; `{vm}` is the VM's. One that exists is used again.
+    pub nic: String,
+    pub public_ip: bool,
+    /// Its parts get `deleteOption: Delete`.
+    pub cascade: bool,
+    /// Azure accepts it, and it then fails with this code, whatever the conditions.
+    pub fails_with: Option<String>,
+}
+
+impl Default for Order {
+    fn default() -> Self {
+        Self {
+            name: "vm".into(),
+            group: "fleet".into(),
+            size: "Standard_D8s_v5".into(),
+            zone: Some("1".into()),
+            spot: false,
+            tags: BTreeMap::new(),
+            instances: None,
+            flexible: false,
+            nic: "{vm}-nic".into(),
+            public_ip: false,
+            cascade: false,
+            fails_with: None,
+        }
+    }
+}
+
+impl Order {
+    pub fn id(&self) -> String {
+        resource_id(&self.group, if self.instances.is_some() { SETS } else { VMS }, &self.name)
+    }
+}
+
+/// Like Azure's, it does not say what went wrong.
+#[derive(Clone, Debug)]
+pub struct Event {
+    /// After `Microsoft.Resources.`.
+    pub kind: &'static str,
+    pub subject: String,
+    pub verb: &'static str,
+    pub at: Time,
+    pub correlation: String,
+}
+
+impl Event {
+    fn operation(&self) -> String {
+        let kind: Vec<_> = self.subject.split('/').skip(6).take(2).collect();
+        format!("{}/{}", kind.join("/"), self.verb)
+    }
+
+    pub fn to_json(&self) -> Value {
+        json!({
+            "id": self.correlation,
+            "eventType": format!("Microsoft.Resources.{}", self.kind),
+            "eventTime": self.at,
+            "subject": self.subject,
+            "data": { "operationName": self.operation(), "correlationId": self.correlation },
+        })
+    }
+}
+
+impl World {
+    /// Carries out an order as far as quota and capacity allow.
+    pub fn order(&mut self, order: &Order, now: Time) -> Event {
+        let mut event = self.event("ResourceWriteFailure", &order.id(), "write", now);
+        let error = match order.instances {
+            Some(count) => self.scale_out(order, count, now),
+            None => self.create_vm(order, None, now),
+        };
+        match error {
+            Some(error) => self.log_failure(&event, &error),
+            None => event.kind = "ResourceWriteSuccess",
+        }
+        event
+    }
+
+    pub fn event(&mut self, kind: &'static str, subject: &str, verb: &'static str, at: Time) -> Event {
+        Event { kind, subject: subject.to_owned(), verb, at, correlation: self.unique() }
+    }
+
+    pub fn log_failure(&mut self, event: &Event, error: &Value) {
+        let entry = json!({
+            "correlationId": event.correlation,
+            "resourceId": event.subject,
+            "resourceGroupName": event.subject.split('/').nth(4),
+            "operationName": { "value": event.operation() },
+            "status": { "value": "Failed" },
+            "properties": { "statusMessage": json!({ "error": error }).to_string() },
+        });
+        self.log.push((after(event.at, self.conditions.log_lag_ms), entry));
+    }
+
+    /// Adds a resource, unless one with this id exists, and returns its id.
+    pub fn ensure(&mut self, id: String, body: Body, tags: &BTreeMap<String, String>, now: Time) -> String {
+        let resource = Resource {
+            id: id.clone(),
+            uid: self.unique(),
+            created: now,
+            tags: tags.clone(),
+            body,
+            holder: None,
+            links: Vec::new(),
+            changes: 0,
+            deleting: false,
+            reserved_until: None,
+            delete_ms: None,
+            delete_errors: Vec::new(),
+            overrides: BTreeMap::new(),
+        };
+        self.resources.entry(id.to_lowercase()).or_insert(resource);
+        id
+    }
+
+    pub fn link(&mut self, holder: &str, link: Link) {
+        if let Some(part) = self.get_mut(&link.id) {
+            (part.holder, part.changes) = (Some(holder.to_owned()), part.changes + 1);
+        }
+        if let Some(holder) = self.get_mut(holder) {
+            holder.links.retain(|other| other.id != link.id);
+            holder.links.push(link);
+        }
+    }
+
+    /// The NIC comes first, and outlives a rejection. Returns the error, if any.
+    fn create_vm(&mut self, order: &Order, set: Option<&str>, now: Time) -> Option<Value> {
+        let id = |kind, name: String| resource_id(&order.group, kind, &name);
+        let link = |id| Link { id, cascade: order.cascade, attach: false };
+        let vm = id(VMS, order.name.clone());
+        let nic = self.ensure(
+            id(NICS, order.nic.replace("{vm}", &order.name)),
+            Body::Nic { static_address: false },
+            &order.tags,
+            now,
+        );
+        if self.get(&vm).is_some() || self.get(&nic).is_some_and(|nic| nic.deleting || nic.holder.is_some()) {
+            return Some(json!({ "code": "Conflict", "message": "The name or the NIC is taken." }));
+        }
+        if order.public_ip {
+            let address = self.ensure(id(IPS, format!("{}-ip", order.name)), Body::PublicIp, &order.tags, now);
+            self.link(&nic, link(address));
+        }
+        let reserved_until = Some(after(now, self.conditions.reservation_ms));
+        self.get_mut(&nic).into_iter().for_each(|nic| nic.reserved_until = reserved_until);
+        if let Some(error) = self.over_quota(order, 1) {
+            return Some(error);
+        }
+        let error = self.allocate(&vm, order, set, now);
+        let name = format!("{}-os-{}", order.name, self.serial);
+        let disk = self.ensure(id(DISKS, name), Body::Disk, &order.tags, now);
+        self.link(&vm, link(nic));
+        self.link(&vm, link(disk));
+        error
+    }
+
+    /// New members take the lowest free numbers, so numbers are reused.
+    fn scale_out(&mut self, order: &Order, count: usize, now: Time) -> Option<Value> {
+        let zones = ["1", "2", "3"].map(String::from).into();
+        let body = Body::ScaleSet { flexible: order.flexible, size: order.size.clone(), zones, spot: order.spot };
+        let set = self.ensure(order.id(), body, &order.tags, now);
+        if let Some(error) = self.over_quota(order, count as u64) {
+            return Some(error);
+        }
+        let name = |number| if order.flexible { format!("{}_{number}", order.name) } else { format!("{number}") };
+        let id = |name: &str| {
+            if order.flexible { resource_id(&order.group, VMS, name) } else { format!("{set}/virtualMachines/{name}") }
+        };
+        let free: Vec<_> =
+            (0..).map(name).filter(|name| self.get(&id(name)).is_none()).take(count.min(10_000)).collect();
+        let create = |name: String| match order.flexible {
+            true => self.create_vm(&Order { name, tags: BTreeMap::new(), ..order.clone() }, Some(&set), now),
+            false => self.allocate(&id(&name), &Order { tags: BTreeMap::new(), ..order.clone() }, Some(&set), now),
+        };
+        free.into_iter().filter_map(create).reduce(|first, _| first)
+    }
+
+    fn allocate(&mut self, id: &str, order: &Order, set: Option<&str>, now: Time) -> Option<Value> {
+        let sold_out =
+            self.conditions.stock_outs.contains(&(order.size.clone(), order.zone.clone().unwrap_or_default()));
+        let code = order.fails_with.as_deref().or(sold_out.then_some("ZonalAllocationFailed"));
+        let booted = code.is_none_or(|code| code.starts_with("OSProvisioning") || code.starts_with("VMExtension"));
+        let mut machine = Machine {
+            set: set.map(str::to_owned),
+            size: order.size.clone(),
+            zone: order.zone.clone(),
+            spot: order.spot,
+            state: String::new(),
+            error: None,
+            changed: now,
+            power: booted.then(|| "running".into()),
+            protected: false,
+            refuses_force: false,
+        };
+        machine.enter(if code.is_some() { "Failed" } else { "Succeeded" }, code, now);
+        self.ensure(id.to_owned(), Body::Machine(machine), &order.tags, now);
+        code.map(|code| json!({ "code": "ResourceOperationFailure", "details": [{ "code": code }] }))
+    }
+
+    pub(super) fn over_quota(&self, order: &Order, count: u64) -> Option<Value> {
+        let mut limited =
+            quotas_of(&order.size, order.spot).filter(|(name, _)| self.conditions.quotas.contains_key(*name));
+        limited.find_map(|(name, vcpus)| {
+            let ((used, limit), wanted) = (self.quota(name), vcpus * count);
+            let what = match name {
+                "cores" => "Total Regional Cores".to_owned(),
+                "lowPriorityCores" => "LowPriorityCores".to_owned(),
+                family => format!("{family} Cores"),
+            };
+            let message = format!(
+                "The request would exceed the approved {what} quota. \
+                 Location: {LOCATION}, Current Limit: {limit}, Current Usage: {used}, Additional Required: {wanted}."
+            );
+            (used + wanted > limit).then(|| json!({ "code": "OperationNotAllowed", "message": message }))
+        })
+    }
+}

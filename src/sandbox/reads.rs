@@ -1,0 +1,168 @@
+//! The simulated subscription's answers to GET.
+
+use serde_json::{Value, json};
+
+use super::world::{Body, Reply, Request, Resource, SIZES, Time, World, after};
+
+impl World {
+    pub(super) fn read(&self, request: &Request<'_>) -> Reply {
+        let path = request.path();
+        let with_view = request.query("$expand").is_some_and(|expand| expand == "instanceView");
+        if let Some(resource) = self.get(&path) {
+            return Reply::ok(self.render(resource, with_view));
+        }
+        let (scope, rest) = path.split_once("/providers/").or(path.rsplit_once('/')).unwrap_or_default();
+        let conditions = &self.conditions;
+        let near = |id: &&String| scope.starts_with(&id.to_lowercase()) || id.to_lowercase().starts_with(scope);
+        let whole = |items: Vec<Value>| Reply::ok(json!({ "value": items }));
+        match rest.split('/').collect::<Vec<_>>()[..] {
+            ["resources"] => self.page(
+                request,
+                1000,
+                self.listed(request, scope),
+                |it| json!({ "id": it.id, "createdTime": it.created }),
+            ),
+            [_, "locations", _, "operations" | "diskoperations" | "operationresults", name] => self.poll(name, request),
+            [_, "locations", _, "usages"] => whole(self.usages()),
+            [_, "skus"] => whole(SIZES.iter().map(sku).collect()),
+            [_, "eventtypes", "management", "values"] => self.activity_log(request),
+            [_, "permissions"] => whole(vec![json!({ "actions": ["*"], "notActions": conditions.not_actions })]),
+            [_, "locks"] => whole(
+                conditions
+                    .locks
+                    .iter()
+                    .filter(near)
+                    .map(|id| json!({ "id": format!("{id}/providers/Microsoft.Authorization/locks/keep") }))
+                    .collect(),
+            ),
+            [_, "denyassignments"] => {
+                whole(conditions.deny_assignments.iter().filter(near).map(|_| deny_assignment()).collect())
+            }
+            [_, "virtualmachinescalesets", _, "virtualmachines"] => match self
+                .get(path.trim_end_matches("/virtualmachines"))
+            {
+                Some(Resource { body: Body::ScaleSet { flexible: true, .. }, .. }) => Reply::error(400, "BadRequest"),
+                Some(set) => {
+                    self.page(request, conditions.page_size, self.members(&set.id), |it| self.render(it, with_view))
+                }
+                None => Reply::error(404, "ResourceNotFound"),
+            },
+            [_, _] => self.collection(request, scope, rest, with_view),
+            [_, _, _] | [_, _, _, "virtualmachines", _] => Reply::error(404, "ResourceNotFound"),
+            // A 404 would say that something is gone.
+            _ => Reply::error(501, "NotImplemented"),
+        }
+    }
+
+    fn collection(&self, request: &Request<'_>, scope: &str, kind: &str, with_view: bool) -> Reply {
+        let set = request.query("$filter").and_then(|filter| quoted_after(&filter, "/id' eq "));
+        if with_view && set.is_none() {
+            return Reply::error(400, "BadRequest");
+        }
+        let kind = format!("/providers/{kind}/");
+        let wanted = |resource: &&Resource| {
+            let in_set = |set: &String| {
+                resource.machine().and_then(|it| it.set.as_ref()).is_some_and(|id| id.eq_ignore_ascii_case(set))
+            };
+            resource.id.to_lowercase().contains(&kind) && set.as_ref().is_none_or(in_set)
+        };
+        self.page(request, self.conditions.page_size, self.listed(request, scope).filter(wanted), |it| {
+            self.render(it, with_view)
+        })
+    }
+
+    /// The top-level resources of a scope that are old enough to be listed, from where the last page ended.
+    fn listed<'a>(&'a self, request: &Request<'_>, scope: &str) -> impl Iterator<Item = &'a Resource> + use<'a> {
+        let (prefix, now) = (format!("{scope}/"), request.now);
+        let from = request.query("$skiptoken").unwrap_or_default().max(prefix.clone());
+        let inside = self
+            .resources
+            .range(from..)
+            .take_while(move |(id, _)| id.starts_with(&prefix))
+            .map(|(_, resource)| resource);
+        inside.filter(move |it| !it.is_instance() && after(it.created, self.conditions.list_lag_ms) <= now)
+    }
+
+    /// Pages by id, so that a delete between two pages skips nothing.
+    fn page<'a>(
+        &self,
+        request: &Request<'_>,
+        size: usize,
+        all: impl Iterator<Item = &'a Resource>,
+        render: impl Fn(&Resource) -> Value,
+    ) -> Reply {
+        let last = request.query("$skiptoken").unwrap_or_default();
+        let mut rest = all.filter(|resource| resource.id.to_lowercase() > last);
+        let page: Vec<_> = rest.by_ref().take(size.max(1)).collect();
+        let next =
+            page.last().filter(|_| rest.next().is_some()).map(|last| next_link(request, &last.id.to_lowercase()));
+        Reply::ok(json!({ "value": page.into_iter().map(render).collect::<Vec<_>>(), "nextLink": next }))
+    }
+
+    fn usages(&self) -> Vec<Value> {
+        let families = SIZES.iter().map(|(_, family, _)| *family);
+        let names: std::collections::BTreeSet<_> = families.chain(["cores", "lowPriorityCores"]).collect();
+        let usage = |name| {
+            let (used, limit) = self.quota(name);
+            json!({ "unit": "Count", "currentValue": used, "limit": limit, "name": { "value": name } })
+        };
+        names.into_iter().map(usage).collect()
+    }
+
+    fn activity_log(&self, request: &Request<'_>) -> Reply {
+        const PAGE: usize = 200;
+        let filter = request.query("$filter").unwrap_or_default();
+        let Some(since) = quoted_after(&filter, "eventTimestamp ge ").and_then(|time| time.parse::<Time>().ok()) else {
+            return Reply::error(400, "BadRequest");
+        };
+        let group = quoted_after(&filter, "resourceGroupName eq ");
+        let shown =
+            self.log.iter().enumerate().skip(request.query("$skiptoken").and_then(|it| it.parse().ok()).unwrap_or(0));
+        let mut shown = shown.filter(|(_, (visible, entry))| {
+            let in_group = |group: &String| {
+                entry["resourceGroupName"].as_str().is_some_and(|name| name.eq_ignore_ascii_case(group))
+            };
+            (since..=request.now).contains(visible) && group.as_ref().is_none_or(in_group)
+        });
+        let page: Vec<_> = shown.by_ref().take(PAGE).map(|(_, (_, entry))| entry).collect();
+        Reply::ok(
+            json!({ "value": page, "nextLink": shown.next().map(|(index, _)| next_link(request, &index.to_string())) }),
+        )
+    }
+
+    fn poll(&self, name: &str, request: &Request<'_>) -> Reply {
+        let Some(operation) = self.operations.get(name) else { return Reply::error(404, "NotFound") };
+        match (&operation.error, operation.done, request.query("monitor").is_some()) {
+            (Some(code), _, true) => Reply::error(409, code),
+            (None, done, true) => Reply { status: if done { 200 } else { 202 }, headers: Vec::new(), body: None },
+            (Some(code), _, false) => {
+                let status = if code == "OperationPreempted" { "Canceled" } else { "Failed" };
+                Reply::ok(json!({ "status": status, "error": { "code": code } }))
+            }
+            (None, done, false) => Reply::ok(json!({ "status": if done { "Succeeded" } else { "InProgress" } })),
+        }
+    }
+}
+
+fn next_link(request: &Request<'_>, token: &str) -> String {
+    let mut url = request.url.clone();
+    let kept = request.url.query_pairs().filter(|(key, _)| key != "$skiptoken");
+    url.query_pairs_mut().clear().extend_pairs(kept).append_pair("$skiptoken", token);
+    url.into()
+}
+
+fn quoted_after(filter: &str, marker: &str) -> Option<String> {
+    filter.split_once(marker)?.1.split('\'').nth(1).map(str::to_owned)
+}
+
+fn sku((name, family, vcpus): &(&str, &str, u64)) -> Value {
+    json!({ "resourceType": "virtualMachines", "name": name, "family": family, "capabilities": [{ "name": "vCPUs", "value": vcpus.to_string() }] })
+}
+
+fn deny_assignment() -> Value {
+    json!({ "properties": {
+        "denyAssignmentName": "lockdown",
+        "permissions": [{ "actions": ["*"], "notActions": ["*/read"] }],
+        "principals": [{ "id": "00000000-0000-0000-0000-000000000000" }],
+    }})
+}

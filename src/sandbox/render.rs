@@ -1,0 +1,129 @@
+//! Resources in the shapes that Resource Manager gives them.
+
+use serde_json::{Value, json};
+
+use super::world::{Body, LOCATION, Link, Machine, Resource, World};
+
+impl World {
+    pub(super) fn render(&self, resource: &Resource, with_view: bool) -> Value {
+        let state = if resource.deleting { "Deleting" } else { "Succeeded" };
+        let holder = resource.holder.as_ref();
+        let mut body = match &resource.body {
+            Body::Machine(machine) => render_machine(resource, machine, with_view),
+            Body::ScaleSet { flexible, size, zones, spot } => json!({
+                "sku": { "name": size, "capacity": self.members(&resource.id).count() },
+                "zones": zones,
+                "properties": {
+                    "provisioningState": state,
+                    "orchestrationMode": if *flexible { "Flexible" } else { "Uniform" },
+                    "virtualMachineProfile": { "priority": priority(*spot) },
+                },
+            }),
+            Body::Nic { static_address } => json!({
+                "etag": format!("W/\"{}\"", resource.changes),
+                "properties": {
+                    "provisioningState": state,
+                    "resourceGuid": resource.uid,
+                    "virtualMachine": holder.map(|id| json!({ "id": id })),
+                    "ipConfigurations": [{ "name": "primary", "properties": {
+                        "privateIPAllocationMethod": if *static_address { "Static" } else { "Dynamic" },
+                        "subnet": { "id": subnet(&resource.id) },
+                        "publicIPAddress": resource.links.first().map(reference),
+                    }}],
+                },
+            }),
+            Body::Disk => json!({
+                "managedBy": holder,
+                "properties": {
+                    "provisioningState": state,
+                    "uniqueId": resource.uid,
+                    "timeCreated": resource.created,
+                    "creationData": { "createOption": "Empty" },
+                    "diskState": if holder.is_some() { "Attached" } else { "Unattached" },
+                },
+            }),
+            Body::PublicIp => json!({ "properties": {
+                "provisioningState": state,
+                "resourceGuid": resource.uid,
+                "ipConfiguration": holder.map(|nic| json!({ "id": format!("{nic}/ipConfigurations/primary") })),
+            }}),
+        };
+        (body["id"], body["name"]) = (json!(resource.id), json!(resource.name()));
+        (body["location"], body["tags"]) = (json!(LOCATION), json!(resource.tags));
+        for (pointer, value) in &resource.overrides {
+            let (parent, key) = pointer.rsplit_once('/').unwrap_or_default();
+            if let Some(Value::Object(parent)) = body.pointer_mut(parent) {
+                parent.insert(key.to_owned(), value.clone());
+            }
+        }
+        drop_nulls(&mut body);
+        body
+    }
+}
+
+fn render_machine(resource: &Resource, machine: &Machine, with_view: bool) -> Value {
+    let links = |kind| resource.links.iter().filter(move |link| link.id.contains(kind));
+    let disk = |(lun, link): (usize, &Link)| {
+        let how = if link.attach { "Attach" } else { "FromImage" };
+        json!({ "lun": lun, "createOption": how, "deleteOption": option(link), "managedDisk": { "id": link.id } })
+    };
+    let disks: Vec<_> = links("/disks/").enumerate().map(disk).collect();
+    let instance = resource.is_instance();
+    json!({
+        "instanceId": instance.then(|| resource.name()),
+        "zones": machine.zone.as_ref().map(|zone| [zone]),
+        "properties": {
+            "vmId": resource.uid,
+            "timeCreated": resource.created,
+            "provisioningState": machine.state,
+            "hardwareProfile": { "vmSize": machine.size },
+            "priority": (!instance).then(|| priority(machine.spot)),
+            "virtualMachineScaleSet": machine.set.as_ref().filter(|_| !instance).map(|id| json!({ "id": id })),
+            "protectionPolicy": machine.protected.then(|| json!({ "protectFromScaleIn": true })),
+            "storageProfile": { "osDisk": disks.first(), "dataDisks": disks.get(1..) },
+            "networkProfile": { "networkInterfaces": links("/networkInterfaces/").map(reference).collect::<Vec<_>>() },
+            "instanceView": with_view.then(|| view(machine)),
+        },
+    })
+}
+
+fn view(machine: &Machine) -> Value {
+    let (code, message) = machine.error.as_ref().map(|(code, message)| (format!("/{code}"), message)).unzip();
+    let code = format!("ProvisioningState/{}{}", machine.state.to_lowercase(), code.unwrap_or_default());
+    let provisioning = json!({ "code": code, "message": message, "time": machine.changed });
+    let power = machine.power.as_ref().map(|power| json!({ "code": format!("PowerState/{power}") }));
+    let ready = machine.power.as_deref() == Some("running") && machine.error.is_none();
+    json!({
+        "statuses": std::iter::once(provisioning).chain(power).collect::<Vec<_>>(),
+        "vmAgent": ready.then(|| json!({ "statuses": [{ "code": "ProvisioningState/succeeded", "displayStatus": "Ready" }] })),
+    })
+}
+
+fn reference(link: &Link) -> Value {
+    json!({ "id": link.id, "properties": { "deleteOption": option(link) } })
+}
+
+fn option(link: &Link) -> &'static str {
+    if link.cascade { "Delete" } else { "Detach" }
+}
+
+fn priority(spot: bool) -> &'static str {
+    if spot { "Spot" } else { "Regular" }
+}
+
+fn subnet(beside: &str) -> String {
+    let group = beside.split("/providers/").next().unwrap_or_default();
+    format!("{group}/providers/Microsoft.Network/virtualNetworks/net/subnets/workers")
+}
+
+/// Azure leaves out what it has no value for.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}

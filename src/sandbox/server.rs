@@ -1,0 +1,149 @@
+//! The simulated subscription on loopback: Resource Manager, an identity endpoint, and routes to steer it.
+
+use std::{
+    io,
+    net::SocketAddr,
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use axum::{
+    Json, Router,
+    body::Bytes,
+    extract::State,
+    http::{HeaderMap, Method, StatusCode, Uri},
+    response::{AppendHeaders, IntoResponse, Response},
+    routing::{get, post, put},
+};
+use chrono::Utc;
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+
+use super::{
+    creator::Order,
+    stories,
+    world::{Conditions, Reply, Request, World},
+};
+
+/// Shaped like a JWT whose only claim is the object id `sandbox-principal`.
+pub const TOKEN: &str = "sandbox.eyJvaWQiOiJzYW5kYm94LXByaW5jaXBhbCJ9.sandbox-token";
+const VERSION: u32 = 1;
+
+#[derive(Clone)]
+pub struct Sandbox {
+    world: Arc<Mutex<World>>,
+    /// Where every change is saved, if anywhere.
+    file: Option<PathBuf>,
+    pub address: SocketAddr,
+}
+
+impl Sandbox {
+    /// Serves a subscription with nothing in it.
+    pub async fn empty(address: SocketAddr) -> io::Result<Self> {
+        Self::serve(World::default(), None, address).await
+    }
+
+    /// Serves the subscription saved in `file`, or else the opening one. Changes go back there if `keep`.
+    pub async fn stories(file: Option<PathBuf>, keep: bool) -> io::Result<Self> {
+        let world: World = match file.as_ref().filter(|file| file.exists()) {
+            Some(file) => serde_json::from_slice(&std::fs::read(file)?)?,
+            None => stories::opening(Utc::now()),
+        };
+        if world.version > VERSION {
+            return Err(io::Error::other("it was saved by a newer vm-janitor"));
+        }
+        let sandbox = Self::serve(world, file.filter(|_| keep), ([127, 0, 0, 1], 0).into()).await?;
+        sandbox.save(&mut sandbox.world());
+        Ok(sandbox)
+    }
+
+    async fn serve(world: World, file: Option<PathBuf>, address: SocketAddr) -> io::Result<Self> {
+        let listener = TcpListener::bind(address).await?;
+        let sandbox = Self { world: Arc::new(Mutex::new(world)), file, address: listener.local_addr()? };
+        let routes = Router::new()
+            .route("/token", get(token))
+            .route("/sandbox/orders", post(orders))
+            .route("/sandbox/conditions", put(conditions))
+            .route("/sandbox/report", get(report))
+            .fallback(resource_manager);
+        tokio::spawn(axum::serve(listener, routes.with_state(sandbox.clone())).into_future());
+        Ok(sandbox)
+    }
+
+    pub fn rehearse(&self, subject: &str, start: bool, correlation: Option<&str>) {
+        let mut world = self.world();
+        world.rehearse(subject, start, correlation, Utc::now());
+        self.save(&mut world);
+    }
+
+    /// The ids of everything that exists.
+    pub fn resources(&self) -> Vec<String> {
+        self.world().resources.values().map(|resource| resource.id.clone()).collect()
+    }
+
+    fn world(&self) -> MutexGuard<'_, World> {
+        let mut world = self.world.lock().unwrap_or_else(PoisonError::into_inner);
+        if world.advance(Utc::now()) {
+            self.save(&mut world);
+        }
+        world
+    }
+
+    fn save(&self, world: &mut World) {
+        let Some(file) = &self.file else { return };
+        world.version = VERSION;
+        let draft = file.with_extension("draft");
+        let write = || std::fs::write(&draft, serde_json::to_vec(world)?).and_then(|()| std::fs::rename(&draft, file));
+        if let Err(error) = write() {
+            tracing::warn!(%error, "could not save the sandbox");
+        }
+    }
+}
+
+async fn token() -> Json<Value> {
+    Json(
+        json!({ "access_token": TOKEN, "token_type": "Bearer", "resource": "sandbox", "expires_on": (Utc::now().timestamp() + 3600).to_string() }),
+    )
+}
+
+async fn orders(State(sandbox): State<Sandbox>, Json(orders): Json<Vec<Order>>) -> Json<Vec<Value>> {
+    let mut world = sandbox.world();
+    Json(orders.iter().map(|order| world.order(order, Utc::now()).to_json()).collect())
+}
+
+async fn conditions(State(sandbox): State<Sandbox>, Json(conditions): Json<Conditions>) {
+    sandbox.world().conditions = conditions;
+}
+
+async fn report(State(sandbox): State<Sandbox>) -> Json<Value> {
+    let (resources, world) = (sandbox.resources(), sandbox.world());
+    let deleted: Vec<_> = world.deleted.iter().map(|resource| &resource.id).collect();
+    let throttled = world.calls.iter().filter(|call| call.status == 429).count();
+    let writes = world.calls.iter().filter(|call| call.method != "GET").count();
+    Json(
+        json!({ "resources": resources, "deleted": deleted, "calls": world.calls.len(), "writes": writes, "throttled": throttled }),
+    )
+}
+
+async fn resource_manager(
+    State(sandbox): State<Sandbox>,
+    method: Method,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let signed_in = headers.get("authorization").is_some_and(|value| *value == format!("Bearer {TOKEN}"));
+    let reply = match format!("http://{}{uri}", sandbox.address).parse() {
+        Ok(url) if signed_in => {
+            let mut world = sandbox.world();
+            let reply = world.answer(&Request { method: method.as_str(), url: &url, body: &body, now: Utc::now() });
+            if method != Method::GET {
+                sandbox.save(&mut world);
+            }
+            reply
+        }
+        _ => Reply::error(401, "AuthenticationFailed"),
+    };
+    let status = StatusCode::from_u16(reply.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    (status, AppendHeaders(reply.headers), reply.body.map(|body| body.to_string()).unwrap_or_default()).into_response()
+}

@@ -1,0 +1,336 @@
+//! What exists in the simulated subscription, and how it behaves.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use chrono::{DateTime, TimeDelta, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use url::Url;
+
+use super::limits::Limits;
+
+pub type Time = DateTime<Utc>;
+
+pub const SUBSCRIPTION: &str = "00000000-0000-0000-0000-000000000001";
+pub const LOCATION: &str = "eastus";
+pub const VMS: &str = "Microsoft.Compute/virtualMachines";
+pub const SETS: &str = "Microsoft.Compute/virtualMachineScaleSets";
+pub const DISKS: &str = "Microsoft.Compute/disks";
+pub const NICS: &str = "Microsoft.Network/networkInterfaces";
+pub const IPS: &str = "Microsoft.Network/publicIPAddresses";
+
+/// Name, family and vCPUs.
+pub const SIZES: [(&str, &str, u64); 7] = [
+    ("Standard_D2s_v5", "standardDSv5Family", 2),
+    ("Standard_D4s_v5", "standardDSv5Family", 4),
+    ("Standard_D8s_v5", "standardDSv5Family", 8),
+    ("Standard_D16s_v5", "standardDSv5Family", 16),
+    ("Standard_E4s_v5", "standardESv5Family", 4),
+    ("Standard_E8s_v5", "standardESv5Family", 8),
+    ("Standard_NC4as_T4_v3", "Standard NCASv3_T4 Family", 4),
+];
+
+pub fn group_id(group: &str) -> String {
+    format!("/subscriptions/{SUBSCRIPTION}/resourceGroups/{group}")
+}
+
+pub fn resource_id(group: &str, kind: &str, name: &str) -> String {
+    format!("{}/providers/{kind}/{name}", group_id(group))
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct World {
+    pub version: u32,
+    /// By id in lower case.
+    pub resources: BTreeMap<String, Resource>,
+    pub conditions: Conditions,
+    pub operations: BTreeMap<String, Operation>,
+    /// The unfinished operations, by when they finish.
+    pub running: BTreeSet<(Time, String)>,
+    /// Failed operations, each with the time from which the Activity Log shows it.
+    pub log: Vec<(Time, Value)>,
+    pub serial: u64,
+    /// What the client's deletes removed, in order.
+    #[serde(skip)]
+    pub deleted: Vec<Resource>,
+    #[serde(skip)]
+    pub calls: Vec<Call>,
+    #[serde(skip)]
+    pub limits: Limits,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Conditions {
+    /// Sizes and zones that have no capacity.
+    pub stock_outs: BTreeSet<(String, String)>,
+    /// By the usages API's names: the vCPUs that others use, and the limit. Unnamed quotas are ample.
+    pub quotas: BTreeMap<String, (u64, u64)>,
+    /// Ids under which nothing can be deleted.
+    pub locks: Vec<String>,
+    pub deny_assignments: Vec<String>,
+    /// The role actions that the caller lacks, as far as the permissions API tells.
+    pub not_actions: Vec<String>,
+    pub faults: Vec<Fault>,
+    pub delete_ms: i64,
+    pub reservation_ms: i64,
+    pub log_lag_ms: i64,
+    /// How long lists miss a new resource.
+    pub list_lag_ms: i64,
+    pub page_size: usize,
+    pub enforce_limits: bool,
+}
+
+impl Default for Conditions {
+    fn default() -> Self {
+        Self {
+            stock_outs: BTreeSet::new(),
+            quotas: BTreeMap::new(),
+            locks: Vec::new(),
+            deny_assignments: Vec::new(),
+            not_actions: Vec::new(),
+            faults: Vec::new(),
+            delete_ms: 8_000,
+            reservation_ms: 180_000,
+            log_lag_ms: 120_000,
+            list_lag_ms: 0,
+            page_size: 100,
+            enforce_limits: true,
+        }
+    }
+}
+
+/// An answer given in place of the real one, to requests whose `METHOD url` contains every one of `matching`.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Fault {
+    pub matching: Vec<String>,
+    pub status: u16,
+    pub code: String,
+    pub body: Option<Value>,
+    pub retry_after: Option<u32>,
+    /// `None` is for ever.
+    pub times: Option<u32>,
+    /// The request takes effect, and only its reply is lost.
+    pub after_effect: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Resource {
+    pub id: String,
+    pub uid: String,
+    pub created: Time,
+    pub tags: BTreeMap<String, String>,
+    pub body: Body,
+    /// The machine or NIC that has this part.
+    pub holder: Option<String>,
+    pub links: Vec<Link>,
+    /// Counts attachments, as an etag would.
+    pub changes: u64,
+    pub deleting: bool,
+    pub reserved_until: Option<Time>,
+    pub delete_ms: Option<i64>,
+    /// The error codes with which its next deletes end.
+    pub delete_errors: Vec<String>,
+    /// Values that replace parts of its body, by JSON pointer.
+    pub overrides: BTreeMap<String, Value>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Link {
+    pub id: String,
+    pub cascade: bool,
+    /// A disk that existed before its machine.
+    pub attach: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Body {
+    Machine(Machine),
+    ScaleSet { flexible: bool, size: String, zones: Vec<String>, spot: bool },
+    Nic { static_address: bool },
+    Disk,
+    PublicIp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Machine {
+    pub set: Option<String>,
+    pub size: String,
+    pub zone: Option<String>,
+    pub spot: bool,
+    pub state: String,
+    /// The code and the message of a failure.
+    pub error: Option<(String, String)>,
+    pub changed: Time,
+    pub power: Option<String>,
+    pub protected: bool,
+    pub refuses_force: bool,
+}
+
+impl Machine {
+    pub fn enter(&mut self, state: &str, code: Option<&str>, now: Time) {
+        (self.state, self.changed) = (state.to_owned(), now);
+        self.error = code.map(|code| (code.to_owned(), "The operation did not complete.".to_owned()));
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Operation {
+    /// The ids and uids of what it acts on.
+    pub subjects: Vec<(String, String)>,
+    pub deallocates: bool,
+    pub due: Time,
+    pub done: bool,
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Call {
+    pub at: Time,
+    pub method: String,
+    pub path: String,
+    pub query: String,
+    pub body: String,
+    pub status: u16,
+}
+
+pub struct Request<'a> {
+    pub method: &'a str,
+    pub url: &'a Url,
+    pub body: &'a [u8],
+    pub now: Time,
+}
+
+impl Request<'_> {
+    /// Decoded, in lower case.
+    pub fn path(&self) -> String {
+        percent_encoding::percent_decode_str(self.url.path()).decode_utf8_lossy().to_lowercase()
+    }
+
+    pub fn query(&self, name: &str) -> Option<String> {
+        self.url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+    }
+}
+
+pub struct Reply {
+    pub status: u16,
+    pub headers: Vec<(&'static str, String)>,
+    pub body: Option<Value>,
+}
+
+impl Reply {
+    pub fn ok(body: Value) -> Self {
+        Self { status: 200, headers: Vec::new(), body: Some(body) }
+    }
+
+    pub fn error(status: u16, code: &str) -> Self {
+        Self { status, ..Self::ok(json!({ "error": { "code": code, "message": "The sandbox did not do this." } })) }
+    }
+}
+
+impl World {
+    pub fn answer(&mut self, request: &Request<'_>) -> Reply {
+        self.advance(request.now);
+        let reply = match self.take_fault(request) {
+            Some(fault) => {
+                if fault.after_effect {
+                    self.route(request);
+                }
+                let headers =
+                    fault.retry_after.map(|seconds| ("retry-after", seconds.to_string())).into_iter().collect();
+                let error = Reply::error(fault.status, &fault.code);
+                Reply { headers, body: fault.body.or(error.body), ..error }
+            }
+            None => self.route(request),
+        };
+        let query =
+            request.url.query_pairs().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join("&");
+        let (method, body) = (request.method.to_owned(), String::from_utf8_lossy(request.body).into_owned());
+        self.calls.push(Call { at: request.now, method, path: request.path(), query, body, status: reply.status });
+        reply
+    }
+
+    fn route(&mut self, request: &Request<'_>) -> Reply {
+        if request.query("api-version").is_none() {
+            return Reply::error(400, "MissingApiVersionParameter");
+        }
+        if let Some(seconds) = self.conditions.enforce_limits.then(|| self.limits.take(request)).flatten() {
+            return Reply {
+                headers: vec![("retry-after", seconds.to_string())],
+                ..Reply::error(429, "TooManyRequests")
+            };
+        }
+        if request.method == "GET" { self.read(request) } else { self.write(request) }
+    }
+
+    fn take_fault(&mut self, request: &Request<'_>) -> Option<Fault> {
+        let line = format!("{} {}", request.method, request.url).to_lowercase();
+        let applies = |fault: &&mut Fault| {
+            fault.times != Some(0) && fault.matching.iter().all(|it| line.contains(&it.to_lowercase()))
+        };
+        let fault = self.conditions.faults.iter_mut().find(applies)?;
+        fault.times = fault.times.map(|times| times - 1);
+        Some(fault.clone())
+    }
+
+    pub fn get(&self, id: &str) -> Option<&Resource> {
+        self.resources.get(&id.to_lowercase())
+    }
+
+    pub fn get_mut(&mut self, id: &str) -> Option<&mut Resource> {
+        self.resources.get_mut(&id.to_lowercase())
+    }
+
+    pub fn members<'a>(&'a self, set: &'a str) -> impl Iterator<Item = &'a Resource> {
+        let in_set = move |machine: &Machine| machine.set.as_ref().is_some_and(|id| id.eq_ignore_ascii_case(set));
+        self.resources.values().filter(move |resource| resource.machine().is_some_and(in_set))
+    }
+
+    pub fn unique(&mut self) -> String {
+        self.serial += 1;
+        format!("5a9db0c5-0000-4000-8000-{:012x}", self.serial)
+    }
+
+    /// The vCPUs in use and the limit. Failed and deallocated machines count too.
+    pub fn quota(&self, name: &str) -> (u64, u64) {
+        let (others, limit) = self.conditions.quotas.get(name).copied().unwrap_or((0, 1_000_000));
+        let machines = self.resources.values().filter_map(Resource::machine);
+        let ours = machines
+            .filter_map(|it| quotas_of(&it.size, it.spot).find(|(quota, _)| *quota == name))
+            .map(|(_, vcpus)| vcpus);
+        (others + ours.sum::<u64>(), limit)
+    }
+}
+
+/// The quotas that a machine counts against, with its vCPUs.
+pub fn quotas_of(size: &str, spot: bool) -> impl Iterator<Item = (&'static str, u64)> + use<> {
+    let size = SIZES.iter().find(|(name, ..)| *name == size);
+    size.into_iter().flat_map(move |(_, family, vcpus)| {
+        let names = if spot { [Some("lowPriorityCores"), None] } else { [Some(*family), Some("cores")] };
+        names.into_iter().flatten().map(|name| (name, *vcpus))
+    })
+}
+
+impl Resource {
+    pub fn name(&self) -> &str {
+        self.id.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub fn is_instance(&self) -> bool {
+        self.machine().is_some() && self.id.contains(SETS)
+    }
+
+    pub fn machine(&self) -> Option<&Machine> {
+        if let Body::Machine(machine) = &self.body { Some(machine) } else { None }
+    }
+
+    pub fn machine_mut(&mut self) -> Option<&mut Machine> {
+        if let Body::Machine(machine) = &mut self.body { Some(machine) } else { None }
+    }
+}
+
+pub fn after(now: Time, milliseconds: i64) -> Time {
+    now + TimeDelta::milliseconds(milliseconds.clamp(0, 1 << 40))
+}

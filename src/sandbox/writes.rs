@@ -1,0 +1,134 @@
+//! Deletes and deallocations: their refusals, their operations, and what they take along.
+
+use super::world::{Body, LOCATION, Operation, Reply, Request, Resource, SUBSCRIPTION, Time, World, after};
+
+impl World {
+    pub(super) fn write(&mut self, request: &Request<'_>) -> Reply {
+        let path = request.path();
+        let (parent, verb) = path.rsplit_once('/').unwrap_or_default();
+        let under =
+            |ids: &[String]| ids.iter().any(|id| format!("{path}/").starts_with(&format!("{}/", id.to_lowercase())));
+        if under(&self.conditions.deny_assignments) {
+            return Reply::error(403, "DenyAssignmentAuthorizationFailed");
+        }
+        if under(&self.conditions.locks) {
+            return Reply::error(409, "ScopeLocked");
+        }
+        let subjects = match (request.method, verb, self.get(parent).map(|it| &it.body)) {
+            ("DELETE", ..) if self.get(&path).is_none() => {
+                return Reply { status: 204, headers: Vec::new(), body: None };
+            }
+            ("DELETE", ..) => Some(vec![path.clone()]),
+            ("POST", _, None) => return Reply::error(404, "ResourceNotFound"),
+            ("POST", "delete" | "deallocate", Some(Body::ScaleSet { .. })) => self.batch(parent, request.body),
+            ("POST", "deallocate", Some(Body::Machine(_))) => Some(vec![parent.to_owned()]),
+            _ => return Reply::error(501, "NotImplemented"),
+        };
+        let Some(subjects) = subjects else { return Reply::error(400, "InvalidParameter") };
+        let deallocates = request.method == "POST" && verb == "deallocate";
+        let refusal = subjects.iter().filter_map(|id| self.get(id)).find_map(|resource| refusal(resource, request));
+        refusal.unwrap_or_else(|| self.start(&subjects, deallocates, request))
+    }
+
+    /// As in Azure, `*` is every instance, and one unknown id refuses the whole batch.
+    fn batch(&self, set: &str, body: &[u8]) -> Option<Vec<String>> {
+        let body: serde_json::Value = serde_json::from_slice(body).ok()?;
+        let numbers = body["instanceIds"].as_array().filter(|numbers| !numbers.is_empty())?;
+        if numbers.iter().any(|number| number == "*") {
+            return Some(self.members(set).map(|member| member.id.clone()).collect());
+        }
+        numbers
+            .iter()
+            .map(|number| Some(self.get(&format!("{set}/virtualMachines/{}", number.as_str()?))?.id.clone()))
+            .collect()
+    }
+
+    fn start(&mut self, ids: &[String], deallocates: bool, request: &Request<'_>) -> Reply {
+        let (name, usual) = (self.unique(), self.conditions.delete_ms);
+        let mut operation = Operation { subjects: Vec::new(), deallocates, due: request.now, done: false, error: None };
+        for id in ids {
+            let Some(resource) = self.get_mut(id) else { continue };
+            operation.subjects.push((resource.id.clone(), resource.uid.clone()));
+            operation.due = operation.due.max(after(request.now, resource.delete_ms.unwrap_or(usual)));
+            resource.deleting |= !deallocates;
+            if let Some(machine) = resource.machine_mut() {
+                machine.enter(if deallocates { "Updating" } else { "Deleting" }, None, request.now);
+            }
+        }
+        self.running.insert((operation.due, name.clone()));
+        self.operations.insert(name.clone(), operation);
+        let path = request.path();
+        let (provider, polled, located) = match path.split('/').nth(7) {
+            Some("networkinterfaces" | "publicipaddresses") => ("Microsoft.Network", "operations", "operationResults"),
+            Some("disks") => ("Microsoft.Compute", "DiskOperations", "DiskOperations"),
+            _ => ("Microsoft.Compute", "operations", "operations"),
+        };
+        let root = format!(
+            "{}/subscriptions/{SUBSCRIPTION}/providers/{provider}/locations/{LOCATION}",
+            request.url.origin().ascii_serialization()
+        );
+        let url = |kind| format!("{root}/{kind}/{name}?api-version=2024-07-01&s=sandbox-signature");
+        let headers =
+            vec![("azure-asyncoperation", url(polled)), ("location", format!("{}&monitor=true", url(located)))];
+        Reply { status: 202, headers, body: None }
+    }
+
+    /// Finishes the operations whose time has come. Says whether there were any.
+    pub fn advance(&mut self, now: Time) -> bool {
+        let due: Vec<_> = self.running.extract_if(..(now, "~".to_owned()), |_| true).collect();
+        for (_, name) in &due {
+            let Some(operation) = self.operations.get(name).cloned() else { continue };
+            let errors: Vec<_> =
+                operation.subjects.iter().filter_map(|(id, uid)| self.finish(id, uid, &operation)).collect();
+            self.operations
+                .insert(name.clone(), Operation { done: true, error: errors.into_iter().next(), ..operation });
+        }
+        !due.is_empty()
+    }
+
+    /// Returns the error with which it ends, if any.
+    fn finish(&mut self, id: &str, uid: &str, operation: &Operation) -> Option<String> {
+        let resource = self.get_mut(id).filter(|resource| resource.uid == uid)?;
+        if operation.deallocates {
+            let deleting = resource.deleting;
+            let machine = resource.machine_mut().filter(|_| !deleting)?;
+            machine.enter("Succeeded", None, operation.due);
+            machine.power = Some("deallocated".into());
+            return None;
+        }
+        let Some(code) = resource.delete_errors.pop() else {
+            let removed = self.remove(id);
+            self.deleted.extend(removed);
+            return None;
+        };
+        resource.deleting = false;
+        resource.machine_mut().into_iter().for_each(|machine| machine.enter("Failed", Some(&code), operation.due));
+        Some(code)
+    }
+
+    /// Removes a resource, frees its parts, and takes along those that cascade. Returns all that went.
+    pub fn remove(&mut self, id: &str) -> Vec<Resource> {
+        let Some(resource) = self.resources.remove(&id.to_lowercase()) else { return Vec::new() };
+        let mut removed = vec![resource.clone()];
+        for link in &resource.links {
+            if let Some(part) = self.get_mut(&link.id) {
+                (part.holder, part.changes) = (None, part.changes + 1);
+            }
+            removed.extend(link.cascade.then(|| self.remove(&link.id)).into_iter().flatten());
+        }
+        removed
+    }
+}
+
+fn refusal(resource: &Resource, request: &Request<'_>) -> Option<Reply> {
+    let forced = request.query("forceDeletion").is_some_and(|force| force == "true");
+    let (status, code) = match (&resource.body, &resource.holder) {
+        (Body::Machine(machine), _) if forced && machine.refuses_force => (409, "OperationNotAllowed"),
+        (Body::Nic { .. }, Some(_)) => (400, "NicInUse"),
+        (Body::Nic { .. }, None) if resource.reserved_until > Some(request.now) => (400, "NicReservedForAnotherVm"),
+        (Body::PublicIp, Some(_)) => (400, "PublicIPAddressCannotBeDeleted"),
+        (Body::Disk, Some(_)) => (409, "OperationNotAllowed"),
+        _ => return None,
+    };
+    Some(Reply::error(status, code))
+}
