@@ -42,6 +42,9 @@ struct Effective<'a> {
     timing: Timing,
     #[serde(skip_serializing_if = "Option::is_none")]
     warnings: Option<&'a [String]>,
+    /// The document as UTF-8, however it was saved, for a deployment to pass on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text: Option<&'a str>,
 }
 
 impl Policy {
@@ -55,8 +58,13 @@ impl Policy {
         };
         let mut warnings = [warnings::futile(&policy), warnings::risky(&policy)].concat();
         warnings.extend(scope.is_empty().then(|| "no scope covers it, so its events are ignored".into()));
-        let effective =
-            Effective { scope, backoff: &policy.holds, timing: policy.timing, warnings: out.json.then_some(&warnings) };
+        let effective = Effective {
+            scope,
+            backoff: &policy.holds,
+            timing: policy.timing,
+            warnings: out.json.then_some(&warnings),
+            text: out.json.then_some(&policy.text),
+        };
         let text = toml::to_string(&effective)?;
         out.show(&effective, |_| text)?;
         warnings.iter().filter(|_| !out.json).for_each(|warning| remark(&format!("warning: {warning}")));

@@ -96,6 +96,6 @@ impl Engine {
     }
 
     pub(super) async fn wake(&self, case: &Case, at: Time) -> StoreResult<()> {
-        self.enqueue(&Job::Step(case.wake_up(self.now())), at).await
+        self.enqueue(&Job::Step(case.wake_up(self.token())), at).await
     }
 }

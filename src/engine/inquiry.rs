@@ -127,10 +127,15 @@ impl Engine {
                 evidence: Evidence::ActivityLog,
             };
             if !attempt::is_echo(&unexplained, &cause_of(&failure), shown.as_ref(), &open.inquiry) {
-                self.count_failure(&failure);
                 failures.push(failure);
             }
         }
+        let counted_until = open.inquiry.counted_until;
+        failures
+            .iter()
+            .filter(|failure| Some(failure.at) > counted_until)
+            .for_each(|failure| self.count_failure(failure));
+        open.inquiry.counted_until = counted_until.max(failures.first().map(|failure| failure.at));
         open.cause = failures.first().map(cause_of).or(shown);
         self.signal(failures, &mut open.report).await
     }

@@ -58,7 +58,7 @@ impl Engine {
                     let case = case.get_or_insert_with(|| Case::new(resource.clone(), now));
                     interest::deliver(case, hint.clone().into(), now);
                     case.events += 1;
-                    wake_up = Some(case.wake_up(now));
+                    wake_up = Some(case.wake_up(self.token()));
                 }
                 receipts
                     .push((*index, ignored.map_or_else(|| Receipt::Accepted { case: id.clone() }, Receipt::Ignored)));
@@ -81,7 +81,7 @@ impl Engine {
         let deliver = |case: &mut Option<Case>| {
             let case = case.get_or_insert_with(|| Case::new(resource.clone(), now));
             interest::deliver(case, heard.clone(), now);
-            case.wake_up(now)
+            case.wake_up(self.token())
         };
         let wake_up = self.records.update(&case_key(&resource.fingerprint()), deliver).await?;
         self.enqueue(&Job::Step(wake_up), now).await

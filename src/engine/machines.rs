@@ -17,6 +17,7 @@ use crate::{
         attempt,
         machine::{self, Facts, Fleet},
         part::{self, Inspected},
+        registration::never_registered,
         ruling::{Approval, Permit, Ruling, Verdict},
         schedule::{self, GIVE_UP_AFTER},
     },
@@ -206,8 +207,8 @@ impl Step<'_> {
                 ruling = self.judge(machine, fleet, &parts);
             }
         }
-        let routine =
-            fleet.is_some() && machine.state != Provisioning::Failed && self.work.last_word(&machine.id).is_none();
+        let sound = fleet.is_some_and(|fleet| !never_registered(machine, &fleet, scope, now));
+        let routine = sound && machine.state != Provisioning::Failed && self.work.last_word(&machine.id).is_none();
         match ruling.verdict {
             Verdict::Delete(approval) => return Ok(Some(approval)),
             Verdict::Keep if routine => return Ok(None),

@@ -25,7 +25,10 @@ mod sweep;
 mod tally;
 mod worker;
 
-use std::sync::{Arc, atomic::AtomicU64};
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
 
 pub use self::{intake::Receipt, scan::Scan, tally::Tally};
 use crate::{
@@ -48,7 +51,7 @@ pub struct Options {
     pub base64_signals: bool,
     /// The percentage of Azure's rate limits that this process may use.
     pub arm_share: u32,
-    /// Tells this process's leases from all others'.
+    /// Tells this process's leases and wake-ups from all others'.
     pub instance: String,
 }
 
@@ -63,7 +66,7 @@ pub struct Engine {
     held: backoffs::Held,
     metrics: metrics::Metrics,
     unsaved: tally::Unsaved,
-    leases: AtomicU64,
+    tokens: AtomicU64,
 }
 
 impl Engine {
@@ -79,7 +82,7 @@ impl Engine {
             held: backoffs::Held::default(),
             metrics: metrics::Metrics::default(),
             unsaved: tally::Unsaved::default(),
-            leases: AtomicU64::default(),
+            tokens: AtomicU64::default(),
         }
     }
 
@@ -89,6 +92,11 @@ impl Engine {
 
     pub fn now(&self) -> Time {
         self.clock.now()
+    }
+
+    /// Text that no other call, in any process, returns.
+    fn token(&self) -> String {
+        format!("{}-{}", self.options.instance, self.tokens.fetch_add(1, Ordering::Relaxed))
     }
 }
 

@@ -8,8 +8,7 @@ use crate::{
 
 impl Engine {
     pub async fn probe_store(&self) -> StoreResult<()> {
-        let (store, key) =
-            (&self.records.store, format!("probes/{}-{}", self.options.instance, self.now().timestamp_micros()));
+        let (store, key) = (&self.records.store, format!("probes/{}", self.token()));
         let etag = store.put(&key, b"{}".into(), None).await?;
         store.get(&key).await?;
         store.list("probes/", "", 1).await?;
@@ -18,7 +17,8 @@ impl Engine {
 
     /// Sends a wake-up for no case, and peeks at the signal queues. Returns the queues' names.
     pub async fn probe_queues(&self) -> StoreResult<Vec<&str>> {
-        self.enqueue(&Job::Step(WakeUp { case: "probe".into(), generation: 0, sent: self.now() }), self.now()).await?;
+        self.enqueue(&Job::Step(WakeUp { case: "probe".into(), generation: 0, token: self.token() }), self.now())
+            .await?;
         for queue in &self.options.signal_queues {
             self.queues.peek(queue).await?;
         }

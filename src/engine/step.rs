@@ -2,10 +2,7 @@
 //!
 //! A step can be cut off or repeated anywhere. It never waits for anything but its own calls.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::atomic::Ordering,
-};
+use std::collections::{BTreeMap, HashMap};
 
 use tracing::Instrument;
 
@@ -66,7 +63,7 @@ impl Engine {
     /// Takes the lease and the inbox, or deals with a wake-up that is not to be stepped now.
     async fn claim(&self, stored: Stored<Case>, wake_up: &WakeUp) -> StoreResult<Option<Step<'_>>> {
         self.refresh_control().await?;
-        let holder = format!("{}-{}", self.options.instance, self.leases.fetch_add(1, Ordering::Relaxed));
+        let holder = self.token();
         let take = |case: &mut Option<Case>| {
             let now = self.now();
             let Some(case) = case else { return Admission::Stale };

@@ -114,6 +114,8 @@ pub struct Inquiry {
     pub ask_usages: bool,
     /// Failures up to this time have been checked against the usages API.
     pub usages_until: Option<Time>,
+    /// Failures up to this time are in the tally, so a repeated event does not count twice.
+    pub counted_until: Option<Time>,
     pub next: Option<Time>,
 }
 
@@ -152,8 +154,8 @@ impl Case {
         }
     }
 
-    pub fn wake_up(&self, now: Time) -> WakeUp {
-        WakeUp { case: self.id(), generation: self.generation, sent: now }
+    pub fn wake_up(&self, token: String) -> WakeUp {
+        WakeUp { case: self.id(), generation: self.generation, token }
     }
 }
 

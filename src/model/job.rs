@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Time;
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "job", rename_all = "camelCase")]
 pub enum Job {
@@ -16,6 +14,6 @@ pub enum Job {
 pub struct WakeUp {
     pub case: String,
     pub generation: u64,
-    /// When it was first sent, which tells it from other wake-ups of its generation.
-    pub sent: Time,
+    /// Tells it from other wake-ups of its generation, but not from its own redelivery.
+    pub token: String,
 }

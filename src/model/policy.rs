@@ -20,6 +20,8 @@ pub struct Policy {
     pub fallback: Option<Scope>,
     pub holds: BTreeMap<Class, HoldOverride>,
     pub timing: Timing,
+    /// The document that it was read from.
+    pub text: String,
 }
 
 impl Policy {

@@ -41,6 +41,7 @@ impl Policy {
             fallback: Some(switches.defaults()),
             holds: BTreeMap::new(),
             timing: Timing::default(),
+            text: String::new(),
         }
     }
 
@@ -74,7 +75,7 @@ impl Policy {
             }
             holds.insert(class, hold);
         }
-        Ok(Self { scopes, fallback: None, holds, timing: file.timing })
+        Ok(Self { scopes, fallback: None, holds, timing: file.timing, text: text.to_owned() })
     }
 }
 

@@ -135,8 +135,8 @@ impl Facts<'_> {
         let shortage = table::row(diagnosis.fault).class.is_shortage();
         let checks = vec![
             check("failed", pass(format!("It is Failed with {}.", diagnosis.code))),
-            check("failed at creation", creation(machine, self.work, window)),
             check("never booted", boot),
+            check("failed at creation", creation(machine, self.work, window)),
             check("waited", self.waited(scope, shortage && !exempt)),
         ];
         let (reason, sentence) = match exempt {

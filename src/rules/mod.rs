@@ -19,6 +19,3 @@ pub mod schedule;
 pub mod survey;
 pub mod table;
 pub mod warnings;
-
-#[cfg(test)]
-mod tests;

@@ -1,0 +1,75 @@
+//! What goes wrong around one worker process.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio_util::sync::CancellationToken;
+
+use super::Run;
+use crate::{
+    sandbox::{Request, World},
+    tests::{
+        memory::{Fate, Hook},
+        rig::{TimeDelta, seconds},
+    },
+};
+
+pub struct Chaos {
+    pub run: Arc<Run>,
+    pub worker: usize,
+    pub dead: CancellationToken,
+}
+
+#[async_trait]
+impl Hook for Chaos {
+    async fn fate(&self, call: &str) -> Fate {
+        let run = &self.run;
+        let (storm, to_azure) = (run.now() < run.calm_from, call.starts_with(char::is_uppercase));
+        let changes_azure = to_azure && !call.starts_with("GET");
+        // A process can stall anywhere, well past its lease, except with a delete already on the wire.
+        let stalls = storm && !changes_azure && run.chance(0.004);
+        run.wait(run.up_to(if stalls {
+            seconds(60)
+        } else {
+            TimeDelta::milliseconds(if to_azure { 300 } else { 20 })
+        }))
+        .await;
+        if self.dead.is_cancelled() {
+            return Fate::FailBefore;
+        }
+        let writes =
+            changes_azure || ["put", "delete", "send", "acknowledge"].iter().any(|verb| call.starts_with(verb));
+        let either = || if run.chance(0.5) { Fate::FailBefore } else { Fate::FailAfter };
+        let fate = if !storm {
+            Fate::Fine
+        } else if writes && run.chance(if changes_azure { 0.08 } else { 0.01 }) {
+            self.dead.cancel();
+            either()
+        } else if to_azure && run.chance(0.06) {
+            if run.chance(0.3) {
+                Fate::Answer(429, Some(run.up_to(seconds(40)).num_seconds() as u32))
+            } else {
+                Fate::Answer(500, None)
+            }
+        } else if run.chance(if to_azure { 0.05 } else { 0.015 }) {
+            either()
+        } else {
+            Fate::Fine
+        };
+        run.referee.lock().unwrap().mishaps += usize::from(stalls || fate != Fate::Fine);
+        if fate != Fate::Fine || to_azure || stalls {
+            let (stalled, died) =
+                (if stalls { " after a stall" } else { "" }, if self.dead.is_cancelled() { ", and dies" } else { "" });
+            run.trace(|| format!("worker {}: {call}: {fate:?}{stalled}{died}", self.worker));
+        }
+        fate
+    }
+
+    fn before_request(&self, world: &World, request: &Request<'_>) {
+        self.run.referee.lock().unwrap().see_request(self.worker, world, request);
+    }
+
+    fn before_put(&self, key: &str, old: Option<&[u8]>, new: &[u8]) {
+        self.run.referee.lock().unwrap().see_record(self.run.now(), key, old, new);
+    }
+}
