@@ -1,0 +1,130 @@
+//! The deploy script against a fake `az`, and the templates against the real compiler.
+
+use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
+
+use crate::rig::*;
+
+pub fn script(path: &Path, text: &str) {
+    fs::write(path, text).unwrap();
+    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+}
+
+/// A subscription in which someone else already has the system topic for operations, and a role.
+fn subscription() -> Desk {
+    let mut desk = Desk::new();
+    script(&desk.path("az"), include_str!("fake_az.py"));
+    fs::write(desk.path("package.zip"), "").unwrap();
+    let topic = json!({ "name": "theirs", "resourceGroup": "shared", "source": format!("/subscriptions/{SUBSCRIPTION}"), "topicType": "microsoft.resources.subscriptions" });
+    let assignments = json!({ "theirs": { "id": "theirs", "roleDefinitionName": "Contributor", "scope": GROUP } });
+    let state = json!({ "topics": [topic], "assignments": assignments, "deployments": [], "changes": [], "flaky": "functionapp deployment source config-zip" });
+    fs::write(desk.path("azure.json"), state.to_string()).unwrap();
+    let path = format!("{}:{}", desk.env["HOME"], std::env::var("PATH").unwrap());
+    desk.set("PATH", &path).set("JANITOR_BIN", BINARY);
+    desk
+}
+
+/// Returns the run, the changes that it made, and the role assignments that it left.
+fn deploy(desk: &Desk, arguments: &[&str]) -> (Ran, Vec<Value>, Vec<String>) {
+    let before = read_json(desk.path("azure.json"))["changes"].as_array().unwrap().len();
+    let mut command = Command::new(repository("infra/deploy"));
+    command
+        .args(["--package", "package.zip", "--retry-after", "0"])
+        .args(arguments)
+        .envs(&desk.env)
+        .current_dir(desk.folder.path());
+    let (ran, state) = (Ran::of(&mut command, b""), read_json(desk.path("azure.json")));
+    let changes =
+        state["changes"].as_array().unwrap()[before..].iter().filter(|it| it["command"] != "provider register");
+    (ran, changes.cloned().collect(), state["assignments"].as_object().unwrap().keys().cloned().collect())
+}
+
+fn commands(changes: &[Value]) -> Vec<&str> {
+    changes.iter().map(|change| change["command"].as_str().unwrap()).collect()
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn one_command_deploys_report_mode_in_order_and_can_be_run_again() {
+    let desk = subscription();
+    let (dry, changes, _) = deploy(&desk, &["--dry-run"]);
+    assert!(dry.ok().contains("az deployment sub create") && changes.is_empty());
+
+    let (ran, first, roles) = deploy(&desk, &["--set", "JANITOR_ARM_SHARE=40"]);
+    assert!(ran.ok().contains("export JANITOR_URL=the-url"));
+    let events = ["deployment group create"; 3];
+    assert_eq!(
+        commands(&first),
+        [&["deployment sub create", "functionapp deployment source config-zip"][..], &events].concat()
+    );
+    assert_eq!(roles, ["read ", "subscription ", "theirs"]);
+    assert_eq!([2, 3].map(|step| first[step]["values"]["existingTopic"].clone()), ["theirs", ""]);
+    assert!(first[2]["arguments"].as_array().unwrap().contains(&json!("shared")));
+
+    let values = |changes: &[Value]| changes.iter().map(|change| change["values"].clone()).collect::<Vec<_>>();
+    assert_eq!(values(&deploy(&desk, &[]).1), values(&first));
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn only_a_scope_in_delete_mode_has_the_delete_role() {
+    let desk = subscription();
+    let with_mode = |mode: &str| {
+        let policy = format!(
+            "\u{feff}[[scope]]\r\npath = \"{GROUP}\"\r\nmode = \"{mode}\"\r\nany_owner = true\r\n[[scope]]\r\npath = \"{GROUP}2\""
+        );
+        fs::write(desk.path("janitor.toml"), policy).unwrap();
+        deploy(&desk, &["--policy", "janitor.toml"])
+    };
+    let (mistyped, changes, _) = with_mode("delet");
+    assert!(mistyped.code == 1 && mistyped.err.contains("line 3") && changes.is_empty());
+    let (_, changes, roles) = with_mode("delete");
+    assert_eq!(roles, ["delete fleet", "read fleet", "read fleet2", "subscription ", "theirs"]);
+    assert_eq!(changes[2]["values"]["groups"], json!([GROUP, format!("{GROUP}2")]));
+    assert_eq!(deploy(&desk, &[]).2, roles, "a bare run keeps the deployed policy");
+    assert_eq!(with_mode("report").2, roles[1..]);
+
+    let (_, changes, roles) = deploy(&desk, &["--remove"]);
+    assert_eq!(roles, ["theirs"]);
+    let count = |command| commands(&changes).iter().filter(|it| **it == command).count();
+    assert_eq!([count("eventgrid system-topic event-subscription delete"), count("role definition delete")], [1, 1]);
+}
+
+#[test]
+#[ignore = "needs Bicep and Python"]
+fn the_templates_compile_without_a_warning_and_take_what_the_script_gives() {
+    let (_, changes, _) = deploy(&subscription(), &[]);
+    for (template, given) in [("main", &changes[0]["values"]), ("events", &changes[2]["values"])] {
+        let bicep = |arguments: &[&str]| {
+            let mut command = Command::new("bicep");
+            let ran = Ran::of(
+                command
+                    .args(arguments)
+                    .arg(repository(&format!("infra/{template}.bicep")))
+                    .env("DOTNET_ROLL_FORWARD", "Major"),
+                b"",
+            );
+            assert_eq!((ran.code, ran.err.as_str()), (0, ""));
+            ran
+        };
+        assert_eq!(bicep(&["lint", "--no-restore"]).out, "");
+        let compiled = bicep(&["build", "--no-restore", "--stdout"]).json();
+        assert!(compiled["parameters"].as_object().unwrap().keys().eq(given.as_object().unwrap().keys()));
+    }
+}
+
+#[tokio::test]
+async fn the_janitor_acts_on_every_operation_that_is_subscribed_to() {
+    let desk = Desk::new();
+    let janitor = desk.serve(&[]).await;
+    let source = read_json(repository("infra/events.json"))["operations"].clone();
+    let operations = source["filters"]["data.operationName"].as_array().unwrap();
+    assert!(operations.len() + 10 <= 25, "with ten groups, the filter must fit Azure's 25 values");
+    for operation in operations.iter().filter_map(Value::as_str).filter(|it| !it.ends_with("/delete")) {
+        let (namespace, rest) = operation.split_once('/').unwrap();
+        let types: String =
+            rest.split('/').take_while(|it| it.contains(char::is_uppercase)).map(|it| format!("/{it}/1")).collect();
+        let kind = &source["eventTypes"][usize::from(operation.ends_with("/action"))];
+        let event = json!({ "eventType": kind, "subject": format!("{GROUP}/providers/{namespace}{types}"), "data": { "operationName": operation } });
+        assert_eq!(janitor.post("/api/events", &event).await["accepted"], 1, "{operation}");
+    }
+}

@@ -1,0 +1,157 @@
+//! The package, under a stand-in for the Functions host that goes by the package's own declarations.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use azure_storage_queue::{QueueClient, models::QueueClientReceiveMessagesOptions};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use hmac::{Hmac, KeyInit, Mac};
+
+use crate::{
+    azurite::{ACCOUNT, Azurite, KEY},
+    rig::*,
+};
+
+struct Host {
+    root: PathBuf,
+    handler: Server,
+}
+
+impl Host {
+    async fn start(root: &Path, desk: &Desk) -> Self {
+        let handler = read_json(root.join("host.json"))["customHandler"].clone();
+        assert_eq!(handler["enableForwardingHttpRequest"], true);
+        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let mut command = Command::new(root.join(handler["description"]["defaultExecutablePath"].as_str().unwrap()));
+        command.args(handler["description"]["arguments"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()));
+        command.env_clear().envs(&desk.env).env("FUNCTIONS_CUSTOMHANDLER_PORT", port.to_string()).current_dir(root);
+        command
+            .stdout(fs::File::create(desk.path("log")).unwrap())
+            .stderr(fs::File::create(desk.path("errors")).unwrap());
+        let handler = Server::at(Process(command.spawn().unwrap()), format!("http://127.0.0.1:{port}"));
+        until("the handler", async || handler.request(Method::GET, "/").send().await.ok()).await;
+        Self { root: root.into(), handler }
+    }
+
+    /// The name of the function with this kind of trigger, and the trigger.
+    fn function(&self, kind: &str) -> (String, Value) {
+        let folders = self.root.read_dir().unwrap().map(Result::unwrap).filter(|entry| entry.path().is_dir());
+        let mut triggers = folders.map(|it| {
+            (it.file_name().into_string().unwrap(), read_json(it.path().join("function.json"))["bindings"][0].clone())
+        });
+        triggers.find(|(_, trigger)| trigger["type"] == kind).unwrap()
+    }
+
+    async fn invoke(&self, kind: &str, data: Value) {
+        let (function, trigger) = self.function(kind);
+        let envelope =
+            json!({ "Data": { trigger["name"].as_str().unwrap(): data }, "Metadata": { "DequeueCount": "1" } });
+        assert!(self.handler.post(&format!("/{function}"), &envelope).await.is_object());
+    }
+
+    /// Takes the waiting wake-ups, and hands them over or, as a poison queue would, loses them. Returns how many.
+    async fn pump(&self, azurite: &Azurite, deliver: bool) -> usize {
+        let trigger = self.function("queueTrigger").1;
+        assert_eq!(trigger["connection"], "AzureWebJobsStorage");
+        let queue = queue(azurite, trigger["queueName"].as_str().unwrap());
+        let options = QueueClientReceiveMessagesOptions { number_of_messages: Some(8), ..Default::default() };
+        let messages =
+            queue.receive_messages(Some(options)).await.unwrap().into_model().unwrap().items.unwrap_or_default();
+        for message in &messages {
+            let text =
+                String::from_utf8(BASE64_STANDARD.decode(message.message_text.as_ref().unwrap()).unwrap()).unwrap();
+            if deliver {
+                self.invoke("queueTrigger", json!(json!(text).to_string())).await;
+            }
+            queue
+                .delete_message(message.message_id.as_ref().unwrap(), message.pop_receipt.as_ref().unwrap(), None)
+                .await
+                .unwrap();
+        }
+        messages.len()
+    }
+}
+
+fn queue(azurite: &Azurite, name: &str) -> QueueClient {
+    let key = Hmac::<sha2::Sha256>::new_from_slice(&BASE64_STANDARD.decode(KEY).unwrap()).unwrap();
+    let signature = key
+        .chain_update(format!("{ACCOUNT}\nrp\nq\nsco\n\n2999-01-01T00:00:00Z\n\n\n2022-11-02\n\n"))
+        .finalize()
+        .into_bytes();
+    let query = [
+        ("sv", "2022-11-02"),
+        ("ss", "q"),
+        ("srt", "sco"),
+        ("sp", "rp"),
+        ("se", "2999-01-01T00:00:00Z"),
+        ("sig", &BASE64_STANDARD.encode(signature)),
+    ];
+    QueueClient::new(url::Url::parse_with_params(&format!("{}/{name}", azurite.queues), query).unwrap(), None, None)
+        .unwrap()
+}
+
+async fn cleans_up_under_the_host(root: &Path) {
+    let (azurite, (mut desk, sandbox)) = (Azurite::start(&[]), Desk::with_sandbox("").await);
+    let host = Host::start(root, desk.set("AzureWebJobsStorage", &azurite.connection_string())).await;
+    let events = sandbox
+        .post("/sandbox/orders", &json!([{ "name": "poisoned", "size": "Standard_E8s_v5" }, failing("vm")]))
+        .await;
+    let pump_until = async |left: usize| {
+        until("the cleanup", async || {
+            (host.pump(&azurite, true).await == 0 && names(&sandbox).await.len() == left).then_some(())
+        })
+        .await;
+    };
+
+    host.invoke("eventGridTrigger", events[0].clone()).await;
+    assert_eq!(host.pump(&azurite, false).await, 1);
+    host.invoke("eventGridTrigger", events[1].clone()).await;
+    pump_until(1).await;
+    assert_eq!(names(&sandbox).await, ["poisoned-nic"], "under the host, nothing runs but what it invokes");
+    host.invoke("timerTrigger", json!({ "IsPastDue": false })).await;
+    pump_until(0).await;
+
+    let api = host.function("httpTrigger").1;
+    assert_eq!((&api["authLevel"], &api["route"]), (&json!("function"), &json!("{*path}")));
+    assert_eq!(host.handler.get("/api/doctor?code=key&").await["ok"], true);
+    assert_eq!(desk.signals(&[]).len(), 2);
+    assert!(
+        !desk.log().is_empty() && fs::read(desk.path("errors")).unwrap().is_empty(),
+        "the host takes standard error for errors"
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs Azurite, Python and unzip, and makes a release build"]
+async fn the_package_runs_under_the_host_and_revives_a_poisoned_case() {
+    let folder = tempfile::tempdir().unwrap();
+    let (zip, root) = (folder.path().join("package.zip"), folder.path().join("site"));
+    let mut package = Command::new(repository("infra/package"));
+    // Build scripts would take the variables that cargo gives a test for a change, and everything would be rebuilt.
+    std::env::vars()
+        .filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+        .for_each(|(name, _)| _ = package.env_remove(name));
+    Ran::of(package.arg("--out").arg(&zip), b"").ok();
+    Ran::of(Command::new("unzip").arg(&zip).arg("-d").arg(&root), b"").ok();
+
+    let binary = fs::read(root.join("vm-janitor")).unwrap();
+    let versions = regex::bytes::Regex::new(r"GLIBC_2\.([0-9]+)").unwrap();
+    let newest =
+        versions.captures_iter(&binary).map(|it| String::from_utf8_lossy(&it[1]).parse::<u32>().unwrap()).max();
+    assert!(newest.is_some_and(|minor| minor <= 28), "it needs glibc 2.{newest:?}");
+    assert_eq!(Ran::of(Command::new(root.join("vm-janitor")).arg("demo"), b"").code, 2, "the sandbox is left out");
+    cleans_up_under_the_host(&root).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Azurite and Python"]
+async fn a_staged_folder_runs_under_the_host() {
+    let folder = tempfile::tempdir().unwrap();
+    Ran::of(Command::new(repository("infra/package")).args(["--binary", BINARY, "--stage"]).arg(folder.path()), b"")
+        .ok();
+    assert_eq!(read_json(folder.path().join("local.settings.json"))["Values"]["FUNCTIONS_WORKER_RUNTIME"], "custom");
+    cleans_up_under_the_host(folder.path()).await;
+}
