@@ -14,7 +14,8 @@ mod ports;
 mod rules;
 #[cfg(feature = "sandbox")]
 mod sandbox;
-#[cfg(all(test, feature = "sandbox"))]
+#[cfg(test)]
+#[cfg(feature = "sandbox")]
 mod tests;
 
 pub use cli::run;

@@ -3,6 +3,8 @@
 //! The transport refuses anything else, so no bug elsewhere can write to a scale set or delete one. A test holds
 //! this table and `infra/roles.json` to each other.
 
+use std::collections::BTreeSet;
+
 use reqwest::Method;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
@@ -87,6 +89,6 @@ pub fn allowed(method: &Method, path: &str) -> Option<&'static Call> {
 }
 
 /// The actions of one role, in order.
-pub fn actions_of(role: Role) -> std::collections::BTreeSet<&'static str> {
+pub fn actions_of(role: Role) -> BTreeSet<&'static str> {
     CALLS.iter().filter(|call| call.role == role).flat_map(|call| call.actions).copied().collect()
 }

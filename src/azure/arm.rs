@@ -3,7 +3,10 @@
 //! Single reads and all writes go through the SDK's clients. Lists do not: its pager fails a whole page for one odd
 //! item. Their items are still read with its models.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 use azure_mgmt_compute::package_2024_07_01::models as sdk_models;
@@ -136,7 +139,7 @@ impl Cloud for Arm {
             self.transport.list(&path, &[COMPUTE, view], instance).await?
         };
         // Pages can overlap while a set changes, and a member counted twice would hide its minimum.
-        let mut seen = std::collections::BTreeSet::new();
+        let mut seen = BTreeSet::new();
         members.retain(|member| member.set.as_ref().is_none_or(|id| *id == set.id) && seen.insert(member.id.clone()));
         members.iter_mut().for_each(|member| member.pinned |= set.pinned);
         Ok(members)

@@ -100,7 +100,7 @@ impl Reply {
         let value = self.header("retry-after")?.trim();
         let seconds = value.parse::<u32>().ok().map(|seconds| now + TimeDelta::seconds(seconds.into()));
         let at = seconds.or_else(|| Some(DateTime::parse_from_rfc2822(value).ok()?.to_utc()))?;
-        Some(at.min(now + TimeDelta::hours(1)))
+        Some(at.clamp(now + TimeDelta::seconds(1), now + TimeDelta::hours(1)))
     }
 
     /// The error's code alone: its message can name callers.

@@ -59,6 +59,7 @@ impl Explain {
         let resource: ResourceId = self.resource.parse()?;
         let engine = assemble::janitor(settings, Purpose::Look).await?.engine;
         let rulings = engine.explain(&resource).await.with_context(|| format!("cannot read {}", resource.label()))?;
+        remark(&settings.policy_source());
         let (exists, mut rulings) = (rulings.is_some(), rulings.unwrap_or_default());
         if resource.kind() == Kind::ScaleSet {
             let all = rulings.len();

@@ -61,6 +61,7 @@ impl Scan {
         bar.finish_and_clear();
 
         let scan = scan?;
+        remark(&settings.policy_source());
         let report = Report {
             starter_policy: starter(&scope, &scan, settings.sandbox)?,
             partial: !scan.unread.is_empty(),

@@ -116,6 +116,16 @@ impl Settings {
         }
     }
 
+    /// For people, since the janitor that they have in mind may have been given another policy.
+    pub fn policy_source(&self) -> String {
+        let unset = if self.sandbox { "the sandbox's default, in delete mode" } else { "the default, in report mode" };
+        let named = given(&self.policy_file).or(given(&self.policy_toml).and(Some("JANITOR_POLICY_TOML")));
+        format!(
+            "This changes nothing. Policy: {}.",
+            named.map_or(format!("{unset}; --policy-file gives another"), str::to_owned)
+        )
+    }
+
     pub fn policy_in(&self, file: &str) -> Result<Policy> {
         let bytes = std::fs::read(file).with_context(|| format!("cannot read the policy {file}"))?;
         Policy::parse(&decode_text(&bytes), self.switches()?).with_context(|| format!("policy {file}"))

@@ -117,11 +117,14 @@ impl Step<'_> {
         let new = failures.iter().filter(|failure| Some(failure.at) > self.work.inquiry.explained_until);
         new.for_each(|failure| self.engine.count_failure(failure));
         if explained_until != self.work.inquiry.explained_until {
-            self.work.cause = failures.iter().max_by_key(|failure| failure.at).map(cause_of).or(self.work.cause.take());
+            self.work.inquiry.shown = failures.iter().max_by_key(|failure| failure.at).map(cause_of);
+            self.work.cause = self.work.inquiry.shown.clone().or(self.work.cause.take());
         }
         self.engine.signal(failures, &mut report).await?;
-        self.work.inquiry.explained_until = explained_until;
-        self.work.heard.unexplained.retain(|failure| Some(failure.at) > explained_until);
+        let mut unexplained = std::mem::take(&mut self.work.heard.unexplained);
+        unexplained
+            .retain(|failure| !scene.machines.iter().any(|machine| attempt::explains(machine, failure, &self.work)));
+        (self.work.heard.unexplained, self.work.inquiry.explained_until) = (unexplained, explained_until);
 
         let heard = &self.work.heard;
         let written = heard.written.filter(|written| now - *written <= OLDEST_NEWS);

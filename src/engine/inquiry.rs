@@ -108,7 +108,7 @@ impl Engine {
     }
 
     async fn read_log(&self, log: &[Logged], known: &Circumstances, open: &mut Questions) -> StoreResult<()> {
-        let (mut failures, shown) = (Vec::new(), open.cause.clone());
+        let mut failures = Vec::new();
         for unexplained in std::mem::take(&mut open.unexplained) {
             let correlated = |entry: &Logged| {
                 unexplained.correlation.as_ref().is_none_or(|id| id.eq_ignore_ascii_case(&entry.correlation))
@@ -126,7 +126,7 @@ impl Engine {
                 at: unexplained.at,
                 evidence: Evidence::ActivityLog,
             };
-            if !attempt::is_echo(&unexplained, &cause_of(&failure), shown.as_ref(), &open.inquiry) {
+            if !attempt::is_echo(&unexplained, &cause_of(&failure), &open.inquiry) {
                 failures.push(failure);
             }
         }
@@ -136,7 +136,7 @@ impl Engine {
             .filter(|failure| Some(failure.at) > counted_until)
             .for_each(|failure| self.count_failure(failure));
         open.inquiry.counted_until = counted_until.max(failures.first().map(|failure| failure.at));
-        open.cause = failures.first().map(cause_of).or(shown);
+        open.cause = failures.first().map(cause_of).or(open.cause.take());
         self.signal(failures, &mut open.report).await
     }
 }

@@ -99,10 +99,15 @@ impl Step<'_> {
             self.bear(&vm, searched)?;
             return Ok(Some(Scene::default()));
         };
-        if matches!(machine.state, Provisioning::Succeeded | Provisioning::Failed) {
+        if machine.is_running() || matches!(machine.state, Provisioning::Succeeded | Provisioning::Failed) {
             self.work.vm_seen = Some(read_at);
         }
         if let Some(set) = &machine.set {
+            self.work
+                .heard
+                .unexplained
+                .iter_mut()
+                .for_each(|failure| failure.update = machine.created < Some(failure.at));
             self.hand_over(set).await?;
             return Ok(None);
         }

@@ -14,7 +14,7 @@ use crate::{
     },
     ports::CloudError,
     rules::{
-        attempt,
+        attempt, flight,
         machine::{self, Facts, Fleet},
         part::{self, Inspected},
         registration::never_registered,
@@ -49,7 +49,9 @@ impl Step<'_> {
         for machine in &scene.machines {
             let approval = self.consider(machine, fleet, scope).await;
             let Some(approval) = self.bear(&machine.id, approval)?.flatten() else { continue };
-            fleet.iter_mut().for_each(|fleet| fleet.staying = fleet.staying.saturating_sub(1));
+            if let Some(fleet) = fleet.as_mut().filter(|_| machine.state != Provisioning::Deleting) {
+                fleet.staying = fleet.staying.saturating_sub(1);
+            }
             let deallocate = self
                 .work
                 .target(machine.vm_id.as_deref())
@@ -88,7 +90,7 @@ impl Step<'_> {
             self.release(target);
             return Ok(());
         };
-        if self.follow_flight(&target.id, machine.state == Provisioning::Deleting).await {
+        if self.follow_flight(&target.id, flight::undergoing(machine)).await {
             self.engine.note_failed_delete(&target.pool, &target.vm_id).await?;
         }
         Ok(())
@@ -153,9 +155,11 @@ impl Step<'_> {
         });
         scene.set = set?.or(scene.set.take());
         for (id, read) in old.iter().zip(machines?) {
-            let listed = scene.machines.iter_mut().find(|machine| machine.id == *id);
-            if let Some((listed, read)) = listed.zip(read).filter(|(listed, read)| listed.vm_id == read.vm_id) {
-                *listed = Machine { priority: listed.priority, pinned: listed.pinned, ..read };
+            let Some(listed) = scene.machines.iter_mut().find(|machine| machine.id == *id) else { continue };
+            match read.filter(|read| read.vm_id == listed.vm_id) {
+                Some(read) => *listed = Machine { priority: listed.priority, pinned: listed.pinned, ..read },
+                // It is gone or replaced, so what the list said is too old for anything.
+                None => listed.read_at -= Permit::OLDEST_READ,
             }
         }
         Ok(())
@@ -235,6 +239,10 @@ impl Step<'_> {
             }
             (Provisioning::Deleting, Some(target)) if target.accepted != Some(Action::Delete) => {
                 Some(target.first_allowed).filter(|since| now - *since < GIVE_UP_AFTER)
+            }
+            // The instance view can lag behind the state.
+            (Provisioning::Failed, None) if machine.failure().is_none() => {
+                self.work.heard_at.filter(|since| now - *since < timing.cause_timeout)
             }
             (Provisioning::Creating | Provisioning::Updating | Provisioning::Deleting, None)
                 if machine.set.is_none() =>

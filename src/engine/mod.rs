@@ -6,6 +6,7 @@ mod cases;
 mod causes;
 mod dispatch;
 mod examine;
+mod flights;
 mod gate;
 mod inquiry;
 mod intake;

@@ -149,7 +149,7 @@ impl Step<'_> {
         let (engine, id) = (self.engine, saved.id.clone());
         if saved.removal.flight.is_some() {
             match engine.read_part(&id).await?.filter(|part| part.uid == saved.uid) {
-                Some(part) => _ = self.follow_flight(&id, part.deleting).await,
+                Some(part) => _ = self.follow_flight(&id, part.deleting.then_some(Action::Delete)).await,
                 None => self.drop_gone(&id, true),
             }
             return Ok(());

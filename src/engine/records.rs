@@ -17,7 +17,7 @@ use crate::{
     ports::{Etag, Store, StoreError, StoreResult},
 };
 
-/// The version of every stored format. `docs/storage.md` says what changing it takes.
+/// The version of every stored format. `docs/architecture.md` says what changing it takes.
 const VERSION: u64 = 1;
 /// Each lost race is another writer's progress, so this many in a row means a broken store.
 const MOST_RACES: usize = 100;

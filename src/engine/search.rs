@@ -8,6 +8,7 @@ use crate::{
         decision::{Outcome, Reason},
         observed::Part,
         policy::Scope,
+        removal::Claim,
     },
     rules::attempt,
 };
@@ -41,13 +42,21 @@ impl Step<'_> {
             nics =
                 try_join_all(names.iter().map(|id| self.engine.read_part(id))).await?.into_iter().flatten().collect();
         }
-        self.work.search.done_for = Some(since);
         self.work.search.found.clear();
         self.learn(attempt::of_nic(&vm, nics.first(), scope), true);
         if nics.is_empty() && self.work.parts.is_empty() && self.work.targets.is_empty() {
             self.note(&vm, Outcome::Keep, Reason::NothingLeft, "It does not exist, and no NIC is named for it.");
         }
         self.claim_by_name(&nics, scope);
+        // The creator may delete the NIC itself, and then nothing would point at its address.
+        for nic in &nics {
+            if let Some(saved) =
+                self.work.part(&nic.id).filter(|saved| matches!(saved.claim, Claim::Name { .. })).cloned()
+            {
+                self.inspect(&nic.public_ips, Some(&nic.id), &saved.claim, &saved.vms).await?;
+            }
+        }
+        self.work.search.done_for = Some(since);
         Ok(())
     }
 

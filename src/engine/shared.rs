@@ -58,7 +58,7 @@ struct Shelf<T>(Mutex<HashMap<String, Slot<T>>>);
 
 struct Kept<T> {
     value: Option<Arc<Fetched<T>>>,
-    /// A failure is shared too, or every case of a storm would repeat it.
+    /// A failure is shared too, until this time, or every case of a storm would repeat it.
     failure: Option<(Time, CloudError)>,
     expires: Option<Time>,
 }
@@ -176,7 +176,7 @@ impl Engine {
         if let Some(value) = fresh(kept) {
             return Ok(value);
         }
-        if let Some((_, error)) = kept.failure.as_ref().filter(|(failed, _)| at - *failed < self.shared_for()) {
+        if let Some((_, error)) = kept.failure.as_ref().filter(|(until, _)| at < *until) {
             return Err(error.clone());
         }
         kept.expires = Some(at + keep);
@@ -189,7 +189,8 @@ impl Engine {
         }
         let fetched = fetch.await.inspect_err(|error| {
             tracing::warn!(%error, read = name, "a shared read failed");
-            kept.failure = Some((at, error.clone()));
+            let until = if let CloudError::Throttled { until } = error { *until } else { at + self.shared_for() };
+            kept.failure = Some((until, error.clone()));
         });
         let value = kept.value.insert(Arc::new(Fetched { at, value: fetched? })).clone();
         let saved = match encode(&key, &*value) {

@@ -10,7 +10,7 @@ use super::{Engine, Error, cases::case_key, look::Scene, records::Stored};
 use crate::{
     model::{
         Time,
-        case::{Case, Lease, State, Trouble, Work},
+        case::{Case, Lease, Search, State, Trouble, Work},
         decision::{Decision, Outcome, Reason},
         id::ResourceId,
         job::{Job, WakeUp},
@@ -80,6 +80,11 @@ impl Engine {
             if case.lease.replace(Lease { holder: holder.clone(), until: now + LEASE }).is_some() {
                 take_over(&mut case.work, now);
             }
+            // The sweep reopens only what had closed by the time the policy changed.
+            if case.work.kept_by_policy.as_ref().is_some_and(|kept_by| *kept_by != self.policy().fingerprint()) {
+                case.inbox.get_or_insert_default();
+                case.work.search = Search::default();
+            }
             open_inbox(case, now);
             Admission::Step
         };
@@ -137,8 +142,9 @@ fn take_over(work: &mut Work, now: Time) {
 
 /// News gives everything that was waiting, blocked or kept by policy another look.
 fn open_inbox(case: &mut Case, now: Time) {
-    let Some(heard) = case.inbox.take() else { return };
+    let Some(mut heard) = case.inbox.take() else { return };
     let work = &mut case.work;
+    heard.unexplained.retain(|failure| Some(failure.at) > work.inquiry.explained_until);
     work.heard.absorb(heard);
     (work.heard_at, work.look_at, work.kept_by_policy) = (Some(now), Some(now), None);
     let blocked = std::mem::take(&mut work.blocked);

@@ -2,6 +2,7 @@
 //! correlation id are looked at, so its claims go nowhere.
 
 use axum::http::HeaderMap;
+use chrono::Datelike;
 use cloudevents::AttributesReader;
 use serde_json::{Value, json};
 
@@ -170,8 +171,8 @@ fn hint(subject: Option<&str>, news: News, at: Time, data: &Value) -> Result<Hin
 fn time(value: &Value, now: Time) -> Result<Time, Skip> {
     let parsed = value
         .as_str()
-        .and_then(|text| chrono::DateTime::parse_from_rfc3339(text.trim()).ok())
-        .map(|time| time.to_utc());
+        .and_then(|text| text.trim().parse::<Time>().ok())
+        .filter(|time| (1..=9999).contains(&time.year()));
     let refusal =
         || Skip::Rejected(format!("its time {} is not like 2026-01-15T10:00:30Z", excerpt(&value.to_string())));
     parsed.or(value.is_null().then_some(now)).ok_or_else(refusal)

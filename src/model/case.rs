@@ -67,7 +67,7 @@ pub struct Work {
     /// When that was last tried, and when it last succeeded.
     pub looked_at: Option<Time>,
     pub listed_at: Option<Time>,
-    /// When the VM was last seen to exist for good, healthy or failed. Failures until then claim no NIC by name.
+    /// When the VM was last seen running, healthy or failed. Failures until then claim no NIC by name.
     pub vm_seen: Option<Time>,
     /// The `vmId`s of young machines that were seen working.
     pub worked: BTreeSet<String>,
@@ -110,6 +110,8 @@ pub struct Inquiry {
     pub circumstances: Option<Circumstances>,
     /// Failures up to this time were explained by a failed machine.
     pub explained_until: Option<Time>,
+    /// The cause that the newest of those machines showed.
+    pub shown: Option<Cause>,
     /// Whether a full quota could be the cause.
     pub ask_usages: bool,
     /// Failures up to this time have been checked against the usages API.

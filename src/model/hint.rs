@@ -49,6 +49,8 @@ pub struct Unexplained {
     pub correlation: Option<String>,
     pub at: Time,
     pub start: bool,
+    /// It was a write to a Flexible member that existed before.
+    pub update: bool,
 }
 
 impl Heard {
@@ -78,7 +80,8 @@ impl Heard {
 impl From<Hint> for Heard {
     fn from(Hint { resource, news, at, correlation }: Hint) -> Self {
         let (none, when) = (Self::default(), Some(at));
-        let unexplained = |start| vec![Unexplained { resource: resource.clone(), correlation, at, start }];
+        let unexplained =
+            |start| vec![Unexplained { resource: resource.clone(), correlation, at, start, update: false }];
         match news {
             News::WriteFailed => Self {
                 first_failure: when,

@@ -2,7 +2,7 @@
 
 use chrono::TimeDelta;
 
-use super::part::holds_address;
+use super::{machine::failed_at_creation, part::holds_address};
 use crate::model::{
     Time,
     case::{Inquiry, Work},
@@ -17,11 +17,14 @@ use crate::model::{
 /// A scale set's failure is announced only when its slowest instance has finished.
 const EVENT_LAG: TimeDelta = TimeDelta::minutes(10);
 
+/// Different services stamp an event and a machine.
+const CLOCK_DOUBT: TimeDelta = TimeDelta::seconds(5);
+
 /// The failed writes of a VM since it was last known to exist.
 pub fn rejected(work: &Work) -> Option<Window> {
     let existed = work.vm_seen.max(work.heard.written);
     let last_failure = work.heard.last_failure.filter(|at| Some(*at) > existed)?;
-    Some(Window { began: work.heard.first_failure.max(existed)?, last_failure })
+    Some(Window { began: work.heard.first_failure.or(Some(last_failure)).max(existed)?, last_failure })
 }
 
 fn deleted(work: &Work, scope: &Scope) -> Option<Time> {
@@ -45,9 +48,17 @@ pub fn explained_until(machines: &[Machine], inquiry: &Inquiry, now: Time) -> Op
     newest.map(|at| now.min(at + EVENT_LAG)).max(inquiry.explained_until)
 }
 
+/// Whether an event is about the failure that this machine shows for the first time.
+pub fn explains(machine: &Machine, failure: &Unexplained, work: &Work) -> bool {
+    let new = machine.failed_at().filter(|at| Some(*at) > work.inquiry.explained_until);
+    let its_own = failure.resource == machine.id || failure.start || failed_at_creation(machine, work);
+    its_own && machine.created <= Some(failure.at + CLOCK_DOUBT) && new.is_some_and(|at| failure.at - at <= EVENT_LAG)
+}
+
 /// Whether the log merely repeats, with fewer facts, what a machine showed before we deleted it.
-pub fn is_echo(failure: &Unexplained, logged: &Cause, shown: Option<&Cause>, inquiry: &Inquiry) -> bool {
-    shown == Some(logged) && inquiry.explained_until.is_some_and(|until| failure.at - until < EVENT_LAG)
+pub fn is_echo(failure: &Unexplained, logged: &Cause, inquiry: &Inquiry) -> bool {
+    inquiry.shown.as_ref() == Some(logged)
+        && inquiry.explained_until.is_some_and(|until| failure.at - until < EVENT_LAG)
 }
 
 pub fn pool_of(machine: &Machine, scope: &Scope) -> String {
@@ -104,7 +115,9 @@ pub fn of_logged(failure: &Unexplained, known: &Circumstances) -> Circumstances 
         _ if failure.start => Circumstances { existed: true, ..known },
         Kind::Instance => Circumstances { existed: true, ..known },
         // A rejected write may have asked for anything, such as a resize; the VM does not show it.
-        Kind::Vm => Circumstances { size: None, zone: None, priority: None, ..known },
+        Kind::Vm => {
+            Circumstances { size: None, zone: None, priority: None, existed: known.existed || failure.update, ..known }
+        }
         Kind::ScaleSet | Kind::Nic | Kind::Disk | Kind::PublicIp => known,
     }
 }

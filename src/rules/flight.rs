@@ -4,6 +4,7 @@ use super::schedule;
 use crate::model::{
     Time,
     decision::Reason,
+    observed::{Machine, Provisioning},
     policy::Timing,
     removal::{Action, Flight, OperationStatus},
 };
@@ -14,6 +15,15 @@ pub enum Progress {
     Running(Time),
     /// The resource is still there, and nothing is at work on it. Says why.
     Over(String),
+}
+
+/// The request of ours that a machine's state would show to have arrived.
+pub fn undergoing(machine: &Machine) -> Option<Action> {
+    match (machine.state, machine.power()) {
+        (Provisioning::Deleting, _) => Some(Action::Delete),
+        (Provisioning::Updating, _) | (_, Some("deallocating" | "deallocated")) => Some(Action::Deallocate),
+        _ => None,
+    }
 }
 
 /// For a resource that still exists. `deleting` is whether it says so.

@@ -189,7 +189,7 @@ impl Facts<'_> {
                 );
             }
         };
-        if minimum == 0 || fleet.staying > minimum {
+        if minimum == 0 || fleet.staying > minimum || self.machine.state == Provisioning::Deleting {
             pass(format!("Its scale set keeps its minimum of {minimum}."))
         } else if scope.ignore_min_count.contains(&unfit) {
             pass(format!("The scope lets it go at the minimum of {minimum}."))

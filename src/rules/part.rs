@@ -3,7 +3,7 @@
 use chrono::TimeDelta;
 
 use super::{
-    guards::{guards, owner},
+    guards::{guards, missing_owner_tag, owner},
     ruling::{Check, Finding, Found, Grounds, Ruling, Verdict, check, keep, pass, wait},
     schedule,
 };
@@ -68,7 +68,7 @@ pub fn judge(facts: &Facts<'_>) -> Ruling {
             check("no VM", vm),
             check("own", own(saved, part, policy, now)),
             check("waited", waited(facts, scope)),
-            check("cascade", cascade(scope, &part.public_ips, facts.public_ips, window_of(&saved.claim), policy, now)),
+            check("cascade", takes_along(facts, scope)),
         ]);
     }
     let (reason, sentence) = match saved.claim {
@@ -167,6 +167,19 @@ fn waited(facts: &Facts<'_>, scope: &Scope) -> Found {
             wait(Reason::NicGrace, ends, format!("Its creator has {} to try again with it.", spoken(scope.nic_grace)))
         }
         Some(_) | None => pass("No creator is expected to try again with it."),
+    }
+}
+
+fn takes_along(facts: &Facts<'_>, scope: &Scope) -> Found {
+    let Facts { saved, part, public_ips, policy, now, .. } = *facts;
+    let mut cascading = public_ips.iter().filter(|it| it.cascades).filter_map(|it| it.part.as_ref());
+    let by_name = matches!(saved.claim, Claim::Name { .. });
+    match cascading.find(|address| by_name && missing_owner_tag(&address.tags, scope).is_some()) {
+        Some(address) => keep(
+            Reason::WouldCascade,
+            format!("Azure would take {} along, which lacks an owner tag.", address.id.label()),
+        ),
+        None => cascade(scope, &part.public_ips, public_ips, window_of(&saved.claim), policy, now),
     }
 }
 

@@ -193,3 +193,29 @@ async fn azures_words_reach_no_signal_case_or_cache() {
             .all(|(bytes, _)| !String::from_utf8_lossy(bytes).contains("PRIVATE"))
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rejected_update_of_a_flexible_member_holds_no_pool() {
+    let rig = nearly_full("");
+    rig.order_ago(Order { flexible: true, ..healthy("pool") }.times(1), minutes(9000));
+    logged(&rig, &id(VMS, "pool_0"), json!({ "code": "RequestDisallowedByPolicy" })).await;
+    rig.settle().await;
+    assert_eq!(
+        (rig.said().len(), rig.case(&id(SETS, "pool")).await.work.cause.unwrap().code.as_str()),
+        (0, "RequestDisallowedByPolicy")
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_old_members_failed_update_neither_signals_nor_hides_an_earlier_rejection() {
+    let rig = nearly_full("");
+    let set = rig.order_ago(healthy("pool").times(1), minutes(9000)).subject;
+    logged(&rig, &set, json!({ "code": "SkuNotAvailable" })).await;
+    rig.run(minutes(1)).await;
+    rig.edit_machine(&format!("{set}/virtualMachines/0"), |it| {
+        it.enter("Failed", Some("VMExtensionProvisioningError"), rig.now())
+    });
+    logged(&rig, &set, json!({ "code": "VMExtensionProvisioningError" })).await;
+    rig.settle().await;
+    assert_eq!(rig.said(), ["set sku_unavailable: location eastus, size Standard_D8s_v5, priority regular"]);
+}

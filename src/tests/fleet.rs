@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::rig::*;
-use crate::model::{case::State, signal::Change};
+use crate::{
+    model::{case::State, signal::Change},
+    ports::Clock,
+};
 
 fn instance(number: usize) -> String {
     id(SETS, &format!("pool/virtualMachines/{number}"))
@@ -53,9 +56,7 @@ async fn failed_instances_go_in_one_batch_beside_those_that_stay() {
         rig.writes().iter().map(|call| call.body.as_str()).collect::<Vec<_>>(),
         [r#"{"instanceIds":["5","7","8"]}"#]
     );
-    for (number, word) in
-        [(0, "keep failed-later"), (3, "keep protected"), (4, "keep would-cascade"), (5, "gone deleted")]
-    {
+    for (number, word) in [(0, "keep booted"), (3, "keep protected"), (4, "keep would-cascade"), (5, "gone deleted")] {
         assert_eq!(rig.last_word(&instance(number)).await, word);
     }
 }
@@ -376,4 +377,33 @@ async fn throttled_deletes_hold_up_other_deletes_and_no_signal() {
     assert_eq!((rig.writes().len(), rig.signals().len()), (1, 2));
     rig.settle().await;
     assert_eq!(rig.deleted().len(), 6);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_id_that_is_reused_during_a_slow_step_is_spared() {
+    let rig = Rig::new("");
+    rig.send(&pool(&rig, healthy("pool"), 1, 2)).await;
+    let memory = rig.memory.clone();
+    rig.intercept(move |call| {
+        if call.ends_with("/skus") {
+            let mut world = memory.world.lock().unwrap();
+            world.remove(&instance(1));
+            world.order(&healthy("pool").times(1), memory.clock.now());
+        }
+        (seconds(if call.ends_with("/skus") { 6 } else { 0 }), Fate::Fine)
+    });
+    rig.settle().await;
+    assert_eq!(rig.deleted(), ["2"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_minimum_does_not_abandon_the_parts_of_a_stuck_delete() {
+    let rig = Rig::new("min_count = 1");
+    rig.order_ago(Order { flexible: true, ..healthy("pool") }.times(1), minutes(10_000));
+    let event = rig.order(Order { flexible: true, ..failing("pool") }.times(1));
+    rig.edit(&id(VMS, "pool_1"), |vm| vm.delete_ms = Some(2_400_000));
+    rig.fault(&["/operations/"], 404, "NotFound", None);
+    rig.send(&event).await;
+    rig.settle().await;
+    assert_eq!(rig.deleted(), ["pool_1", "pool_1-nic", "pool_1-os"]);
 }

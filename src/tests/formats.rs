@@ -38,7 +38,7 @@ fn read(event: &Value) -> Result<(String, News), Skip> {
 
 #[test]
 fn every_form_of_a_failure_gives_the_same_hint() {
-    let (vm, at) = (id(VMS, "vm"), "2026-01-15T11:00:30.1234567+01:00");
+    let (vm, at) = (id(VMS, "vm"), "2026-01-15T11:00:30.1234567+0100");
     let write = "Microsoft.Compute/virtualMachines/write";
     let plain = json!({ "operationName": write, "status": "Failed", "eventTimestamp": at, "correlationId": "abc", "resourceId": vm });
     let expected = events::read(&failure(&vm), Time::UNIX_EPOCH).unwrap();

@@ -362,11 +362,12 @@ async fn no_delete_starts_on_a_read_over_ten_seconds_old() {
 
 #[tokio::test(start_paused = true)]
 async fn a_booted_machine_is_deallocated_first_and_goes_even_if_that_is_refused_or_slow() {
-    for trouble in ["none", "refused", "slow"] {
+    for trouble in ["none", "refused", "slow", "unanswered"] {
         let rig = Rig::new("delete_booted = true\ndeallocate_first = true");
         let event = rig.order(failing("vm").with_code("OSProvisioningTimedOut"));
         match trouble {
             "refused" => rig.fault(&["deallocate"], 403, "AuthorizationFailed", None),
+            "unanswered" => rig.add_fault(Fault { status: 502, after_effect: true, ..matching_all(&["deallocate"]) }),
             "slow" => rig.edit(&event.subject, |vm| vm.delete_ms = Some(600_000)),
             _ => {}
         }
@@ -377,4 +378,16 @@ async fn a_booted_machine_is_deallocated_first_and_goes_even_if_that_is_refused_
         assert!(writes[1].at - writes[0].at <= minutes(2), "{trouble}");
         assert_eq!(rig.deleted(), ALL, "{trouble}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_instance_view_that_lags_is_waited_for() {
+    let rig = Rig::new("");
+    let event = rig.order(failing("vm"));
+    rig.set(&event.subject, "/properties/instanceView", Value::Null);
+    rig.send(&event).await;
+    rig.run(minutes(1)).await;
+    rig.edit(&event.subject, |vm| vm.overrides.clear());
+    rig.run(minutes(6)).await;
+    assert_eq!(rig.deleted(), ALL);
 }

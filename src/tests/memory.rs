@@ -158,7 +158,10 @@ impl Store for Line {
     async fn delete(&self, key: &str, expected: Option<&Etag>) -> StoreResult<()> {
         let delete = |stored: &mut Stored| match stored.records.get(key).zip(expected) {
             Some(((_, etag), expected)) if etag != expected => Err(StoreError::Conflict(key.into())),
-            _ => Ok(drop(stored.records.remove(key))),
+            _ => {
+                stored.records.remove(key);
+                Ok(())
+            }
         };
         self.call(format!("delete {key}"), delete).await
     }
@@ -211,7 +214,11 @@ impl Queues for Line {
 
     async fn acknowledge(&self, queue: &str, message: &Message) -> StoreResult<()> {
         let taken = |id: &u64, it: &Queued| id.to_string() == message.id && it.receipt.to_string() == message.receipt;
-        self.call(format!("acknowledge {queue}"), |stored| Ok(stored.messages.retain(|id, it| !taken(id, it)))).await
+        let remove = |stored: &mut Stored| {
+            stored.messages.retain(|id, it| !taken(id, it));
+            Ok(())
+        };
+        self.call(format!("acknowledge {queue}"), remove).await
     }
 
     async fn idle(&self) {

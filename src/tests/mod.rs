@@ -4,6 +4,7 @@ mod backoffs;
 mod causes;
 mod client;
 mod contract;
+mod cost;
 mod cut_off;
 mod docs;
 mod fleet;

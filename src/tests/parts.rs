@@ -282,3 +282,67 @@ async fn after_an_ordinary_delete_only_owned_nics_with_no_address_go() {
     rig.settle().await;
     assert_eq!(rig.deleted(), ["plain-nic"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_nic_of_a_vm_that_was_seen_running_is_no_leftover() {
+    let rig = Rig::new("");
+    let vm = rig.order_ago(healthy("vm"), minutes(30)).subject;
+    rig.edit_machine(&vm, |it| it.enter("Deleting", None, rig.now()));
+    rig.send(&rig.event("ResourceWriteFailure", &vm, "write")).await;
+    rig.run(seconds(20)).await;
+    rig.world().remove(&vm);
+    rig.settle().await;
+    assert!(rig.writes().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_old_event_does_not_stretch_a_new_attempt_back_to_its_own_time() {
+    let rig = Rig::new("");
+    rig.send(&rig.order_ago(rejected("vm"), minutes(3 * 24 * 60))).await;
+    rig.provoke(rejected("vm")).await;
+    rig.settle().await;
+    assert_eq!(rig.last_word(&id(NICS, "vm-nic")).await, "keep not-own-part");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rejected_vms_address_needs_the_owner_tags_even_to_be_taken_along() {
+    for (cascade, deleted) in [(false, vec!["vm-nic"]), (true, vec![])] {
+        let rig = Rig::new("owner_tags = { team = \"*\" }");
+        let event = rig.order(Order { public_ip: true, cascade, ..rejected("vm") });
+        rig.tag(&id(NICS, "vm-nic"), "team");
+        rig.send(&event).await;
+        rig.settle().await;
+        assert_eq!(rig.deleted(), deleted);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_address_goes_even_if_the_creator_deletes_its_nic_first() {
+    let rig = Rig::new("");
+    rig.provoke(Order { public_ip: true, ..rejected("vm") }).await;
+    rig.run(minutes(1)).await;
+    rig.world().remove(&id(NICS, "vm-nic"));
+    rig.settle().await;
+    assert_eq!(rig.deleted(), ["vm-ip"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_throttled_list_is_asked_for_again_after_its_wait_and_no_sooner() {
+    for wait in [0, 5] {
+        let rig = Rig::new("");
+        rig.add_fault(Fault {
+            status: 429,
+            retry_after: Some(wait),
+            times: Some(3),
+            ..matching_all(&["/networkInterfaces?"])
+        });
+        rig.provoke(rejected("vm")).await;
+        rig.settle().await;
+        assert!(
+            rig.calls("/networkinterfaces?")
+                .windows(2)
+                .all(|pair| pair[1].at - pair[0].at >= seconds(wait.max(1).into()))
+        );
+        assert_eq!((rig.deleted().len(), rig.calls("/vm?").len()), (1, 5));
+    }
+}

@@ -62,36 +62,3 @@ async fn a_record_from_a_newer_version_is_left_untouched_and_hides_no_other() {
     assert_eq!(rig.memory.stored.lock().unwrap().records[&key].0, newer);
     assert_eq!((rig.deleted().len(), rig.cases(State::Closed).await.len()), (3, 1));
 }
-
-#[tokio::test(start_paused = true)]
-async fn zz_make_fixture() {
-    let rig = Rig::new(KEYS);
-    rig.world().conditions.delete_ms = 60_000;
-    rig.intercept(|call| (seconds(0), if call == "send signals" { Fate::FailBefore } else { Fate::Fine }));
-    for order in [failing("vm"), rejected("rejected"), failing("pool").times(2)] {
-        rig.provoke(order.tagged("team", "ci")).await;
-    }
-    super::fleet::roster(&rig, &["7"]).await;
-    rig.run(seconds(10)).await;
-    rig.engine.sweep().await.unwrap();
-    rig.run(seconds(10)).await;
-    rig.engine.pause().await.unwrap();
-    rig.engine.tally().await.unwrap();
-    let stored = rig.memory.stored.lock().unwrap();
-    let records: Value = stored
-        .records
-        .iter()
-        .map(|(key, (bytes, _))| (key.clone(), serde_json::from_slice::<Value>(bytes).unwrap_or_default()))
-        .collect();
-    let jobs: Vec<Value> = stored
-        .messages
-        .values()
-        .filter(|it| it.queue == WORK_QUEUE)
-        .map(|it| serde_json::from_slice(&BASE64_STANDARD.decode(&it.text).unwrap()).unwrap())
-        .collect();
-    std::fs::write(
-        "/tmp/version-1.json",
-        json!({ "records": records, "jobs": jobs, "subscription": *rig.world() }).to_string(),
-    )
-    .unwrap();
-}

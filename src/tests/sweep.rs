@@ -162,3 +162,14 @@ async fn cases_are_paged_newest_first_without_gaps_or_repeats() {
     }
     assert_eq!(names, "6543210");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_case_that_is_still_open_when_the_policy_changes_looks_again_too() {
+    let mut rig = Rig::new("mode = \"report\"");
+    rig.world().conditions.log_lag_ms = 900_000;
+    rig.provoke(Order { public_ip: true, ..rejected("vm") }).await;
+    rig.sweep_for(minutes(5)).await;
+    rig.restart("");
+    rig.sweep_for(minutes(30)).await;
+    assert_eq!(rig.deleted(), ["vm-ip", "vm-nic"]);
+}

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 HOME = "00000000-0000-0000-0000-000000000001"
-OUTPUTS = ["appName", "appId", "url", "principalId", "deadLetterAccountId", "actionGroupId"]
+OUTPUTS = ["appName", "intakeId", "url", "principalId", "deadLetterAccountId", "actionGroupId"]
 
 file = Path(os.environ["HOME"]) / "azure.json"
 state: dict[str, Any] = json.loads(file.read_text())
