@@ -8,7 +8,7 @@ param existingTopic string = ''
 @description('The ids of the resource groups whose events are wanted, or none for the whole subscription.')
 param groups string[] = []
 
-param appId string
+param intakeId string
 param deadLetterAccountId string
 param actionGroupId string
 
@@ -30,7 +30,7 @@ resource delivery 'Microsoft.EventGrid/systemTopics/eventSubscriptions@2022-06-1
   parent: topic
   name: name
   properties: {
-    destination: { endpointType: 'AzureFunction', properties: { resourceId: '${appId}/functions/intake' } }
+    destination: { endpointType: 'AzureFunction', properties: { resourceId: intakeId } }
     eventDeliverySchema: 'EventGridSchema'
     filter: { includedEventTypes: wanted.eventTypes, advancedFilters: filters }
     retryPolicy: { maxDeliveryAttempts: 30, eventTimeToLiveInMinutes: 1440 }

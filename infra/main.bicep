@@ -47,7 +47,7 @@ module roles 'modules/roles.bicep' = [
 ]
 
 output appName string = app.outputs.appName
-output appId string = app.outputs.appId
+output intakeId string = app.outputs.intakeId
 output url string = app.outputs.url
 output principalId string = app.outputs.principalId
 output deadLetterAccountId string = app.outputs.deadLetterAccountId

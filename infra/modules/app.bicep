@@ -119,7 +119,7 @@ resource app 'Microsoft.Web/sites@2023-12-01' = {
 }
 
 output appName string = app.name
-output appId string = app.id
+output intakeId string = resourceId('Microsoft.Web/sites/functions', app.name, 'intake')
 output url string = 'https://${app.properties.defaultHostName}'
 output principalId string = identity.properties.principalId
 output insightsId string = insights.id

@@ -5,6 +5,8 @@ param name string
 param principalId string
 param grants { role: string, group: string }[]
 
+var roleType = 'Microsoft.Authorization/roleDefinitions'
+
 resource definitions 'Microsoft.Authorization/roleDefinitions@2022-04-01' = [
   for role in items(loadJsonContent('../roles.json')): {
     name: guid(subscription().id, name, role.key)
@@ -19,16 +21,13 @@ resource definitions 'Microsoft.Authorization/roleDefinitions@2022-04-01' = [
   }
 ]
 
-func roleId(scope string, name string, role string) string =>
-  '${scope}/providers/Microsoft.Authorization/roleDefinitions/${guid(scope, name, role)}'
-
 resource onSubscription 'Microsoft.Authorization/roleAssignments@2022-04-01' = [
   for grant in filter(grants, grant => empty(grant.group)): {
     name: guid(subscription().id, principalId, grant.role)
     properties: {
       principalId: principalId
       principalType: 'ServicePrincipal'
-      roleDefinitionId: roleId(subscription().id, name, grant.role)
+      roleDefinitionId: subscriptionResourceId(roleType, guid(subscription().id, name, grant.role))
     }
     dependsOn: [definitions]
   }
@@ -38,7 +37,10 @@ module onGroups 'grant.bicep' = [
   for grant in filter(grants, grant => !empty(grant.group)): {
     name: '${name}-${grant.role}'
     scope: resourceGroup(grant.group)
-    params: { principalId: principalId, roleId: roleId(subscription().id, name, grant.role) }
+    params: {
+      principalId: principalId
+      roleId: subscriptionResourceId(roleType, guid(subscription().id, name, grant.role))
+    }
     dependsOn: [definitions]
   }
 ]
