@@ -34,7 +34,8 @@ impl Cases {
         let client = Client::new(settings)?;
         if let Some(named) = self.case {
             let is_case_id = named.bytes().all(|byte| byte.is_ascii_hexdigit()) && !named.is_empty();
-            let id = if is_case_id { named } else { named.parse::<ResourceId>()?.top_level().fingerprint() };
+            let resource = (!is_case_id).then(|| named.parse::<ResourceId>()).transpose()?;
+            let id = resource.map_or(named, |resource| resource.top_level().fingerprint());
             let case: CaseView = client.get(&format!("cases/{id}"), &[]).await?;
             out.show(&case, |case| {
                 format!(

@@ -21,6 +21,8 @@ pub struct Client {
     http: reqwest::Client,
     base: Url,
     key: Option<String>,
+    /// What to do if it does not answer.
+    remedy: &'static str,
 }
 
 impl Client {
@@ -28,7 +30,8 @@ impl Client {
         let noted = || std::fs::read_to_string(settings.state_folder().ok()?.join(ADDRESS_FILE)).ok()?.parse().ok();
         match settings.url() {
             _ if settings.sandbox => {
-                Self::local(noted().context("the sandbox is not running; start it with `vm-janitor serve --sandbox`")?)
+                let remedy = "start one with `vm-janitor serve --sandbox`";
+                Ok(Self { remedy, ..Self::local(noted().with_context(|| format!("no sandbox has run; {remedy}"))?)? })
             }
             Some(url) => {
                 let url = private_url(url).map_err(|why| anyhow!("JANITOR_URL: {why}"))?;
@@ -44,7 +47,16 @@ impl Client {
     }
 
     fn at(base: Url) -> Result<Self> {
-        Ok(Self { http: http_client(&base)?, base, key: api_key() })
+        Ok(Self {
+            http: http_client(&base)?,
+            base,
+            key: api_key(),
+            remedy: "start one with `vm-janitor serve`, or set JANITOR_URL",
+        })
+    }
+
+    pub fn place(&self) -> String {
+        self.base.origin().ascii_serialization()
     }
 
     pub async fn get<T: DeserializeOwned>(&self, route: &str, query: &[(&str, String)]) -> Result<T> {
@@ -59,13 +71,8 @@ impl Client {
 
     /// Every way of failing is one line, with its remedy.
     pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        let place = self.base.origin().ascii_serialization();
-        let unreachable = |error| {
-            anyhow!(
-                "no janitor answers at {place} ({}); start one with `vm-janitor serve`, or set JANITOR_URL",
-                describe(error)
-            )
-        };
+        let place = self.place();
+        let unreachable = |error| anyhow!("no janitor answers at {place} ({}); {}", describe(error), self.remedy);
         let response = request.send().await.map_err(unreachable)?;
         let status = response.status();
         let body = serde_json::from_slice::<Value>(&response.bytes().await.map_err(unreachable)?).unwrap_or_default();

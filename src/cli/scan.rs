@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use strum::IntoEnumIterator;
@@ -23,10 +23,9 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   az login && vm-janitor scan /subscriptions/<id>/resourceGroups/fleet
-  vm-janitor scan --sandbox --write-policy janitor.toml")]
+  vm-janitor scan --sandbox --write-policy sandbox.toml")]
 pub struct Scan {
-    /// The id of a subscription or a resource group
-    #[arg(required_unless_present = "sandbox")]
+    /// The id of a subscription or a resource group; the sandbox needs none
     scope: Option<String>,
     /// Also save the starter policy as this new file
     #[arg(long, value_name = "FILE")]
@@ -45,7 +44,13 @@ struct Report {
 
 impl Scan {
     pub async fn run(self, settings: &Settings, out: Output) -> Result<Exit> {
-        let named = self.scope.unwrap_or_else(sandbox::group);
+        let named = self
+            .scope
+            .or(settings.sandbox.then(sandbox::group))
+            .context("name a subscription or resource group by its id, or use --sandbox")?;
+        if let Some(file) = self.write_policy.as_ref().filter(|file| file.exists()) {
+            bail!("{} exists, and is left as it is; delete it or name another file", file.display());
+        }
         let scope: ScopePath =
             if named.contains('/') { named } else { format!("/subscriptions/{}", named.trim()) }.parse()?;
         let engine = assemble::janitor(settings, Purpose::Look).await?.engine;

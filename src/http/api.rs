@@ -51,7 +51,12 @@ pub async fn cases(
 }
 
 pub async fn case(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<Json<CaseView>> {
-    let missing = || Problem(StatusCode::NOT_FOUND, "no such case; finished ones are dropped after 14 days".into());
+    let missing = || {
+        Problem(
+            StatusCode::NOT_FOUND,
+            "no such case; a NIC, disk or address is in its VM's case, and finished cases go after 14 days".into(),
+        )
+    };
     app.engine.case(&id).await?.map(|case| Json(CaseView::whole(case))).ok_or_else(missing)
 }
 

@@ -9,7 +9,7 @@ use axum::{
 };
 use serde_json::{Value, json};
 
-use super::{App, intake, problem::Answer};
+use super::{App, bounded, intake, problem::Answer};
 use crate::model::decode_text;
 
 pub async fn ready() -> &'static str {
@@ -18,7 +18,7 @@ pub async fn ready() -> &'static str {
 
 pub async fn intake(State(app): State<Arc<App>>, body: Result<Bytes, BytesRejection>) -> Answer<Json<Value>> {
     let events = match binding(body, "event") {
-        Some(Value::Array(events)) => events,
+        Some(Value::Array(events)) if events.len() <= intake::MOST_EVENTS => events,
         event => event.into_iter().collect(),
     };
     let intake = intake::take(&app, &events).await?;
@@ -40,9 +40,9 @@ pub async fn sweep(State(app): State<Arc<App>>, _timer: Result<Bytes, BytesRejec
 }
 
 fn binding(body: Result<Bytes, BytesRejection>, name: &str) -> Option<Value> {
-    let value = body.ok().and_then(|body| unwrap(&body, name));
+    let value = bounded(body).ok().and_then(|body| unwrap(&body, name));
     if value.is_none() {
-        tracing::warn!(binding = name, "dropped an invocation that is not JSON of at most 2 MiB with this binding");
+        tracing::warn!(binding = name, "dropped an invocation that is too large, is not JSON, or lacks this binding");
     }
     value
 }

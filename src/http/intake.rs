@@ -12,7 +12,7 @@ use axum::{
 use serde_json::{Value, json};
 
 use super::{
-    App,
+    App, bounded,
     events::{self, Skip, SplitError},
     problem::{Answer, Problem},
     views::{Intake, Remark},
@@ -27,7 +27,7 @@ pub async fn events(
     headers: HeaderMap,
     body: Result<Bytes, BytesRejection>,
 ) -> Answer<Response> {
-    let mut events = events::split(&body?, MOST_EVENTS).map_err(|error| {
+    let mut events = events::split(&bounded(body)?, MOST_EVENTS).map_err(|error| {
         let too_many = matches!(error, SplitError::TooMany(_));
         Problem(
             if too_many { StatusCode::PAYLOAD_TOO_LARGE } else { StatusCode::BAD_REQUEST },

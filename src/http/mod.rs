@@ -14,15 +14,30 @@ use std::sync::Arc;
 
 use axum::{
     Router,
-    extract::DefaultBodyLimit,
+    body::Bytes,
+    extract::{DefaultBodyLimit, rejection::BytesRejection},
+    http::StatusCode,
     middleware,
     routing::{MethodRouter, get, post, put},
 };
 
+use self::problem::{Answer, Problem};
 use crate::{doctor::Doctor, engine::Engine, model::hint::Hint};
 
 /// Twice Event Grid's largest batch.
 pub const LARGEST_BODY: usize = 2 << 20;
+
+/// A parsed object or array takes up to a hundred times the space of its text. Real events have a handful each.
+const MOST_CONTAINERS: usize = 50_000;
+
+/// A body that is safe to parse.
+fn bounded(body: Result<Bytes, BytesRejection>) -> Answer<Bytes> {
+    let body = body?;
+    match body.iter().filter(|byte| b"{[".contains(byte)).nth(MOST_CONTAINERS) {
+        Some(_) => Err(Problem(StatusCode::PAYLOAD_TOO_LARGE, "the body has over 50,000 objects and arrays".into())),
+        None => Ok(body),
+    }
+}
 
 /// Sees every hint before intake does. The sandbox makes it come true.
 pub type Rehearsal = Box<dyn Fn(&mut Hint) + Send + Sync>;

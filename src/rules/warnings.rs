@@ -3,7 +3,10 @@
 use chrono::TimeDelta;
 
 use super::guards::is_aks_group;
-use crate::model::policy::{Mode, Policy, Scope};
+use crate::model::{
+    id::ScopePath,
+    policy::{Mode, Policy, Scope},
+};
 
 /// Scopes that cannot do what they say, each naming the key to change.
 pub fn futile(policy: &Policy) -> Vec<String> {
@@ -36,7 +39,10 @@ pub fn futile(policy: &Policy) -> Vec<String> {
 pub fn risky(policy: &Policy) -> Vec<String> {
     each_delete_scope(policy, |scope| {
         let whole_subscription = scope.path.as_ref().is_some_and(|path| path.group().is_none());
+        let inside = |path: &ScopePath| scope.path.as_ref().is_some_and(|outer| outer.covers(path));
+        let spared = policy.listed().any(|(path, inner)| inside(path) && inner.mode != Mode::Delete);
         vec![
+            (spared, "holds a group that is not in delete mode; Azure lets the delete role reach it all the same"),
             (
                 whole_subscription && scope.owner_tags.is_empty(),
                 "deletes anyone's failed machines in a whole subscription; `owner_tags` would narrow it",

@@ -183,6 +183,10 @@ fn a_policy_means_the_same_however_windows_saves_it() {
 
 #[test]
 fn futile_and_risky_settings_are_named() {
+    let nested = format!("path = \"/subscriptions/{SUBSCRIPTION}\"\n[[scope]]\npath = \"{}\"", group_id("prod"));
+    assert!(
+        ["delete role", "whole subscription"].iter().all(|it| warnings::risky(&policy(&nested)).concat().contains(it))
+    );
     assert_eq!([warnings::futile(&policy("")), warnings::risky(&policy(""))].concat(), NOTHING);
     for keys in [
         "machines_per_hour = 0",

@@ -74,7 +74,7 @@ async fn events_arrive_in_any_wrapping_and_bad_ones_are_answered_without_a_call(
     for (body, status, cause) in [
         (b"{not json".to_vec(), 400, "line 1 column 2"),
         (Vec::new(), 400, "no event"),
-        (b"[".repeat(1 << 20), 400, "recursion limit"),
+        (b"[".repeat(40_000), 400, "recursion limit"),
         (vec![b' '; (2 << 20) + 1], 413, "2 MiB"),
         (json!(vec![0; 10_001]).to_string().into(), 413, "10000 events"),
         (event(&vm("..")).to_string().into(), 400, "`..` is not a name"),

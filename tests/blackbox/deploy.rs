@@ -87,6 +87,8 @@ fn only_a_scope_in_delete_mode_has_the_delete_role() {
     assert_eq!(roles, ["theirs"]);
     let count = |command| commands(&changes).iter().filter(|it| **it == command).count();
     assert_eq!([count("eventgrid system-topic event-subscription delete"), count("role definition delete")], [1, 1]);
+    assert_eq!(deploy(&desk, &["--location", "westus2"]).2, ["read ", "subscription ", "theirs"], "it starts afresh");
+    assert!(deploy(&desk, &["--location", "eastus"]).0.err.contains("cannot move"));
 }
 
 #[test]

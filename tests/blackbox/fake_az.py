@@ -28,6 +28,8 @@ def change() -> Any:
     state["changes"].append({"command": command, "arguments": sys.argv[1:], "values": values})
     if command == "role assignment delete":
         del state["assignments"][flag("ids")]
+    if command == "deployment sub delete":
+        state["deployments"] = []
     if command == "deployment sub create":
         state["deployments"] = [{"name": flag("name"), "properties": {"parameters": given}}]
         for grant in values["access"][0]["grants"]:

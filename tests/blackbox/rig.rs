@@ -129,11 +129,12 @@ impl Ran {
 pub struct Desk {
     pub folder: tempfile::TempDir,
     pub env: BTreeMap<String, String>,
+    pub binary: PathBuf,
 }
 
 impl Desk {
     pub fn new() -> Self {
-        let mut desk = Self { folder: tempfile::tempdir().unwrap(), env: BTreeMap::new() };
+        let mut desk = Self { folder: tempfile::tempdir().unwrap(), env: BTreeMap::new(), binary: BINARY.into() };
         desk.set("HOME", &desk.folder.path().display().to_string())
             .set("JANITOR_LISTEN", "127.0.0.1:0")
             .set("JANITOR_ARM_ENDPOINT", NOWHERE);
@@ -166,7 +167,7 @@ impl Desk {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(BINARY);
+        let mut command = Command::new(&self.binary);
         command.args(arguments).env_clear().envs(&self.env).current_dir(self.folder.path());
         command
     }

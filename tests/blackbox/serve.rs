@@ -118,3 +118,21 @@ async fn the_printed_curl_lines_work_as_printed() {
     janitor.settle().await;
     assert_eq!(desk.signals(&["--sandbox"]).len(), 3);
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn bodies_made_to_swell_are_refused_under_a_memory_cap() {
+    let mut desk = Desk::new();
+    crate::deploy::script(&desk.path("capped"), &format!("#!/bin/sh\nulimit -d 131072 && exec '{BINARY}' \"$@\"\n"));
+    desk.binary = desk.path("capped");
+    let janitor = desk.set("TOKIO_WORKER_THREADS", "2").serve(&[]).await;
+    let many = |item: &str| format!("[{}0]", format!("{item},").repeat(2_000_000 / (item.len() + 1)));
+    for body in [many("{\"\":0}"), many("[0]"), many("0"), "[".repeat(2_000_000), " ".repeat(2_100_000)] {
+        assert_eq!(answer(janitor.request(Method::POST, "/api/events").body(body.clone())).await.0, 413);
+        assert_eq!(
+            answer(janitor.request(Method::POST, "/intake").body(format!("{{\"Data\":{{\"event\":{body}}}}}"))).await.0,
+            200
+        );
+    }
+    assert_eq!(janitor.get("/api/health").await["status"], "ok");
+}

@@ -163,3 +163,32 @@ fn with_parts<'a>(world: &'a World, resource: &'a Resource, cascading: bool) -> 
     let parts = resource.links.iter().filter(|link| link.cascade || !cascading).filter_map(|link| world.get(&link.id));
     std::iter::once(resource).chain(parts.flat_map(|part| with_parts(world, part, cascading))).collect()
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_referee_objects_to_each_kind_of_harm() {
+    use crate::tests::rig::{NICS, VMS, failing, healthy, id};
+
+    let rig = Rig::new("");
+    let (mut referee, now) = (Referee::new(1, false), rig.now());
+    for order in [healthy("works"), failing("a"), failing("b")] {
+        rig.order(order);
+    }
+    referee.see_creator(now - minutes(1), "", "", &rig.world());
+    let mut delete = |id: String, read: TimeDelta, paused: bool| {
+        let url = format!("http://127.0.0.1{id}").parse().unwrap();
+        referee.paused_since = paused.then(|| now - minutes(1));
+        for (method, now) in [("GET", now - read), ("DELETE", now)] {
+            referee.see_request(0, &rig.world(), &Request { method, url: &url, body: &[], now });
+        }
+        std::mem::take(&mut referee.faults).concat()
+    };
+    assert_eq!(delete(id(VMS, "a"), seconds(1), false), "");
+    assert!(delete(id(VMS, "a"), seconds(12), false).contains("after its last read"));
+    assert!(delete(id(VMS, "a"), seconds(1), true).contains("during a pause"));
+    assert!(delete(id(VMS, "works"), seconds(1), false).contains("has worked"));
+    assert!(delete(id(NICS, "b-nic"), seconds(1), false).contains("in use"));
+    assert!(delete(id(VMS, "b"), seconds(1), false).contains("over the budget"));
+    referee.must_go.extend(rig.world().get(&id(VMS, "a")).map(|vm| (vm.id.clone(), vm.uid.clone())));
+    referee.must_signal.insert("zone=1".into());
+    assert_eq!(referee.owed(&rig.memory).len(), 2);
+}
