@@ -210,6 +210,15 @@ impl Step<'_> {
                 parts = self.save_parts_of(machine).await?;
                 ruling = self.judge(machine, fleet, &parts);
             }
+            if matches!(ruling.verdict, Verdict::Delete(_)) && !parts.is_empty() {
+                // Azure has no conditional delete, so the machine itself is what is read last.
+                let Some(again) = self.engine.read_machine(&machine.id).await?.filter(|it| it.vm_id == machine.vm_id)
+                else {
+                    self.look_again(now + self.timing().poll);
+                    return Ok(None);
+                };
+                ruling = self.judge(&again, fleet, &parts);
+            }
         }
         let sound = fleet.is_some_and(|fleet| !never_registered(machine, &fleet, scope, now));
         let routine = sound && machine.state != Provisioning::Failed && self.work.last_word(&machine.id).is_none();

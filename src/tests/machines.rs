@@ -391,3 +391,20 @@ async fn an_instance_view_that_lags_is_waited_for() {
     rig.run(minutes(6)).await;
     assert_eq!(rig.deleted(), ALL);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_name_that_is_reused_while_the_parts_are_read_is_spared() {
+    let rig = Rig::new("");
+    let vm = rig.provoke(failing("vm")).await;
+    let (memory, now, mut once) = (rig.memory.clone(), rig.now(), true);
+    rig.intercept(move |call| {
+        if call.contains("/disks/") && std::mem::take(&mut once) {
+            let mut world = memory.world.lock().unwrap();
+            world.remove(&vm);
+            world.order(&healthy("vm"), now);
+        }
+        (seconds(0), Fate::Fine)
+    });
+    rig.settle().await;
+    assert!(rig.writes().is_empty());
+}

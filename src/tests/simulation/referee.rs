@@ -30,6 +30,7 @@ pub struct Referee {
     pub trace: Option<Vec<String>>,
     budget: usize,
     precious_since: HashMap<String, Time>,
+    lost: BTreeSet<String>,
     /// When each machine's delete was first sent.
     machines: BTreeMap<String, Time>,
     /// By worker and path.
@@ -103,9 +104,17 @@ impl Referee {
     }
 
     fn judge_delete(&mut self, world: &World, resource: &Resource, now: Time) {
-        let harmed = with_parts(world, resource, true).into_iter().filter_map(|it| self.precious_since.get(&it.uid));
+        let harmed = with_parts(world, resource, true)
+            .into_iter()
+            .filter(|it| !self.lost.contains(&it.uid))
+            .filter_map(|it| self.precious_since.get(&it.uid));
         match harmed.min() {
-            Some(since) if now - *since <= RACE => self.races += 1,
+            Some(since) if now - *since <= RACE => {
+                // The janitor cannot know, so the parts follow. They are the same loss.
+
+                self.lost.extend(with_parts(world, resource, false).iter().map(|lost| lost.uid.clone()));
+                self.races += 1;
+            }
             Some(_) => self.faults.push(format!("{now}: {} has worked, or takes along what has", resource.id)),
             None if resource.holder.is_some() => self.faults.push(format!("{now}: {} is in use", resource.id)),
             None if resource.machine().is_some() => _ = self.machines.entry(resource.uid.clone()).or_insert(now),
