@@ -173,7 +173,7 @@ async fn intake() -> String {
 
 /// Fills the store with copies of one real finished case.
 async fn history() -> String {
-    let bench = Bench::start(false, "delete").await;
+    let bench = Bench::start(false, "report").await;
     bench.deliver(&bench.order((0..40).map(|n| failing(&format!("vm{n}")))).await).await;
     bench.settle().await;
     let medians = async || {

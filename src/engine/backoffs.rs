@@ -1,17 +1,17 @@
 //! Backoffs in the store, and the outbox that gets each signal to every queue at least once.
 
-use std::{collections::BTreeSet, sync::Mutex};
+use std::{collections::BTreeSet, sync::Mutex, time::Duration};
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use chrono::TimeDelta;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future::join_all, stream};
 use serde::{Deserialize, Serialize};
 
 use super::{
     Engine,
     cases::AT_ONCE,
     lock,
-    records::{Record, Stored, newest_first, read_entry},
+    records::{Record, Stored, Turns, newest_first, read_entry},
 };
 use crate::{
     model::{
@@ -52,7 +52,10 @@ fn hold_key(name: &str) -> String {
 
 /// The backoffs in force, remembered for a moment, because schedulers ask before every request.
 #[derive(Default)]
-pub(super) struct Held(Mutex<Remembered>);
+pub(super) struct Held {
+    remembered: Mutex<Remembered>,
+    senders: Turns,
+}
 
 #[derive(Default)]
 struct Remembered {
@@ -73,14 +76,14 @@ impl Engine {
     pub async fn backoffs(&self) -> StoreResult<Vec<Backoff>> {
         let now = self.now();
         let (remembered, writes) = {
-            let held = lock(&self.held.0);
+            let held = lock(&self.held.remembered);
             (held.list.clone().filter(|(at, _)| now - *at < TimeDelta::seconds(1)), held.writes)
         };
         let mut backoffs = match remembered {
             Some((_, backoffs)) => backoffs,
             None => {
                 let backoffs = self.read_backoffs(now).await?;
-                let mut held = lock(&self.held.0);
+                let mut held = lock(&self.held.remembered);
                 held.list = (held.writes == writes).then(|| (now, backoffs.clone()));
                 backoffs
             }
@@ -124,7 +127,7 @@ impl Engine {
         let news = self.records.update_known(&key, &mut stored, save).await?;
         let backoff = stored.as_ref().map(|stored| stored.record.backoff.clone());
         if let Some(backoff) = backoff.as_ref().filter(|_| news) {
-            let mut held = lock(&self.held.0);
+            let mut held = lock(&self.held.remembered);
             (held.list, held.writes) = (None, held.writes + 1);
             self.metrics.count_signal(backoff.class, change);
         }
@@ -153,21 +156,25 @@ impl Engine {
         Ok(())
     }
 
-    async fn deliver(&self, key: &str, mut stored: Option<Stored<Hold>>) -> StoreResult<bool> {
+    /// Steps take turns, or every step of a storm would find the same signal pending and send it too.
+    async fn deliver(&self, key: &str, stored: Option<Stored<Hold>>) -> StoreResult<bool> {
+        if stored.is_none_or(|stored| stored.record.outbox.is_empty()) {
+            return Ok(true);
+        }
+        // Behind a slow queue, a repeat does less harm than a long wait.
+        let _turn = tokio::time::timeout(Duration::from_secs(1), self.held.senders.of(key).lock()).await;
+        let mut stored = self.records.get::<Hold>(key).await?;
         let outbox = stored.as_ref().map(|stored| stored.record.outbox.clone()).unwrap_or_default();
         let each = outbox.iter().flat_map(|pending| pending.queues.iter().map(|queue| (&pending.signal, queue)));
-        let send = async |(signal, queue): (&Signal, &String)| match self.send_signal(signal, queue).await {
-            Ok(()) => Some((signal.id.clone(), queue.clone())),
-            Err(error) => {
-                tracing::warn!(%error, queue, "a signal stays pending");
-                None
+        let pending: Vec<_> = each.collect();
+        let results = join_all(pending.iter().map(|(signal, queue)| self.send_signal(signal, queue))).await;
+        let mut sent = BTreeSet::new();
+        for ((signal, queue), result) in pending.into_iter().zip(results) {
+            match result {
+                Ok(()) => _ = sent.insert((signal.id.clone(), queue.clone())),
+                Err(error) => tracing::warn!(%error, queue, "a signal stays pending"),
             }
-        };
-        let mut sends = Vec::new();
-        for pair in each {
-            sends.push(send(pair));
         }
-        let sent: BTreeSet<_> = futures::future::join_all(sends).await.into_iter().flatten().collect();
         if sent.is_empty() {
             return Ok(outbox.is_empty());
         }

@@ -73,12 +73,12 @@ pub struct Stored<T> {
 pub struct Records {
     pub store: Arc<dyn Store>,
     /// Writers in one process take turns, rather than lose races to each other.
-    turns: Vec<Mutex<()>>,
+    turns: Turns,
 }
 
 impl Records {
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, turns: std::iter::repeat_with(Mutex::default).take(4096).collect() }
+        Self { store, turns: Turns::default() }
     }
 
     pub async fn get<T: DeserializeOwned>(&self, key: &str) -> StoreResult<Option<Stored<T>>> {
@@ -109,7 +109,7 @@ impl Records {
         known: &mut Option<Stored<T>>,
         mut change: impl FnMut(&mut Option<T>) -> R,
     ) -> StoreResult<R> {
-        let _turn = self.turn(key).lock().await;
+        let _turn = self.turns.of(key).lock().await;
         for _ in 0..MOST_RACES {
             let before = match known.take() {
                 Some(stored) => Some(stored),
@@ -150,10 +150,21 @@ impl Records {
         }
         Ok(etag)
     }
+}
 
-    fn turn(&self, key: &str) -> &Mutex<()> {
+/// A lock for any key, in bounded space: now and then two keys share one.
+pub struct Turns(Vec<Mutex<()>>);
+
+impl Default for Turns {
+    fn default() -> Self {
+        Self(std::iter::repeat_with(Mutex::default).take(4096).collect())
+    }
+}
+
+impl Turns {
+    pub fn of(&self, key: &str) -> &Mutex<()> {
         let mut hasher = DefaultHasher::new();
         key.hash(&mut hasher);
-        &self.turns[hasher.finish() as usize % self.turns.len()]
+        &self.0[hasher.finish() as usize % self.0.len()]
     }
 }

@@ -145,3 +145,15 @@ async fn a_scale_set_is_held_only_when_all_of_its_zones_are() {
     let (_, answer) = rig.engine.pools().await.unwrap().remove(0);
     assert_eq!((answer.until, answer.backoffs.len()), (Some(rig.signals()[0].backoff.until), 3));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_steps_of_one_process_send_a_storms_signal_once() {
+    let rig = Rig::new("");
+    for number in 0..10 {
+        rig.provoke(failing(&format!("vm{number}"))).await;
+    }
+    let jobs = rig.line.receive(WORK_QUEUE, 10, seconds(20)).await.unwrap();
+    rig.intercept(|_| (TimeDelta::milliseconds(10), Fate::Fine));
+    futures::future::try_join_all(jobs.iter().map(|job| rig.engine.work(&job.text))).await.unwrap();
+    assert_eq!(rig.line.peek("signals").await.unwrap().len(), 1);
+}

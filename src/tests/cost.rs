@@ -58,5 +58,5 @@ async fn a_failure_on_its_own_and_an_idle_sweep_cost_what_the_docs_say() {
     rig.script.calls.lock().unwrap().clear();
     rig.engine.sweep().await.unwrap();
     counts.push(operations(&rig, minutes(1)).await.0);
-    assert_eq!(counts, [51, 66, 37, 12]);
+    assert_eq!(counts, [52, 67, 38, 12]);
 }
