@@ -173,7 +173,7 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn nothing_that_worked_is_deleted_and_nothing_is_left() {
-    let (mut failed, mut gaps, mut races, mut mishaps) = (Vec::new(), Vec::new(), 0, 0);
+    let (mut failed, mut gaps, mut races, mut mishaps) = (Vec::new(), Vec::new(), [0; 2], 0);
     for seed in seeds() {
         let referee = referee_of(seed, seeds().count() == 1);
         referee.trace.iter().flatten().for_each(|line| println!("{line}"));
@@ -182,16 +182,13 @@ fn nothing_that_worked_is_deleted_and_nothing_is_left() {
             failed.push(seed);
         }
         gaps.extend(referee.gaps);
-        (races, mishaps) = (races + referee.races, mishaps + referee.mishaps);
+        (races, mishaps) = ([0, 1].map(|kind| races[kind] + referee.races[kind]), mishaps + referee.mishaps);
     }
     gaps.sort();
     let gap =
         |share: usize| gaps.get(gaps.len().saturating_sub(1) * share / 100).map_or(0, TimeDelta::num_milliseconds);
-    println!(
-        "seeds {:?}: {mishaps} faults injected, {} deletes, {races} of them raced by a creator",
-        seeds(),
-        gaps.len()
-    );
+    println!("seeds {:?}: {mishaps} faults injected, {} deletes", seeds(), gaps.len());
+    println!("overtaken by a creator: {} of a machine, {} of a part that Azure then refused", races[0], races[1]);
     println!("from last read to delete: median {} ms, p99 {} ms, longest {} ms", gap(50), gap(99), gap(100));
     assert_eq!(failed, [0; 0], "replay one with SEEDS=<seed> cargo test --lib simulation::nothing -- --nocapture");
     assert!(seeds().count() < 10 || gaps.len() > seeds().count(), "hardly anything was deleted");

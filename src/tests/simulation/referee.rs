@@ -25,12 +25,15 @@ pub struct Referee {
     pub faults: Vec<String>,
     /// From the last read of each resource to its delete.
     pub gaps: Vec<TimeDelta>,
-    pub races: usize,
+    /// Deletes that a creator overtook: those that hit a working machine, and those of a part, which Azure refuses.
+    pub races: [usize; 2],
     pub mishaps: usize,
     pub trace: Option<Vec<String>>,
     budget: usize,
     precious_since: HashMap<String, Time>,
     lost: BTreeSet<String>,
+    /// By a part's uid and its count of changes.
+    attached_since: HashMap<(String, u64), Time>,
     /// When each machine's delete was first sent.
     machines: BTreeMap<String, Time>,
     /// By worker and path.
@@ -50,6 +53,9 @@ impl Referee {
 
     pub fn see_creator(&mut self, now: Time, creator: &str, what: &str, world: &World) {
         self.trace(now, || format!("creator {creator} {what}"));
+        for part in world.resources.values().filter(|it| it.holder.is_some()) {
+            self.attached_since.entry((part.uid.clone(), part.changes)).or_insert(now);
+        }
         let works = |it: &&Resource| it.machine().is_some_and(|machine| machine.power.as_deref() == Some("running"));
         let volumes = world
             .resources
@@ -104,6 +110,11 @@ impl Referee {
     }
 
     fn judge_delete(&mut self, world: &World, resource: &Resource, now: Time) {
+        if self.attached_since.get(&(resource.uid.clone(), resource.changes)).is_some_and(|since| now - *since <= RACE)
+        {
+            self.races[1] += 1;
+            return;
+        }
         let harmed = with_parts(world, resource, true)
             .into_iter()
             .filter(|it| !self.lost.contains(&it.uid))
@@ -113,7 +124,7 @@ impl Referee {
                 // The janitor cannot know, so the parts follow. They are the same loss.
 
                 self.lost.extend(with_parts(world, resource, false).iter().map(|lost| lost.uid.clone()));
-                self.races += 1;
+                self.races[0] += 1;
             }
             Some(_) => self.faults.push(format!("{now}: {} has worked, or takes along what has", resource.id)),
             None if resource.holder.is_some() => self.faults.push(format!("{now}: {} is in use", resource.id)),
