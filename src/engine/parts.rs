@@ -154,6 +154,10 @@ impl Step<'_> {
             }
             return Ok(());
         }
+        // An address waits for the NIC that holds it, whatever woke it. The NIC's end wakes it again.
+        if saved.via.as_ref().is_some_and(|nic| self.work.part(nic).is_some()) {
+            return Ok(());
+        }
         if let Some(later) = self.earliest_try(&saved) {
             self.revisit(&id, later);
             return Ok(());

@@ -194,6 +194,12 @@ fn nothing_that_worked_is_deleted_and_nothing_is_left() {
     assert!(seeds().count() < 10 || gaps.len() > seeds().count(), "hardly anything was deleted");
 }
 
+/// An address with an unanswered delete was woken ahead of the next NIC to hold it, and taken to be in use.
+#[test]
+fn a_takeover_does_not_leak_an_address_that_a_retry_reused() {
+    assert_eq!(referee_of(25_681, false).faults, [""; 0]);
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     let trace = referee_of(7, true).trace.unwrap();
