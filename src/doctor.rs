@@ -68,8 +68,8 @@ impl Report {
 }
 
 impl Doctor {
-    pub async fn examine(&self) -> Report {
-        let (mut report, policy) = (Report::default(), self.engine.policy());
+    pub async fn run_checks(&self) -> Report {
+        let (mut report, policy) = (Report::default(), &self.engine.policy);
         match policy.fallback {
             Some(_) => report.add(
                 "policy",
@@ -86,12 +86,12 @@ impl Doctor {
             |role| format!("Check AzureWebJobsStorage and the network, and give the identity {role} on the account.");
         report.result(
             "storage",
-            self.engine.probe_store().await.map(|()| self.storage.clone()),
+            self.engine.probe.store().await.map(|()| self.storage.clone()),
             &remedy("Storage Blob Data Owner"),
         );
         report.result(
             "queues",
-            self.engine.probe_queues().await.map(|names| names.join(", ")),
+            self.engine.probe.queues().await.map(|names| names.join(", ")),
             &remedy("Storage Queue Data Contributor"),
         );
 

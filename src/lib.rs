@@ -7,6 +7,7 @@
 mod agent;
 mod azure;
 mod cli;
+mod clock;
 mod doctor;
 mod embedded;
 mod engine;
@@ -16,6 +17,7 @@ mod ports;
 mod rules;
 #[cfg(feature = "sandbox")]
 mod sandbox;
+mod sinks;
 #[cfg(test)]
 #[cfg(feature = "sandbox")]
 mod tests;

@@ -1,56 +1,38 @@
-//! What the engine needs of the world: a cloud, a store, queues and a clock.
+//! What the engine needs of the world: a cloud, a store, queues, sinks for signals, and a clock.
 
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use chrono::{TimeDelta, Utc};
+use chrono::TimeDelta;
 
+pub use crate::model::reply::{CloudError, CloudResult};
 use crate::{
     model::{
         Time,
         id::{ResourceId, ScopePath},
         observed::{LogEntry, Machine, Part, ScaleSet, Size, Usage},
-        removal::{Operation, OperationStatus},
+        removal::Operation,
+        reply::{Polled, Started},
+        signal::Signal,
     },
-    rules::ruling::Permit,
+    rules::plan::Permit,
 };
 
 pub trait Clock: Send + Sync {
     fn now(&self) -> Time;
+    /// Takes note of the `Date` of a reply of Azure's that has just arrived.
+    fn follow(&self, date: Time, round_trip: TimeDelta);
 }
-
-pub struct SystemClock;
-
-impl Clock for SystemClock {
-    fn now(&self) -> Time {
-        Utc::now()
-    }
-}
-
-/// None of these means "absent". Their texts hold no token, signed URL or message of Azure's.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum CloudError {
-    #[error("Azure is throttling requests")]
-    Throttled { until: Time },
-    /// Azure understood the request and did not carry it out.
-    #[error("Azure answered {status} {code}")]
-    Refused { status: u16, code: String, retry_at: Option<Time> },
-    #[error("could not get a token: {0}")]
-    Credential(String),
-    /// No usable answer. A write may or may not have taken effect.
-    #[error("{0}")]
-    Unavailable(String),
-}
-
-pub type CloudResult<T> = Result<T, CloudError>;
 
 /// Resource Manager. `None` is a 404, and a list is complete or an error.
 #[async_trait]
 pub trait Cloud: Send + Sync {
     /// A VM or a Uniform instance, with its instance view.
     async fn machine(&self, id: &ResourceId) -> CloudResult<Option<Machine>>;
+    /// Whether a Flexible member has instance protection, which shows only under its scale set.
+    async fn protection(&self, set: &ResourceId, member: &ResourceId) -> CloudResult<Option<bool>>;
     async fn scale_set(&self, id: &ResourceId) -> CloudResult<Option<ScaleSet>>;
-    /// With their instance views.
+    /// With their instance views. Flexible members may lack their tags, size and parts.
     async fn members(&self, set: &ScaleSet) -> CloudResult<Vec<Machine>>;
     async fn part(&self, id: &ResourceId) -> CloudResult<Option<Part>>;
 
@@ -67,15 +49,21 @@ pub trait Cloud: Send + Sync {
 
     /// Starts a delete or a deallocation.
     async fn execute(&self, permit: &Permit) -> CloudResult<Started>;
-    /// Polls it, and notes on it when Azure wants to be asked again.
-    async fn operation(&self, operation: &mut Operation) -> CloudResult<OperationStatus>;
+    async fn poll(&self, operation: &Operation) -> CloudResult<Polled>;
 }
 
-#[derive(Debug, PartialEq)]
-pub enum Started {
-    Accepted(Option<Operation>),
-    /// There was nothing to delete.
-    Absent,
+/// Its text is logged, so it must have no secret.
+pub type SinkError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A place that every signal is sent to, at least once.
+#[async_trait]
+pub trait Sink: Send + Sync {
+    /// Stored with each signal that has yet to reach it, so it must stay the same and be no secret.
+    fn name(&self) -> &str;
+    /// After an error, the outbox sends the signal again later.
+    async fn send(&self, signal: &Signal) -> Result<(), SinkError>;
+    /// For the doctor: whether it can be reached. This sends no signal.
+    async fn probe(&self) -> Result<(), SinkError>;
 }
 
 #[derive(Clone, Debug, thiserror::Error)]

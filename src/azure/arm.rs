@@ -9,25 +9,27 @@ use std::{
 };
 
 use async_trait::async_trait;
-use azure_mgmt_compute::package_2024_07_01::models as sdk_models;
 use chrono::{SecondsFormat, TimeDelta};
 use serde_json::Value;
 
 use super::{
-    compute, network,
+    compute, parts,
     sdk::{Clients, reply},
-    transport::{Reply, Transport, safe_code, unreadable},
+    transport::{Reply, Transport, safe_code, unreadable, wrong_kind},
+    writes,
 };
 use crate::{
     model::{
         Time,
         cause::AzureError,
         id::{Kind, ResourceId, ScopePath, is_name},
-        observed::{LogEntry, Machine, Part, ScaleSet, Size, Usage},
-        removal::{Action, Operation, OperationStatus},
+        kind::PartKind,
+        observed::{LogEntry, Machine, Part, ReadTime, ScaleSet, Size, Usage},
+        removal::Operation,
+        reply::{OperationStatus, Polled, Started},
     },
-    ports::{Cloud, CloudError, CloudResult, Started},
-    rules::ruling::Permit,
+    ports::{Cloud, CloudError, CloudResult},
+    rules::plan::Permit,
 };
 
 const COMPUTE: (&str, &str) = ("api-version", "2024-07-01");
@@ -48,80 +50,44 @@ impl Arm {
         self.transport.clock.now()
     }
 
-    async fn delete(&self, permit: &Permit) -> CloudResult<Option<Reply>> {
-        let (Clients { compute, network }, id, force) = (&self.clients, permit.resource(), permit.force());
-        let (subscription, group, name) = (id.subscription(), id.group(), id.name());
-        match id.kind() {
-            Kind::Vm => {
-                reply(
-                    compute
-                        .virtual_machines_client()
-                        .delete(group, name, subscription)
-                        .force_deletion(force)
-                        .send()
-                        .await,
-                )
-                .await
-            }
-            Kind::Instance => {
-                let instances =
-                    sdk_models::VirtualMachineScaleSetVmInstanceRequiredIDs::new(permit.instances().to_vec());
-                let request =
-                    compute.virtual_machine_scale_sets_client().delete_instances(group, name, instances, subscription);
-                reply(request.force_deletion(force).send().await).await
-            }
-            Kind::Disk => reply(compute.disks_client().delete(subscription, group, name).send().await).await,
-            Kind::Nic => {
-                reply(network.network_interfaces_client().delete(group, name, subscription).send().await).await
-            }
-            Kind::PublicIp => {
-                reply(network.public_ip_addresses_client().delete(group, name, subscription).send().await).await
-            }
-            Kind::ScaleSet => Err(wrong_kind(id)),
-        }
-    }
-
-    async fn deallocate(&self, permit: &Permit) -> CloudResult<Option<Reply>> {
-        let (compute, id) = (&self.clients.compute, permit.resource());
-        let (subscription, group, name) = (id.subscription(), id.group(), id.name());
-        match id.kind() {
-            Kind::Vm => {
-                reply(compute.virtual_machines_client().deallocate(group, name, subscription).send().await).await
-            }
-            Kind::Instance => {
-                let instances =
-                    sdk_models::VirtualMachineScaleSetVmInstanceIDs { instance_ids: permit.instances().to_vec() };
-                let request = compute.virtual_machine_scale_sets_client().deallocate(group, name, subscription);
-                reply(request.vm_instance_i_ds(instances).send().await).await
-            }
-            Kind::ScaleSet | Kind::Nic | Kind::Disk | Kind::PublicIp => Err(wrong_kind(id)),
-        }
+    /// Makes one read through an SDK client, and translates its body.
+    async fn read<T>(
+        &self,
+        call: impl Future<Output = CloudResult<Option<Reply>>>,
+        translate: impl FnOnce(Value, ReadTime) -> Option<T>,
+    ) -> CloudResult<Option<T>> {
+        let (reply, read) = self.transport.timed(call).await;
+        reply?.map(|reply| translate(reply.json()?, read).ok_or_else(|| unreadable("a resource"))).transpose()
     }
 }
 
 #[async_trait]
 impl Cloud for Arm {
     async fn machine(&self, id: &ResourceId) -> CloudResult<Option<Machine>> {
-        let (compute, at) = (&self.clients.compute, self.now());
-        let (subscription, group, name) = (id.subscription(), id.group(), id.name());
+        let (compute, subscription, group, name) = (&self.clients.compute, id.subscription(), id.group(), id.name());
         match id.kind() {
             Kind::Vm => {
                 let request = compute.virtual_machines_client().get(group, name, subscription);
-                read(reply(request.expand("instanceView").send().await).await?, at, compute::vm)
+                self.read(async { reply(request.expand("instanceView").send().await).await }, compute::vm).await
             }
             Kind::Instance => {
                 let request = compute.virtual_machine_scale_set_v_ms_client().get(group, name, id.leaf(), subscription);
-                read(reply(request.expand("instanceView").send().await).await?, at, compute::instance)
+                self.read(async { reply(request.expand("instanceView").send().await).await }, compute::instance).await
             }
-            Kind::ScaleSet | Kind::Nic | Kind::Disk | Kind::PublicIp => Err(wrong_kind(id)),
+            Kind::ScaleSet | Kind::Part(_) => Err(wrong_kind(id)),
         }
     }
 
+    async fn protection(&self, set: &ResourceId, member: &ResourceId) -> CloudResult<Option<bool>> {
+        let client = self.clients.compute.virtual_machine_scale_set_v_ms_client();
+        let request = client.get(set.group(), set.name(), member.name(), set.subscription());
+        self.read(async { reply(request.send().await).await }, |body, _| compute::protection(body)).await
+    }
+
     async fn scale_set(&self, id: &ResourceId) -> CloudResult<Option<ScaleSet>> {
-        let at = self.now();
-        let request =
-            self.clients.compute.virtual_machine_scale_sets_client().get(id.group(), id.name(), id.subscription());
-        read(reply(request.send().await).await?, at, compute::scale_set)
+        let client = self.clients.compute.virtual_machine_scale_sets_client();
+        let request = client.get(id.group(), id.name(), id.subscription());
+        self.read(async { reply(request.send().await).await }, compute::scale_set).await
     }
 
     async fn members(&self, set: &ScaleSet) -> CloudResult<Vec<Machine>> {
@@ -146,26 +112,9 @@ impl Cloud for Arm {
     }
 
     async fn part(&self, id: &ResourceId) -> CloudResult<Option<Part>> {
-        let (Clients { compute, network }, at) = (&self.clients, self.now());
-        let (subscription, group, name) = (id.subscription(), id.group(), id.name());
-        match id.kind() {
-            Kind::Disk => read(
-                reply(compute.disks_client().get(subscription, group, name).send().await).await?,
-                at,
-                compute::disk,
-            ),
-            Kind::Nic => read(
-                reply(network.network_interfaces_client().get(group, name, subscription).send().await).await?,
-                at,
-                network::nic,
-            ),
-            Kind::PublicIp => read(
-                reply(network.public_ip_addresses_client().get(group, name, subscription).send().await).await?,
-                at,
-                network::public_ip,
-            ),
-            Kind::Vm | Kind::ScaleSet | Kind::Instance => Err(wrong_kind(id)),
-        }
+        let Kind::Part(kind) = id.kind() else { return Err(wrong_kind(id)) };
+        let api = parts::api(kind);
+        self.read(api.get(&self.clients, id), |body, read| api.translate(body, read)).await
     }
 
     async fn vms(&self, scope: &ScopePath) -> CloudResult<Vec<Machine>> {
@@ -179,12 +128,14 @@ impl Cloud for Arm {
     }
 
     async fn nics(&self, scope: &ScopePath) -> CloudResult<Vec<Part>> {
-        self.transport.list(&collection(scope, Kind::Nic), &[NETWORK], network::nic).await
+        let api = parts::api(PartKind::Nic);
+        self.transport.list(&collection(scope, Kind::NIC), &[NETWORK], |body, read| api.translate(body, read)).await
     }
 
     async fn ages(&self, group: &ScopePath) -> CloudResult<BTreeMap<ResourceId, Time>> {
+        let kinds = Kind::all().filter(|kind| kind.is_network());
         let filter =
-            [Kind::Nic, Kind::PublicIp].map(|kind| format!("resourceType eq '{}'", kind.resource_type())).join(" or ");
+            kinds.map(|kind| format!("resourceType eq '{}'", kind.resource_type())).collect::<Vec<_>>().join(" or ");
         let query = [("api-version", "2021-04-01"), ("$expand", "createdTime"), ("$filter", &filter)];
         let age =
             |item: Value, _| Some((item["id"].as_str()?.parse().ok()?, item["createdTime"].as_str()?.parse().ok()?));
@@ -226,12 +177,9 @@ impl Cloud for Arm {
         // Renewing a token can take seconds, which the permit may not have.
         self.transport.token().await?;
         if self.now() > permit.expires() {
-            return Err(CloudError::Credential("it took so long that the last read is too old".into()));
+            return Ok(Started::TooLate);
         }
-        let reply = match permit.action() {
-            Action::Delete => self.delete(permit).await?,
-            Action::Deallocate => self.deallocate(permit).await?,
-        };
+        let reply = writes::send(&self.clients, permit).await?;
         let Some(reply) = reply.filter(|reply| reply.status != 204) else { return Ok(Started::Absent) };
         let operation = |header, by_location| {
             Some(Operation {
@@ -243,33 +191,36 @@ impl Cloud for Arm {
         Ok(Started::Accepted(operation("azure-asyncoperation", false).or_else(|| operation("location", true))))
     }
 
-    async fn operation(&self, operation: &mut Operation) -> CloudResult<OperationStatus> {
+    async fn poll(&self, operation: &Operation) -> CloudResult<Polled> {
         let url = operation.url.parse().map_err(|_| unreadable("an operation's address"))?;
         let reply = match self.transport.get(url).await {
             Ok(Some(reply)) => reply,
-            Ok(None) => return Ok(OperationStatus::Unknown),
+            Ok(None) => return Ok(Polled { status: OperationStatus::Unknown, retry_at: None }),
             Err(CloudError::Refused { status: 400 | 409, code, .. }) if operation.by_location => {
-                return Ok(OperationStatus::Failed { code });
+                return Ok(Polled { status: ended_with(code), retry_at: None });
             }
             Err(error) => return Err(error),
         };
-        operation.not_before = reply.retry_at(self.now());
-        if operation.by_location {
-            return Ok(if reply.status == 202 { OperationStatus::Running } else { OperationStatus::Succeeded });
-        }
-        let body = reply.json()?;
-        Ok(match body["status"].as_str().ok_or_else(|| unreadable("an operation"))?.to_lowercase().as_str() {
-            "succeeded" => OperationStatus::Succeeded,
-            "failed" | "canceled" | "cancelled" => {
-                OperationStatus::Failed { code: safe_code(AzureError::from_json(&body).code) }
-            }
-            _ => OperationStatus::Running,
-        })
+        let status = match (operation.by_location, reply.status) {
+            (true, 202) => OperationStatus::Running,
+            (true, _) => OperationStatus::Succeeded,
+            (false, _) => operation_status(&reply.json()?)?,
+        };
+        Ok(Polled { status, retry_at: reply.retry_at(self.now()) })
     }
 }
 
-fn read<T>(reply: Option<Reply>, at: Time, translate: fn(Value, Time) -> Option<T>) -> CloudResult<Option<T>> {
-    reply.map(|reply| translate(reply.json()?, at).ok_or_else(|| unreadable("a resource"))).transpose()
+fn operation_status(body: &Value) -> CloudResult<OperationStatus> {
+    Ok(match body["status"].as_str().ok_or_else(|| unreadable("an operation"))?.to_lowercase().as_str() {
+        "succeeded" => OperationStatus::Succeeded,
+        "failed" => ended_with(safe_code(AzureError::from_json(body).code)),
+        "canceled" | "cancelled" => OperationStatus::Preempted,
+        _ => OperationStatus::Running,
+    })
+}
+
+fn ended_with(code: String) -> OperationStatus {
+    if code == "OperationPreempted" { OperationStatus::Preempted } else { OperationStatus::Failed { code } }
 }
 
 fn collection(scope: &ScopePath, kind: Kind) -> String {
@@ -278,10 +229,6 @@ fn collection(scope: &ScopePath, kind: Kind) -> String {
 
 fn checked(location: &str) -> CloudResult<&str> {
     Some(location).filter(|name| is_name(name)).ok_or_else(|| unreadable("a location"))
-}
-
-fn wrong_kind(id: &ResourceId) -> CloudError {
-    CloudError::Unavailable(format!("that cannot be asked of a {}", id.kind().noun()))
 }
 
 fn failed_operation(entry: &Value) -> Option<LogEntry> {

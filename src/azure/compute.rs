@@ -8,8 +8,8 @@ use serde_json::Value;
 use crate::model::{
     Time,
     cause::AzureError,
-    id::ResourceId,
-    observed::{Attachment, Machine, Part, Provisioning, ScaleSet, Size, Tags, Usage, View, location_name},
+    id::{Kind, VmId},
+    observed::{Attachment, Machine, Provisioning, ReadTime, ScaleSet, Size, Tags, Usage, View, location_name},
     signal::Priority,
 };
 
@@ -33,7 +33,7 @@ pub fn is(value: Option<&impl Serialize>, expected: &str) -> bool {
     value.is_some_and(|value| word(value).eq_ignore_ascii_case(expected))
 }
 
-fn time(time: Option<OffsetDateTime>) -> Option<Time> {
+pub fn time(time: Option<OffsetDateTime>) -> Option<Time> {
     Time::from_timestamp(time?.unix_timestamp(), time?.nanosecond())
 }
 
@@ -46,15 +46,19 @@ fn priority(priority: Option<&sdk::Priority>) -> Priority {
 }
 
 /// A list item. One that does not parse still shows that a machine exists, so it is never taken to be gone.
-pub fn listed(body: Value, read_at: Time, read: impl FnOnce(Value, Time) -> Option<Machine>) -> Option<Machine> {
+pub fn listed(
+    body: Value,
+    read: ReadTime,
+    translate: impl FnOnce(Value, ReadTime) -> Option<Machine>,
+) -> Option<Machine> {
     let unknown = Machine {
-        vm_id: body["properties"]["vmId"].as_str().map(str::to_owned),
-        ..Machine::unknown(body["id"].as_str()?.parse().ok()?, read_at)
+        vm_id: body["properties"]["vmId"].as_str().and_then(VmId::new),
+        ..Machine::unknown(body["id"].as_str()?.parse().ok()?, read)
     };
-    Some(read(body, read_at).unwrap_or(unknown))
+    Some(translate(body, read).unwrap_or(unknown))
 }
 
-pub fn vm(body: Value, read_at: Time) -> Option<Machine> {
+pub fn vm(body: Value, read: ReadTime) -> Option<Machine> {
     let sdk::VirtualMachine { resource, properties, zones, .. } = parse(body)?;
     let vm = properties?;
     let nics = vm.network_profile.iter().flat_map(|profile| &profile.network_interfaces).map(|nic| Attachment {
@@ -67,44 +71,55 @@ pub fn vm(body: Value, read_at: Time) -> Option<Machine> {
         None => None,
     };
     Some(Machine {
+        protected: set.is_none().then_some(false),
         set,
+        disks_listed: vm.storage_profile.is_some(),
         priority: Some(priority(vm.priority.as_ref())),
         pinned: vm.availability_set.is_some() || vm.proximity_placement_group.is_some(),
         attachments: nics.chain(disks(vm.storage_profile.as_ref(), |option| is(option, "Delete"))).collect(),
         view: vm.instance_view.map(|it| view(&it.statuses, it.vm_agent.as_ref())),
         size: vm.hardware_profile.and_then(|it| it.vm_size).map(|size| word(&size)),
-        vm_id: vm.vm_id,
+        vm_id: vm.vm_id.as_deref().and_then(VmId::new),
         created: time(vm.time_created),
         state: state(vm.provisioning_state.as_deref()),
-        ..placed(&resource, &zones, read_at)?
+        ..placed(&resource, &zones, read)?
     })
 }
 
-pub fn instance(body: Value, read_at: Time) -> Option<Machine> {
+pub fn instance(body: Value, read: ReadTime) -> Option<Machine> {
     let sdk::VirtualMachineScaleSetVm { resource, properties, zones, sku, .. } = parse(body)?;
-    let (vm, placed) = (properties?, placed(&resource, &zones, read_at)?);
+    let (vm, placed) = (properties?, placed(&resource, &zones, read).filter(|it| it.id.kind() == Kind::Instance)?);
     // What an instance does with an attached disk that has no option is not documented, so assume the worst.
     let disks = disks(vm.storage_profile.as_ref(), |option| !is(option, "Detach"));
-    let protection = vm.protection_policy.unwrap_or_default();
     Some(Machine {
         set: Some(placed.id.top_level()),
         attachments: disks.filter(|disk| disk.preexisting && disk.cascades).collect(),
-        protected: [protection.protect_from_scale_in, protection.protect_from_scale_set_actions].contains(&Some(true)),
+        protected: Some(is_protected(&vm)),
         view: vm.instance_view.map(|it| view(&it.statuses, it.vm_agent.as_ref())),
         size: vm.hardware_profile.and_then(|it| it.vm_size).map(|size| word(&size)).or(sku.and_then(|sku| sku.name)),
-        vm_id: vm.vm_id,
+        vm_id: vm.vm_id.as_deref().and_then(VmId::new),
         created: time(vm.time_created),
         state: state(vm.provisioning_state.as_deref()),
         ..placed
     })
 }
 
-fn placed(resource: &sdk::Resource, zones: &[String], read_at: Time) -> Option<Machine> {
+/// From a Flexible member as its scale set shows it.
+pub fn protection(body: Value) -> Option<bool> {
+    Some(is_protected(&parse::<sdk::VirtualMachineScaleSetVm>(body)?.properties?))
+}
+
+fn is_protected(member: &sdk::VirtualMachineScaleSetVmProperties) -> bool {
+    let policy = member.protection_policy.as_ref();
+    policy.is_some_and(|it| [it.protect_from_scale_in, it.protect_from_scale_set_actions].contains(&Some(true)))
+}
+
+fn placed(resource: &sdk::Resource, zones: &[String], read: ReadTime) -> Option<Machine> {
     Some(Machine {
         location: Some(location_name(&resource.location)),
         zone: zones.first().filter(|_| zones.len() == 1).cloned(),
         tags: tags(resource.tags.as_ref()),
-        ..Machine::unknown(resource.id.as_deref()?.parse().ok()?, read_at)
+        ..Machine::unknown(resource.id.as_deref()?.parse().ok()?, read)
     })
 }
 
@@ -155,7 +170,7 @@ fn view(statuses: &[sdk::InstanceViewStatus], agent: Option<&sdk::VirtualMachine
     }
 }
 
-pub fn scale_set(body: Value, read_at: Time) -> Option<ScaleSet> {
+pub fn scale_set(body: Value, read: ReadTime) -> Option<ScaleSet> {
     let nic = "/properties/virtualMachineProfile/networkProfile/networkInterfaceConfigurations/0/properties";
     let subnet = body
         .pointer(&format!("{nic}/ipConfigurations/0/properties/subnet/id"))
@@ -174,41 +189,8 @@ pub fn scale_set(body: Value, read_at: Time) -> Option<ScaleSet> {
         subnet,
         pinned: set.proximity_placement_group.is_some(),
         tags: tags(resource.tags.as_ref()),
-        read_at,
+        read,
     })
-}
-
-pub fn disk(body: Value, read_at: Time) -> Option<Part> {
-    let sdk::Disk { resource, properties, managed_by, managed_by_extended, .. } = parse(body)?;
-    let disk = properties?;
-    let state = disk.disk_state.as_ref().map_or("unknown".into(), word);
-    let busy = (!state.eq_ignore_ascii_case("Unattached")).then(|| format!("its state is {state}"));
-    Some(Part {
-        uid: disk.unique_id,
-        created: time(disk.time_created),
-        user: managed_by.into_iter().chain(managed_by_extended).find(|id| !id.is_empty()).or(busy),
-        deleting: is(disk.provisioning_state.as_ref(), "Deleting"),
-        ..bare_part(resource.id.as_deref()?.parse().ok()?, Some(&resource.location), resource.tags.as_ref(), read_at)
-    })
-}
-
-pub fn bare_part(id: ResourceId, location: Option<&str>, tag_values: Option<&Value>, read_at: Time) -> Part {
-    Part {
-        id,
-        uid: None,
-        etag: None,
-        location: location.map(location_name),
-        tags: tags(tag_values),
-        created: None,
-        user: None,
-        deleting: false,
-        cascades: false,
-        subnet: None,
-        private_addresses: 0,
-        static_address: false,
-        public_ips: Vec::new(),
-        read_at,
-    }
 }
 
 pub fn usage(body: Value) -> Option<Usage> {

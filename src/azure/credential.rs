@@ -13,7 +13,7 @@ use azure_core::{
 use azure_identity as identity;
 use tokio::sync::Mutex;
 
-use super::transport::Endpoint;
+use super::endpoint::Endpoint;
 use crate::model::excerpt;
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString, strum::VariantNames)]

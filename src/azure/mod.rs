@@ -5,9 +5,11 @@ pub mod actions;
 mod arm;
 mod compute;
 pub mod credential;
-mod network;
+pub mod endpoint;
+mod parts;
 mod sdk;
 pub mod storage;
 pub mod transport;
+mod writes;
 
 pub use arm::Arm;

@@ -1,66 +1,28 @@
 //! The one place where a request to Resource Manager gets its token and leaves the process.
 
-use std::{str::FromStr, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use chrono::{DateTime, TimeDelta};
 use reqwest::{Method, header::HeaderMap};
 use serde_json::Value;
-use tokio::sync::OnceCell;
-use url::{Host, Url};
+use tokio::{sync::OnceCell, time::Instant};
+use url::Url;
 
-use super::{actions, credential::Tokens};
+use super::{
+    actions,
+    credential::Tokens,
+    endpoint::{Endpoint, is_loopback},
+};
 use crate::{
-    model::{Time, cause::AzureError, id::is_name},
+    model::{
+        Time,
+        cause::AzureError,
+        id::{ResourceId, is_name},
+        observed::ReadTime,
+    },
     ports::{Clock, CloudError, CloudResult},
 };
-
-/// Resource Manager's address: https, or http on loopback.
-#[derive(Clone, Debug)]
-pub struct Endpoint(Url);
-
-impl Endpoint {
-    pub const PUBLIC: &str = "https://management.azure.com";
-
-    pub fn url(&self) -> &Url {
-        &self.0
-    }
-
-    /// The OAuth scope of its tokens.
-    pub fn audience(&self) -> String {
-        format!("{}/.default", self.0.origin().ascii_serialization())
-    }
-}
-
-impl FromStr for Endpoint {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let url = private_url(text)?;
-        let bare = url.path() == "/" && url.query().is_none();
-        bare.then_some(Self(url)).ok_or_else(|| "expected an origin, with no path".into())
-    }
-}
-
-/// A URL to which a secret may be sent.
-pub fn private_url(text: &str) -> Result<Url, String> {
-    let url = Url::parse(text.trim()).map_err(|why| format!("not a URL: {why}"))?;
-    match url.scheme() {
-        _ if !url.username().is_empty() => Err("a URL with a user name is not accepted".into()),
-        "https" => Ok(url),
-        "http" if is_loopback(&url) => Ok(url),
-        _ => Err("expected https; plain http is allowed only on loopback".into()),
-    }
-}
-
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        Some(Host::Domain(name)) => name == "localhost",
-        None => false,
-    }
-}
 
 /// A client that follows no redirect, and keeps loopback traffic away from proxies.
 pub fn http_client(target: &Url) -> reqwest::Result<reqwest::Client> {
@@ -117,6 +79,10 @@ pub(super) fn unreadable(what: &str) -> CloudError {
     CloudError::Unavailable(format!("{what} from Azure did not parse"))
 }
 
+pub(super) fn wrong_kind(id: &ResourceId) -> CloudError {
+    CloudError::Unavailable(format!("that cannot be asked of a {}", id.kind().noun()))
+}
+
 /// Carries a request. Simulations put something else here than HTTP.
 #[async_trait]
 pub trait Wire: Send + Sync {
@@ -163,6 +129,14 @@ impl Transport {
         self.tokens.token(&self.endpoint.audience()).await.map_err(CloudError::Credential)
     }
 
+    /// Says when a call began and ended. The start is worked out afterwards, since the answer may correct the clock.
+    pub async fn timed<T>(&self, call: impl Future<Output = T>) -> (T, ReadTime) {
+        let began = Instant::now();
+        let result = call.await;
+        let answered = self.clock.now();
+        (result, ReadTime { asked: answered - began.elapsed(), answered })
+    }
+
     /// Sends once. `None` is a 404; every other status outside the 200s is an error.
     pub async fn send(&self, request: Request) -> CloudResult<Option<Reply>> {
         if request.url.origin() != self.endpoint.url().origin() {
@@ -172,9 +146,13 @@ impl Transport {
             return Err(CloudError::Unavailable("a request was not among those that vm-janitor may make".into()));
         }
         let (method, path) = (request.method.clone(), request.url.path().to_owned());
-        let reply = self.wire.send(request, &self.token().await?).await;
+        let token = self.token().await?;
+        let (reply, read) = self.timed(self.wire.send(request, &token)).await;
         let reply =
             reply.map_err(|why| CloudError::Unavailable(format!("Resource Manager could not be reached: {why}")))?;
+        if let Some(date) = reply.header("date").and_then(|date| DateTime::parse_from_rfc2822(date).ok()) {
+            self.clock.follow(date.to_utc(), read.answered - read.asked);
+        }
         tracing::debug!(%method, path, status = reply.status, "called Resource Manager");
         if (200..300).contains(&reply.status) {
             return Ok(Some(reply));
@@ -196,13 +174,13 @@ impl Transport {
         self.send(Request { method: Method::GET, url, body: Vec::new() }).await
     }
 
-    /// Reads a list to its end, an item at a time, so that one odd item cannot hide the rest. `read` also gets the
-    /// time at which the item's page was asked for. A 404 is an empty list only on the first page.
+    /// Reads a list to its end, an item at a time, so that one odd item cannot hide the rest. `translate` also gets
+    /// the times of the item's page. A 404 is an empty list only on the first page.
     pub async fn list<T>(
         &self,
         path: &str,
         query: &[(&str, &str)],
-        mut read: impl FnMut(Value, Time) -> Option<T>,
+        mut translate: impl FnMut(Value, ReadTime) -> Option<T>,
     ) -> CloudResult<Vec<T>> {
         const MOST_PAGES: usize = 10_000;
         let mut url = self.endpoint.url().clone();
@@ -210,8 +188,8 @@ impl Transport {
         url.query_pairs_mut().extend_pairs(query);
         let mut items = Vec::new();
         for page in 0..MOST_PAGES {
-            let asked_at = self.clock.now();
-            let mut body = match self.get(url.clone()).await? {
+            let (reply, read) = self.timed(self.get(url.clone())).await;
+            let mut body = match reply? {
                 Some(reply) => reply.json()?,
                 None if page == 0 => return Ok(items),
                 None => return Err(CloudError::Unavailable("a page of a list was missing".into())),
@@ -219,7 +197,7 @@ impl Transport {
             let Some(Value::Array(values)) = body.get_mut("value").map(Value::take) else {
                 return Err(unreadable("a list"));
             };
-            items.extend(values.into_iter().filter_map(|value| read(value, asked_at)));
+            items.extend(values.into_iter().filter_map(|value| translate(value, read)));
             url = match &body["nextLink"] {
                 Value::Null => return Ok(items),
                 Value::String(link) if link.is_empty() => return Ok(items),

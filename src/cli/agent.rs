@@ -13,8 +13,8 @@ use super::{
     Exit,
     client::Client,
     output::Output,
-    serve::stop_on_signal,
     settings::{Settings, variable},
+    stop::stop_on_signal,
 };
 use crate::{
     agent::{self, Cluster, Janitor, Options},

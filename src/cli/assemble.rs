@@ -4,19 +4,24 @@ use std::{path::Path, sync::Arc};
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::settings::{Settings, host_port, variable};
+use super::{
+    settings::{Settings, host_port, variable},
+    subscription::Subscription,
+};
 use crate::{
     azure::{
         Arm,
-        credential::{Credential, Tokens},
+        credential::Credential,
         storage::{Blobs, Connection, StorageQueues},
-        transport::{Endpoint, Http, Transport},
+        transport::{Http, Transport},
     },
+    clock::SteadyClock,
     doctor::Doctor,
     embedded::Embedded,
     engine::{Engine, Options, Ports},
-    http::{App, Rehearsal},
-    ports::{Queues, Store, SystemClock},
+    http::App,
+    ports::{Queues, Sink, Store},
+    sinks::QueueSink,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,19 +67,12 @@ impl State {
     }
 
     pub fn embedded(folder: Option<&Path>) -> Result<Self> {
-        let embedded = Embedded::open(folder, Arc::new(SystemClock))
+        // The queues count only delays, so they have a clock of their own, which Azure's never moves.
+        let embedded = Embedded::open(folder, Arc::new(SteadyClock::from_wall_clock()))
             .map_err(|error| anyhow!("{error}; JANITOR_STATE_DIR can name another folder"))?;
         let (embedded, place) = (Arc::new(embedded), folder.unwrap_or(Path::new("memory")).display());
         Ok(Self { store: embedded.clone(), queues: embedded, description: format!("SQLite in {place}") })
     }
-}
-
-/// A Resource Manager, and how to sign in to it.
-pub struct Subscription {
-    pub endpoint: Endpoint,
-    pub tokens: Arc<dyn Tokens>,
-    pub credential: String,
-    pub rehearsal: Option<Rehearsal>,
 }
 
 pub async fn janitor(settings: &Settings, purpose: Purpose) -> Result<App> {
@@ -83,27 +81,28 @@ pub async fn janitor(settings: &Settings, purpose: Purpose) -> Result<App> {
     let state = State::open(settings, purpose)?;
     #[cfg(feature = "sandbox")]
     if settings.sandbox {
-        let sandbox = super::sandbox::saved(&settings.state_folder()?, purpose).await?;
-        return Ok(join(state, super::sandbox::subscription(sandbox)?, options));
+        let file = settings.state_folder()?.join("subscription.json");
+        let sandbox = crate::sandbox::Sandbox::stories(Some(file.clone()), purpose == Purpose::Run).await;
+        let sandbox = sandbox.map_err(|why| anyhow!("cannot open the sandbox {}: {why}", file.display()))?;
+        return join(settings, state, Subscription::simulated(sandbox)?, options);
     }
-    let (endpoint, source) = (settings.endpoint()?, settings.credential()?);
-    let tokens = Arc::new(Credential::new(source, &endpoint, variable).map_err(|why| anyhow!(why))?);
-    Ok(join(state, Subscription { endpoint, tokens, credential: source.to_string(), rehearsal: None }, options))
+    join(settings, state, Subscription::real(settings)?, options)
 }
 
-pub fn join(
-    state: State,
-    Subscription { endpoint, tokens, credential, rehearsal }: Subscription,
-    options: Options,
-) -> App {
-    let (clock, wire) = (Arc::new(SystemClock), Arc::new(Http::default()));
+pub fn join(settings: &Settings, state: State, subscription: Subscription, options: Options) -> Result<App> {
+    let Subscription { endpoint, tokens, credential, rehearsal } = subscription;
+    let (clock, wire) = (Arc::new(SteadyClock::from_wall_clock()), Arc::new(Http::default()));
     let arm = Arc::new(Arm::new(Transport { endpoint, tokens, wire, clock: clock.clone() }));
-    let engine =
-        Arc::new(Engine::new(Ports { cloud: arm.clone(), store: state.store, queues: state.queues, clock }, options));
-    App {
-        doctor: Doctor { engine: engine.clone(), arm, credential, storage: state.description },
-        engine,
-        api_key: None,
-        rehearsal,
-    }
+    let sinks = sinks(settings, &state)?;
+    let ports = Ports { cloud: arm.clone(), store: state.store, queues: state.queues, sinks, clock };
+    let engine = Arc::new(Engine::new(ports, options));
+    let doctor = Doctor { engine: engine.clone(), arm, credential, storage: state.description };
+    Ok(App { doctor, engine, api_key: None, rehearsal })
+}
+
+/// Every place that signals are sent to.
+fn sinks(settings: &Settings, state: &State) -> Result<Vec<Arc<dyn Sink>>> {
+    let encoding = settings.signal_encoding()?;
+    let queue = |name| Arc::new(QueueSink { queues: state.queues.clone(), name, encoding }) as _;
+    Ok(settings.signal_queues()?.into_iter().map(queue).collect())
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{Exit, backoffs, client::Client, output::Output, settings::Settings};
-use crate::rules::question::Answer;
+use crate::rules::signals::question::Answer;
 
 /// Ask whether a request is held; exit 0 for go, 1 for hold, 2 for an error
 #[derive(clap::Args)]

@@ -10,7 +10,10 @@ use url::Url;
 
 use super::settings::{Settings, api_key};
 use crate::{
-    azure::transport::{describe, http_client, private_url},
+    azure::{
+        endpoint::private_url,
+        transport::{describe, http_client},
+    },
     model::excerpt,
 };
 

@@ -37,7 +37,7 @@ impl Doctor {
 async fn local(settings: &Settings) -> Report {
     // A doctor must not save over the subscription of a sandbox that is running.
     match assemble::janitor(settings, if settings.sandbox { Purpose::Look } else { Purpose::Run }).await {
-        Ok(app) => app.doctor.examine().await,
+        Ok(app) => app.doctor.run_checks().await,
         Err(error) => {
             let mut report = Report::default();
             report.add("settings", Status::Failed, format!("{error:#}"), "Mend that, then run the doctor again.");

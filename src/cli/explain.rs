@@ -15,7 +15,7 @@ use crate::{
         decision::{Outcome, Reason},
         id::{Kind, ResourceId},
     },
-    rules::ruling::{Check, Finding, Ruling, Verdict},
+    rules::eligibility::ruling::{Check, Finding, Ruling},
 };
 
 /// Show how each rule judges a machine, a scale set's members or a part, read-only; exit 1 if it does not exist
@@ -44,6 +44,8 @@ struct Judged {
     until: Option<Time>,
     setting: Option<&'static str>,
     rules: Vec<Rule>,
+    /// What would become of its parts after it.
+    parts: Vec<Judged>,
 }
 
 #[derive(Serialize)]
@@ -58,19 +60,19 @@ impl Explain {
     pub async fn run(self, settings: &Settings, out: Output) -> Result<Exit> {
         let resource: ResourceId = self.resource.parse()?;
         let engine = assemble::janitor(settings, Purpose::Look).await?.engine;
-        let rulings = engine.explain(&resource).await.with_context(|| format!("cannot read {}", resource.label()))?;
+        let explained = engine.previewer.explain(&resource).await;
+        let explained = explained.with_context(|| format!("cannot read {}", resource.label()))?;
         remark(&settings.policy_source());
-        let (exists, mut rulings) = (rulings.is_some(), rulings.unwrap_or_default());
+        let exists = explained.is_some();
+        let (mut rulings, sound_members) = explained.map(|it| (it.rulings, it.sound_members)).unwrap_or_default();
         if resource.kind() == Kind::ScaleSet {
-            let all = rulings.len();
-            rulings.retain(|ruling| !(ruling.keeps() && ruling.checks.iter().any(is_routine)));
-            remark(&format!(
-                "A scale set is never deleted. Members that have not failed, and stay: {}.",
-                all - rulings.len()
-            ));
+            let routine = rulings.extract_if(.., |(ruling, _)| ruling.keeps() && ruling.checks.iter().any(is_routine));
+            let staying = sound_members + routine.count();
+            remark(&format!("A scale set is never deleted. Members that have not failed, and stay: {staying}."));
         }
-        let paused = engine.paused_since().await?.is_some();
-        out.show(&Explanation { resource, exists, paused, verdicts: rulings.into_iter().map(judged).collect() }, tell)?;
+        let paused = engine.control.paused_since().await?.is_some();
+        let verdicts = rulings.into_iter().map(|(ruling, forecasts)| judged(ruling, forecasts)).collect();
+        out.show(&Explanation { resource, exists, paused, verdicts }, tell)?;
         Ok(exists.into())
     }
 }
@@ -79,28 +81,34 @@ fn is_routine(check: &Check) -> bool {
     matches!(check.finding, Finding::Keep(Reason::NotFailed | Reason::Registered))
 }
 
-fn judged(ruling: Ruling) -> Judged {
+fn judged(ruling: Ruling, forecasts: Vec<Ruling>) -> Judged {
     let rule = |check: &Check| {
-        let (result, reason) = match check.finding {
-            Finding::Pass => ("pass", None),
-            Finding::Wait(reason, _) => ("wait", Some(reason)),
-            Finding::Block(reason) => ("blocked", Some(reason)),
-            Finding::Keep(reason) => ("keep", Some(reason)),
+        let result = match check.finding {
+            Finding::Pass => "pass",
+            Finding::Wait(..) => "wait",
+            Finding::Block(_) => "blocked",
+            Finding::Keep(_) => "keep",
         };
-        Rule { rule: check.rule, result, fact: check.fact.clone(), setting: reason.and_then(Reason::setting) }
+        Rule { rule: check.rule, result, fact: check.fact.clone(), setting: check.setting }
     };
-    let rules: Vec<_> = ruling.checks.iter().map(rule).collect();
-    // One setting changes the verdict only if no other rule keeps it too.
-    let alone = rules.iter().filter(|rule| rule.result == "keep").count() <= 1;
     Judged {
         verdict: ruling.outcome(),
-        until: if let Verdict::Wait(until) = ruling.verdict { Some(until) } else { None },
-        setting: ruling.reason.setting().filter(|_| alone),
+        until: ruling.waits_until(),
+        setting: ruling.setting,
+        rules: ruling.checks.iter().map(rule).collect(),
+        parts: forecasts.into_iter().map(|forecast| judged(forecast, Vec::new())).collect(),
         resource: ruling.resource,
         reason: ruling.reason,
         sentence: ruling.sentence,
-        rules,
     }
+}
+
+fn tell_parts(parts: &[Judged]) -> String {
+    if parts.is_empty() {
+        return String::new();
+    }
+    let row = |it: &Judged| [it.resource.label(), it.verdict.to_string(), format!("{} [{}]", it.sentence, it.reason)];
+    format!("{}\n\n", table(["ITS PARTS", "VERDICT", "WHY"], parts.iter().map(row)))
 }
 
 fn tell(explanation: &Explanation) -> String {
@@ -121,10 +129,11 @@ fn tell(explanation: &Explanation) -> String {
         let change =
             if judged.verdict == Outcome::Delete { "The tag vm-janitor-keep changes this.".into() } else { change };
         format!(
-            "{}: {}{until} [{}]\n{sentence} {change}\n\n{rules}\n\n",
+            "{}: {}{until} [{}]\n{sentence} {change}\n\n{rules}\n\n{}",
             judged.resource.label(),
             judged.verdict,
-            judged.reason
+            judged.reason,
+            tell_parts(&judged.parts)
         )
     };
     let mut text: String = explanation.verdicts.iter().map(one).collect();

@@ -24,6 +24,8 @@ mod scan;
 mod serve;
 mod settings;
 mod signals;
+mod stop;
+mod subscription;
 
 use std::process::ExitCode;
 

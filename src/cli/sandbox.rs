@@ -1,21 +1,17 @@
-//! `--sandbox`, and the `sandbox` command: the simulated subscription inside a janitor, or on its own.
+//! The `sandbox` command, which serves the simulated subscription on its own, and the welcome of `serve --sandbox`.
 
-use std::{fmt::Write, net::SocketAddr, path::Path, sync::Arc};
+use std::{fmt::Write, net::SocketAddr, path::Path};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use chrono::Utc;
 
 use super::{
     Exit,
-    assemble::{Purpose, Subscription},
     client::{ADDRESS_FILE, reachable},
     output::print,
-    serve::stop_on_signal,
+    stop::stop_on_signal,
 };
-use crate::{
-    model::hint::{Hint, News},
-    sandbox::{Sandbox, TOKEN, stories},
-};
+use crate::sandbox::{Sandbox, stories};
 
 /// Serve an empty simulated subscription on its own, for tests and benchmarks
 #[derive(clap::Args)]
@@ -39,29 +35,6 @@ impl Alone {
         stop.cancelled().await;
         Ok(Exit::Yes)
     }
-}
-
-pub async fn saved(folder: &Path, purpose: Purpose) -> Result<Sandbox> {
-    let file = folder.join("subscription.json");
-    Sandbox::stories(Some(file.clone()), purpose == Purpose::Run)
-        .await
-        .with_context(|| format!("cannot open the sandbox {}", file.display()))
-}
-
-pub fn subscription(sandbox: Sandbox) -> Result<Subscription> {
-    let endpoint = format!("http://{}", sandbox.address).parse().map_err(|why: String| anyhow!(why))?;
-    let happen_now = move |hint: &mut Hint| {
-        if matches!(hint.news, News::WriteFailed | News::SeenFailed | News::StartFailed) {
-            sandbox.rehearse(hint.resource.as_str(), hint.news == News::StartFailed, hint.correlation.as_deref());
-        }
-        hint.at = Utc::now();
-    };
-    Ok(Subscription {
-        endpoint,
-        tokens: Arc::new(TOKEN),
-        credential: "sandbox".into(),
-        rehearsal: Some(Box::new(happen_now)),
-    })
 }
 
 /// Notes the address for other commands, and prints what to try.

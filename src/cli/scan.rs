@@ -14,9 +14,9 @@ use super::{
     settings::Settings,
 };
 use crate::{
-    engine,
+    engine::{self, Judged},
     model::{id::ScopePath, policy::Scope, policy_file::Preset},
-    rules::guards::{is_aks_group, missing_owner_tag},
+    rules::eligibility::guards::{is_aks_group, missing_owner_tag},
 };
 
 /// List failed machines, stuck deletes and unattached NICs with their verdicts, read-only; exit 1 if partial
@@ -62,7 +62,7 @@ impl Scan {
             bar.set_length(all as u64);
             bar.set_position(done as u64);
         };
-        let scan = engine.scan(&scope, progress).await;
+        let scan = engine.scanner.scan(&scope, progress).await;
         bar.finish_and_clear();
 
         let scan = scan?;
@@ -93,13 +93,16 @@ fn tell(Report { scan, starter_policy, scope, partial }: &Report) -> Result<Stri
         let seen = if *partial { "what could be read of " } else { "" };
         writeln!(text, "No failed machine, stuck delete or unattached NIC in {seen}{scope}.")?;
     } else {
-        let rows = scan.findings.iter().map(|it| {
-            let place = if scope.group().is_some() {
-                it.resource.label()
-            } else {
-                format!("{} in {}", it.resource.label(), it.resource.group())
+        let row = |found: String, it: &Judged| {
+            let place = match scope.group() {
+                Some(_) => it.resource.label(),
+                None => format!("{} in {}", it.resource.label(), it.resource.group()),
             };
-            [it.what.to_string(), place, it.verdict.to_string(), format!("{} [{}]", it.sentence, it.reason)]
+            [found, place, it.verdict.to_string(), format!("{} [{}]", it.sentence, it.reason)]
+        };
+        let rows = scan.findings.iter().flat_map(|finding| {
+            let parts = finding.parts.iter().map(|part| row("  its part".into(), part));
+            std::iter::once(row(finding.what.to_string(), &finding.judged)).chain(parts)
         });
         writeln!(text, "{}\n\nThey hold:", table(["FOUND", "RESOURCE", "VERDICT", "WHY"], rows))?;
         let totals = &scan.totals;
@@ -120,7 +123,8 @@ fn tell(Report { scan, starter_policy, scope, partial }: &Report) -> Result<Stri
 fn starter(path: &ScopePath, scan: &engine::Scan, in_sandbox: bool) -> Result<String, std::fmt::Error> {
     let owns = |preset: &Preset| {
         let scope = preset.over(Scope::default());
-        scan.findings.iter().filter(|finding| missing_owner_tag(&finding.tags, &scope).is_none()).count()
+        let has_its_tags = |tags| !scope.owner_tags.is_empty() && missing_owner_tag(tags, &scope).is_none();
+        scan.findings.iter().filter(|finding| has_its_tags(&finding.tags)).count()
     };
     let mut text = format!(
         "# A starter policy. It deletes nothing until mode is \"delete\".\n[[scope]]\npath = \"{path}\"\nmode = \"report\"\n"
@@ -132,7 +136,7 @@ fn starter(path: &ScopePath, scan: &engine::Scan, in_sandbox: bool) -> Result<St
     if scan
         .findings
         .iter()
-        .any(|it| is_aks_group(it.resource.group()) || it.tags.matching("aks-managed-*").next().is_some())
+        .any(|it| is_aks_group(it.judged.resource.group()) || it.tags.matching("aks-managed-*").next().is_some())
     {
         writeln!(
             text,

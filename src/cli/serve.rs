@@ -14,6 +14,7 @@ use super::{
     Exit,
     assemble::{self, Purpose},
     settings::{Settings, api_key, host_port},
+    stop::stop_on_signal,
 };
 use crate::{
     http::{self, App},
@@ -43,7 +44,7 @@ pub async fn run(settings: &Settings) -> Result<Exit> {
         TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address} (JANITOR_LISTEN)"))?;
     let address = listener.local_addr()?;
 
-    let policy = app.engine.policy();
+    let policy = &app.engine.policy;
     tracing::info!(%address, state = app.doctor.storage, credential = app.doctor.credential, "vm-janitor {} is listening", env!("CARGO_PKG_VERSION"));
     policy.listed().for_each(|(path, scope)| tracing::info!("{} mode in {path}", scope.mode));
     policy.fallback.iter().for_each(|_| tracing::info!("no policy: report mode everywhere, so nothing is deleted"));
@@ -60,8 +61,12 @@ pub async fn run(settings: &Settings) -> Result<Exit> {
 /// Serves until `stop`. With `drive`, it also works off the queue and sweeps.
 pub async fn serve(app: App, listener: TcpListener, drive: bool, stop: CancellationToken) -> std::io::Result<()> {
     let engine = app.engine.clone();
-    let tasks = drive
-        .then(|| [tokio::spawn(engine.clone().run_worker(stop.clone())), tokio::spawn(engine.run_timer(stop.clone()))]);
+    let tasks = drive.then(|| {
+        [
+            tokio::spawn(engine.worker.clone().run_queue(stop.clone())),
+            tokio::spawn(engine.worker.clone().run_timer(stop.clone())),
+        ]
+    });
     let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
     let finished = async {
         axum::serve(listener, http::router(app)).with_graceful_shutdown(stop.clone().cancelled_owned()).await?;
@@ -76,21 +81,4 @@ pub async fn serve(app: App, listener: TcpListener, drive: bool, stop: Cancellat
         result = finished => result,
         () = out_of_time => Ok(()),
     }
-}
-
-/// A token that SIGTERM or Ctrl-C cancels.
-pub fn stop_on_signal() -> std::io::Result<CancellationToken> {
-    let stop = CancellationToken::new();
-    #[cfg(unix)]
-    let signals = {
-        use tokio::signal::unix::{SignalKind, signal};
-        [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]
-    };
-    #[cfg(windows)]
-    let signals = [tokio::signal::windows::ctrl_c()?];
-    for mut signal in signals {
-        let stop = stop.clone();
-        tokio::spawn(async move { signal.recv().await.inspect(|()| stop.cancel()) });
-    }
-    Ok(stop)
 }

@@ -6,9 +6,10 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use strum::VariantNames;
 
 use crate::{
-    azure::{credential::Source, storage::Account, transport::Endpoint},
+    azure::{credential::Source, endpoint::Endpoint, storage::Account},
     engine::{Options, WORK_QUEUE},
     model::{decode_text, policy::Policy, policy_file::Switches},
+    sinks::Encoding,
 };
 
 #[derive(clap::Args, Default)]
@@ -131,17 +132,20 @@ impl Settings {
         Policy::parse(&decode_text(&bytes), self.switches()?).with_context(|| format!("policy {file}"))
     }
 
-    pub fn options(&self, policy: Policy) -> Result<Options> {
-        let base64_signals = match given(&self.signal_encoding).map(str::trim) {
-            None | Some("base64") => true,
-            Some("json") => false,
+    pub fn signal_encoding(&self) -> Result<Encoding> {
+        match given(&self.signal_encoding).map(str::trim) {
+            None | Some("base64") => Ok(Encoding::Base64),
+            Some("json") => Ok(Encoding::Json),
             Some(other) => bail!("JANITOR_SIGNAL_ENCODING is `{other}`, but must be base64 or json"),
-        };
+        }
+    }
+
+    pub fn options(&self, policy: Policy) -> Result<Options> {
         let arm_share =
             given(&self.arm_share).map_or(Some(80), |share| share.trim().parse().ok().filter(|share| *share > 0));
         let arm_share = arm_share.context("JANITOR_ARM_SHARE must be a whole number above 0")?;
         let instance = uuid::Uuid::new_v4().simple().to_string();
-        Ok(Options { policy, signal_queues: self.signal_queues()?, base64_signals, arm_share, instance })
+        Ok(Options { policy, arm_share, instance })
     }
 
     /// Never empty.

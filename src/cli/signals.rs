@@ -7,8 +7,8 @@ use super::{
     Exit,
     assemble::{Purpose, State},
     output::{inert, print},
-    serve::stop_on_signal,
     settings::Settings,
+    stop::stop_on_signal,
 };
 use crate::model::{decode_text, signal::unwrap_message};
 

@@ -1,19 +1,23 @@
 //! Intake only records: it saves the case and enqueues a wake-up. It never calls Resource Manager.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Engine, cases::case_key};
+use super::{
+    signals::InForce,
+    store::{Cases, Jobs},
+};
 use crate::{
     model::{
         case::Case,
         hint::{Heard, Hint, News},
         id::ResourceId,
         job::Job,
+        policy::Policy,
         signal::Backoff,
     },
-    ports::StoreResult,
+    ports::{Clock, StoreResult},
     rules::interest,
 };
 
@@ -26,15 +30,32 @@ pub enum Receipt {
     Ignored(&'static str),
 }
 
-impl Engine {
+pub struct Intake {
+    cases: Arc<Cases>,
+    jobs: Arc<Jobs>,
+    in_force: Arc<InForce>,
+    policy: Arc<Policy>,
+    clock: Arc<dyn Clock>,
+}
+
+impl Intake {
+    pub fn new(
+        cases: Arc<Cases>,
+        jobs: Arc<Jobs>,
+        in_force: Arc<InForce>,
+        policy: Arc<Policy>,
+        clock: Arc<dyn Clock>,
+    ) -> Self {
+        Self { cases, jobs, in_force, policy, clock }
+    }
+
     /// One receipt a hint, in order. Success means that every accepted hint is durable; after an error, send all again.
     pub async fn receive(&self, hints: Vec<Hint>) -> StoreResult<Vec<Receipt>> {
-        let now = self.now();
         let successes = hints.iter().any(|hint| hint.news == News::Written);
-        let in_force = if successes { self.backoffs().await? } else { Vec::new() };
+        let in_force = if successes { self.in_force.list().await? } else { Vec::new() };
         let mut by_case: BTreeMap<ResourceId, Vec<(usize, Hint)>> = BTreeMap::new();
         for (index, hint) in hints.into_iter().enumerate() {
-            by_case.entry(hint.resource.top_level()).or_default().push((index, Hint { at: hint.at.min(now), ..hint }));
+            by_case.entry(hint.resource.top_level()).or_default().push((index, hint));
         }
         let recorded = stream::iter(by_case).map(|(resource, hints)| self.record_hints(resource, hints, &in_force));
         let mut receipts = recorded.buffer_unordered(CASES_AT_ONCE).try_concat().await?;
@@ -48,42 +69,42 @@ impl Engine {
         hints: Vec<(usize, Hint)>,
         in_force: &[Backoff],
     ) -> StoreResult<Vec<(usize, Receipt)>> {
-        let (id, now) = (resource.fingerprint(), self.now());
+        let (id, now) = (resource.fingerprint(), self.clock.now());
         let fold = |case: &mut Option<Case>| {
             let mut wake_up = None;
             let mut receipts = Vec::new();
             for (index, hint) in &hints {
-                let ignored = interest::disinterest(hint, case.as_ref(), in_force, self.policy());
-                if ignored.is_none() {
-                    let case = case.get_or_insert_with(|| Case::new(resource.clone(), now));
-                    interest::deliver(case, hint.clone().into(), now);
-                    case.events += 1;
-                    wake_up = Some(case.wake_up(self.token()));
+                if let Some(why) = interest::disinterest(hint, case.as_ref(), in_force, &self.policy) {
+                    receipts.push((*index, Receipt::Ignored(why)));
+                    continue;
                 }
-                receipts
-                    .push((*index, ignored.map_or_else(|| Receipt::Accepted { case: id.clone() }, Receipt::Ignored)));
+                let case = case.get_or_insert_with(|| Case::new(resource.clone(), now));
+                interest::deliver(case, hint.clone().into(), now);
+                case.events += 1;
+                wake_up = Some(case.wake_up(self.jobs.token()));
+                receipts.push((*index, Receipt::Accepted { case: id.clone() }));
             }
             (wake_up, receipts)
         };
-        let (wake_up, receipts) = match self.policy().scope(&resource) {
-            Some(_) => self.records.update(&case_key(&id), fold).await?,
+        let (wake_up, receipts) = match self.policy.scope(&resource) {
+            Some(_) => self.cases.update(&id, &mut None, fold).await?,
             None => fold(&mut None),
         };
         if let Some(wake_up) = wake_up {
-            self.enqueue(&Job::Step(wake_up), now).await?;
+            self.jobs.enqueue(&Job::Step(wake_up), now).await?;
         }
         Ok(receipts)
     }
 
-    /// Makes a resource's case look again, for news that came from the janitor itself.
-    pub(super) async fn nudge(&self, resource: &ResourceId, heard: &Heard) -> StoreResult<()> {
-        let now = self.now();
+    /// Gives a resource's case news that came from the janitor itself, and wakes it.
+    pub(super) async fn notify(&self, resource: &ResourceId, heard: &Heard) -> StoreResult<()> {
+        let now = self.clock.now();
         let deliver = |case: &mut Option<Case>| {
             let case = case.get_or_insert_with(|| Case::new(resource.clone(), now));
             interest::deliver(case, heard.clone(), now);
-            case.wake_up(self.token())
+            case.wake_up(self.jobs.token())
         };
-        let wake_up = self.records.update(&case_key(&resource.fingerprint()), deliver).await?;
-        self.enqueue(&Job::Step(wake_up), now).await
+        let wake_up = self.cases.update(&resource.fingerprint(), &mut None, deliver).await?;
+        self.jobs.enqueue(&Job::Step(wake_up), now).await
     }
 }

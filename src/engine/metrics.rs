@@ -5,31 +5,37 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::Engine;
 use crate::{
     model::{
+        Time,
         case::State,
         decision::{Outcome, Reason},
-        signal::{Change, Class},
+        signal::{Backoff, Change, Class},
     },
-    ports::{CloudError, StoreResult},
+    ports::CloudError,
     rules::pace::Lane,
 };
 
 type Labels = Vec<(&'static str, String)>;
 
-/// A gauge stops counting cases here, so that a scrape stays cheap in any storm.
-const MOST_CASES: usize = 10_000;
+/// What the store says, so that every instance gives the same.
+pub struct Gauges {
+    pub cases: Vec<(State, usize)>,
+    pub backoffs: Vec<Backoff>,
+    pub paused: bool,
+    pub last_sweep: Option<Time>,
+}
 
+/// What this process has done.
 #[derive(Default)]
-pub(super) struct Metrics {
+pub struct Counters {
     events: Family<Labels, Counter>,
     decisions: Family<Labels, Counter>,
     signals: Family<Labels, Counter>,
     calls: Family<Labels, Counter>,
 }
 
-impl Metrics {
+impl Counters {
     pub fn count_decision(&self, outcome: Outcome, reason: Reason) {
         self.decisions.get_or_create(&vec![("outcome", outcome.to_string()), ("reason", reason.to_string())]).inc();
     }
@@ -47,34 +53,31 @@ impl Metrics {
         };
         self.calls.get_or_create(&vec![("lane", lane.to_string()), ("result", result.into())]).inc();
     }
-}
 
-impl Engine {
     pub fn count_events(&self, accepted: usize, ignored: usize, rejected: usize) {
         for (result, count) in [("accepted", accepted), ("ignored", ignored), ("rejected", rejected)] {
-            self.metrics.events.get_or_create(&vec![("result", result.into())]).inc_by(count as u64);
+            self.events.get_or_create(&vec![("result", result.into())]).inc_by(count as u64);
         }
     }
 
-    /// Counters are this process's own. Gauges are read from the store, so every instance gives the same.
-    pub async fn metrics(&self) -> StoreResult<String> {
+    /// These and the gauges, in the OpenMetrics text format.
+    pub fn render(&self, gauges: &Gauges) -> String {
         let (cases, backoffs) = <(Family<Labels, Gauge>, Family<Labels, Gauge>)>::default();
         let (paused, swept) = <(Gauge, Gauge)>::default();
-        for state in [State::Open, State::Blocked] {
-            let count = self.entries(state, "", MOST_CASES).await?.len();
-            cases.get_or_create(&vec![("state", state.to_string())]).set(count as i64);
+        for (state, count) in &gauges.cases {
+            cases.get_or_create(&vec![("state", state.to_string())]).set(*count as i64);
         }
-        for backoff in self.backoffs().await? {
+        for backoff in &gauges.backoffs {
             backoffs.get_or_create(&vec![("class", backoff.class.to_string())]).inc();
         }
-        paused.set(self.paused_since().await?.is_some().into());
-        swept.set(self.last_sweep().await?.map_or(0, |at| at.timestamp()));
+        paused.set(gauges.paused.into());
+        swept.set(gauges.last_sweep.map_or(0, |at| at.timestamp()));
 
         let mut registry = Registry::with_prefix("janitor");
-        registry.register("events", "Events received, by result", self.metrics.events.clone());
-        registry.register("decisions", "Decisions recorded, by outcome and reason", self.metrics.decisions.clone());
-        registry.register("signals", "Backoffs set and cleared, by class", self.metrics.signals.clone());
-        registry.register("arm_calls", "Resource Manager calls; a list counts once", self.metrics.calls.clone());
+        registry.register("events", "Events received, by result", self.events.clone());
+        registry.register("decisions", "Decisions recorded, by outcome and reason", self.decisions.clone());
+        registry.register("signals", "Backoffs set and cleared, by class", self.signals.clone());
+        registry.register("arm_calls", "Resource Manager calls; a list counts once", self.calls.clone());
         registry.register("cases", "Unfinished cases, by state", cases);
         registry.register("backoffs", "Backoffs in force, by class", backoffs);
         registry.register("paused", "1 while deleting is paused", paused);
@@ -82,6 +85,6 @@ impl Engine {
         let mut text = String::new();
         // Writing to a string cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &registry);
-        Ok(text)
+        text
     }
 }

@@ -1,117 +1,187 @@
-//! The loop: intake records hints, steps observe, decide and act, and the sweep catches what was missed.
-//! Written against the ports alone.
+//! The components that read, store and send what the rules decide, written against the ports alone.
+//!
+//! Each owns its state and is given only what it uses. [`Engine::new`] wires them together, from the bottom up.
 
-mod backoffs;
-mod cases;
-mod causes;
-mod dispatch;
-mod examine;
-mod flights;
-mod gate;
-mod inquiry;
+mod cache;
+mod cloud;
+mod control;
+mod error;
 mod intake;
-mod inventory;
-mod look;
-mod machines;
 mod metrics;
-mod parts;
+mod observer;
 mod pools;
+mod preview;
 mod probe;
-mod records;
-mod scan;
-mod search;
-mod shared;
+mod signals;
 mod step;
+mod store;
 mod sweep;
-mod tally;
 mod worker;
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering},
-};
+use std::sync::Arc;
 
-pub use self::{intake::Receipt, scan::Scan, tally::Tally};
+use self::{
+    cloud::{PacedCloud, SharedReads},
+    control::Control,
+    intake::Intake,
+    metrics::Counters,
+    observer::Observer,
+    pools::Pools,
+    preview::{Previewer, Scanner},
+    probe::Probe,
+    signals::{Advisor, InForce, Outbox, Tally},
+    step::{Brakes, Executor, Leases, Stepper},
+    store::{Cases, Jobs, Records},
+    sweep::{Chores, Discovery, Sweeper},
+    worker::Worker,
+};
+pub use self::{
+    error::Error,
+    intake::Receipt,
+    metrics::Gauges,
+    preview::{Judged, Scan},
+    signals::Counts,
+    store::WORK_QUEUE,
+};
 use crate::{
-    model::{Time, policy::Policy},
-    ports::{Clock, Cloud, CloudError, Queues, Store, StoreError},
+    model::policy::Policy,
+    ports::{Clock, Cloud, Queues, Sink, Store},
+    rules::delays,
 };
-
-pub const WORK_QUEUE: &str = "janitor-work";
 
 pub struct Ports {
     pub cloud: Arc<dyn Cloud>,
     pub store: Arc<dyn Store>,
     pub queues: Arc<dyn Queues>,
+    pub sinks: Vec<Arc<dyn Sink>>,
     pub clock: Arc<dyn Clock>,
 }
 
 pub struct Options {
     pub policy: Policy,
-    pub signal_queues: Vec<String>,
-    pub base64_signals: bool,
     /// The percentage of Azure's rate limits that this process may use.
     pub arm_share: u32,
     /// Tells this process's leases and wake-ups from all others'.
     pub instance: String,
 }
 
+/// The components that the API and the commands talk to.
 pub struct Engine {
-    cloud: Arc<dyn Cloud>,
-    records: records::Records,
-    queues: Arc<dyn Queues>,
-    clock: Arc<dyn Clock>,
-    options: Options,
-    gate: gate::Gate,
-    shelves: shared::Shelves,
-    held: backoffs::Held,
-    metrics: metrics::Metrics,
-    unsaved: tally::Unsaved,
-    tokens: AtomicU64,
+    pub policy: Arc<Policy>,
+    pub clock: Arc<dyn Clock>,
+    pub intake: Arc<Intake>,
+    pub worker: Arc<Worker>,
+    pub sweeper: Arc<Sweeper>,
+    pub control: Arc<Control>,
+    pub cases: Arc<Cases>,
+    pub in_force: Arc<InForce>,
+    pub advisor: Advisor,
+    pub pools: Arc<Pools>,
+    pub previewer: Arc<Previewer>,
+    pub scanner: Scanner,
+    pub tally: Arc<Tally>,
+    pub counters: Arc<Counters>,
+    pub probe: Probe,
 }
 
 impl Engine {
-    pub fn new(ports: Ports, options: Options) -> Self {
+    pub fn new(Ports { cloud, store, queues, sinks, clock }: Ports, options: Options) -> Self {
+        let (policy, counters) = (Arc::new(options.policy), Arc::<Counters>::default());
+        let timing = policy.timing;
+
+        let records = Arc::new(Records::new(store.clone()));
+        let cases = Arc::new(Cases::new(records.clone()));
+        let jobs = Arc::new(Jobs::new(queues.clone(), clock.clone(), options.instance));
+        let control = Arc::new(Control::new(records.clone(), clock.clone()));
+
+        let cloud =
+            Arc::new(PacedCloud::new(cloud, control.clone(), clock.clone(), counters.clone(), options.arm_share));
+        let shared =
+            Arc::new(SharedReads::new(cloud.clone(), records.clone(), clock.clone(), delays::shared_for(&timing)));
+
+        let in_force = Arc::new(InForce::new(records.clone(), clock.clone()));
+        let outbox =
+            Outbox::new(records.clone(), sinks, in_force.clone(), policy.clone(), clock.clone(), counters.clone());
+        let outbox = Arc::new(outbox);
+        let tally = Arc::new(Tally::new(records.clone(), clock.clone(), timing.poll));
+        let pools = Arc::new(Pools::new(records.clone(), outbox.clone(), policy.clone(), clock.clone()));
+        let intake =
+            Arc::new(Intake::new(cases.clone(), jobs.clone(), in_force.clone(), policy.clone(), clock.clone()));
+        let observer = Arc::new(Observer::new(cloud.clone(), shared.clone(), pools.clone(), in_force.clone()));
+
+        let stepper = Stepper {
+            leases: Leases {
+                cases: cases.clone(),
+                jobs: jobs.clone(),
+                control: control.clone(),
+                cloud: cloud.clone(),
+                policy: policy.clone(),
+                clock: clock.clone(),
+            },
+            observer: observer.clone(),
+            executor: Executor {
+                cloud: cloud.clone(),
+                brakes: Brakes {
+                    control: control.clone(),
+                    cloud: cloud.clone(),
+                    records: records.clone(),
+                    clock: clock.clone(),
+                },
+                outbox: outbox.clone(),
+                tally: tally.clone(),
+                pools: pools.clone(),
+                intake: intake.clone(),
+            },
+            counters: counters.clone(),
+        };
+        let sweeper = Arc::new(Sweeper {
+            chores: Chores {
+                cases: cases.clone(),
+                jobs: jobs.clone(),
+                intake: intake.clone(),
+                policy: policy.clone(),
+                clock: clock.clone(),
+            },
+            discovery: Discovery {
+                cloud: cloud.clone(),
+                shared: shared.clone(),
+                records: records.clone(),
+                cases: cases.clone(),
+                intake: intake.clone(),
+                pools: pools.clone(),
+                in_force: in_force.clone(),
+                policy: policy.clone(),
+                clock: clock.clone(),
+            },
+            outbox: outbox.clone(),
+            tally: tally.clone(),
+            records,
+            jobs: jobs.clone(),
+            control: control.clone(),
+            cloud: cloud.clone(),
+            policy: policy.clone(),
+            clock: clock.clone(),
+        });
+        let sweep_every = timing.sweep_every.to_std().unwrap_or_default();
+        let worker = Arc::new(Worker { queues, stepper, sweeper: sweeper.clone(), tally: tally.clone(), sweep_every });
+        let previewer =
+            Arc::new(Previewer { observer, cloud, cases: cases.clone(), policy: policy.clone(), clock: clock.clone() });
         Self {
-            cloud: ports.cloud,
-            records: records::Records::new(ports.store),
-            queues: ports.queues,
-            clock: ports.clock,
-            options,
-            gate: gate::Gate::default(),
-            shelves: shared::Shelves::default(),
-            held: backoffs::Held::default(),
-            metrics: metrics::Metrics::default(),
-            unsaved: tally::Unsaved::default(),
-            tokens: AtomicU64::default(),
+            advisor: Advisor::new(in_force.clone(), shared.clone(), policy.clone()),
+            scanner: Scanner { previewer: previewer.clone(), shared },
+            probe: Probe { store, jobs, outbox, clock: clock.clone() },
+            policy,
+            clock,
+            intake,
+            worker,
+            sweeper,
+            control,
+            cases,
+            in_force,
+            pools,
+            previewer,
+            tally,
+            counters,
         }
     }
-
-    pub fn policy(&self) -> &Policy {
-        &self.options.policy
-    }
-
-    pub fn now(&self) -> Time {
-        self.clock.now()
-    }
-
-    /// Text that no other call, in any process, returns.
-    fn token(&self) -> String {
-        format!("{}-{}", self.options.instance, self.tokens.fetch_add(1, Ordering::Relaxed))
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Cloud(#[from] CloudError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error("another worker took over the case")]
-    LeaseLost,
-}
-
-/// Locks state that is sound after any panic, because no update of it can be seen half done.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

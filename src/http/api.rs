@@ -22,6 +22,7 @@ use super::{
 };
 use crate::{
     doctor::Report,
+    engine::Gauges,
     model::{
         case, decode_text, excerpt,
         id::{Kind, ScopePath},
@@ -50,7 +51,7 @@ pub async fn cases(
         return Err(Problem::bad_request("next must be the `next` of an earlier page"));
     }
     let states = query.state.map_or(case::State::ALL.to_vec(), |state| vec![state]);
-    let page = app.engine.cases(&states, &query.next, PAGE).await?;
+    let page = app.engine.cases.page(&states, &query.next, PAGE).await?;
     Ok(Json(Cases { cases: page.cases.into_iter().map(CaseView::brief).collect(), next: page.next }))
 }
 
@@ -61,11 +62,11 @@ pub async fn case(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer
             "no such case; a NIC, disk or address is in its VM's case, and finished cases go after 14 days".into(),
         )
     };
-    app.engine.case(&id).await?.map(|case| Json(CaseView::whole(case))).ok_or_else(missing)
+    app.engine.cases.get(&id).await?.map(|case| Json(CaseView::whole(case))).ok_or_else(missing)
 }
 
 pub async fn backoffs(State(app): State<Arc<App>>) -> Answer<Json<Backoffs>> {
-    Ok(Json(Backoffs { backoffs: app.engine.backoffs().await? }))
+    Ok(Json(Backoffs { backoffs: app.engine.in_force.list().await? }))
 }
 
 #[derive(Deserialize)]
@@ -77,7 +78,7 @@ pub async fn pools(
     State(app): State<Arc<App>>,
     query: Result<Query<PoolsQuery>, QueryRejection>,
 ) -> Answer<Json<Pools>> {
-    let pools = app.engine.pools(query?.scope.as_ref()).await?.into_iter().map(|(set, answer)| Pool {
+    let pools = app.engine.advisor.pools(query?.scope.as_ref()).await?.into_iter().map(|(set, answer)| Pool {
         name: set.id.name().to_owned(),
         id: set.id,
         flexible: set.flexible,
@@ -96,39 +97,53 @@ pub async fn roster(State(app): State<Arc<App>>, body: Result<Bytes, BytesReject
     let refused = |why: String| Problem::bad_request(format!("the roster was refused: {}", excerpt(&why)));
     let RosterBody { pool, registered } =
         serde_json::from_str(&decode_text(&body?)).map_err(|why| refused(why.to_string()))?;
-    if pool.kind() != Kind::ScaleSet || app.engine.policy().scope(&pool).is_none() {
+    if pool.kind() != Kind::ScaleSet || app.engine.policy.scope(&pool).is_none() {
         return Err(refused("its pool is not a scale set in a scope of the policy".into()));
     }
     let members: BTreeSet<_> =
         registered.iter().map(|entry| Roster::member(&pool, entry)).collect::<Result<_, _>>().map_err(refused)?;
-    app.engine.take_roster(&pool, &members).await?;
+    app.engine.pools.take_roster(&pool, &members).await?;
     Ok(Json(json!({ "registered": members.len() })))
 }
 
 pub async fn pause(State(app): State<Arc<App>>) -> Answer<Json<Paused>> {
-    app.engine.pause().await?;
+    app.engine.control.set_paused(true).await?;
     Ok(Json(Paused { paused: true }))
 }
 
 pub async fn resume(State(app): State<Arc<App>>) -> Answer<Json<Paused>> {
-    app.engine.resume().await?;
+    app.engine.sweeper.resume().await?;
     Ok(Json(Paused { paused: false }))
 }
 
 pub async fn sweep(State(app): State<Arc<App>>) -> Answer<impl IntoResponse> {
-    Ok(Json(app.engine.sweep().await?))
+    Ok(Json(app.engine.sweeper.sweep().await?))
 }
 
 pub async fn doctor(State(app): State<Arc<App>>) -> Json<Report> {
-    Json(app.doctor.examine().await)
+    Json(app.doctor.run_checks().await)
 }
 
 /// Ready means that an event could be stored.
 pub async fn health(State(app): State<Arc<App>>) -> Answer<Json<Value>> {
-    let paused = app.engine.paused_since().await?.is_some();
+    let paused = app.engine.control.paused_since().await?.is_some();
     Ok(Json(json!({ "status": "ok", "version": env!("CARGO_PKG_VERSION"), "paused": paused })))
 }
 
 pub async fn metrics(State(app): State<Arc<App>>) -> Answer<impl IntoResponse> {
-    Ok(([("content-type", "application/openmetrics-text; version=1.0.0; charset=utf-8")], app.engine.metrics().await?))
+    /// A gauge stops counting cases here, so that a scrape stays cheap in any storm.
+    const MOST_CASES: usize = 10_000;
+    let engine = &app.engine;
+    let mut cases = Vec::new();
+    for state in [case::State::Open, case::State::Blocked] {
+        cases.push((state, engine.cases.entries(state, "", MOST_CASES).await?.len()));
+    }
+    let gauges = Gauges {
+        cases,
+        backoffs: engine.in_force.list().await?,
+        paused: engine.control.paused_since().await?.is_some(),
+        last_sweep: engine.sweeper.last_finished().await?,
+    };
+    let content_type = [("content-type", "application/openmetrics-text; version=1.0.0; charset=utf-8")];
+    Ok((content_type, engine.counters.render(&gauges)))
 }

@@ -19,7 +19,7 @@ use crate::{
         observed::location_name,
         signal::Priority,
     },
-    rules::question::{self, Question},
+    rules::signals::question::{self, Question},
 };
 
 #[derive(Deserialize)]
@@ -57,7 +57,7 @@ pub async fn check(
         return Err(Problem::bad_request("pool is in another subscription"));
     }
     if let Some(set) = set.filter(|_| alone) {
-        return Ok(Json(app.engine.check_set(&set).await?));
+        return Ok(Json(app.engine.advisor.check_set(&set).await?));
     }
     let priority = match priority.map(|text| text.to_lowercase()).as_deref() {
         None | Some("regular") => Priority::Regular,
@@ -73,7 +73,7 @@ pub async fn check(
         partial.map_or(Ok(()), |odd| Err(invalid(name, odd, "a whole id")))?;
     }
     let question = Question { subscription, location, size, zones: zone.into_iter().collect(), priority, pool, subnet };
-    Ok(Json(app.engine.check(&question).await?))
+    Ok(Json(app.engine.advisor.check(&question).await?))
 }
 
 fn invalid(name: &str, value: &str, expected: &str) -> Problem {

@@ -158,8 +158,8 @@ fn hint(subject: Option<&str>, news: News, at: Time, data: &Value) -> Result<Hin
     let wanted = match resource.kind() {
         Kind::Vm | Kind::ScaleSet => true,
         Kind::Instance => !matches!(news, News::Written | News::Deleted),
-        Kind::Nic => news == News::WriteFailed,
-        Kind::Disk | Kind::PublicIp => false,
+        Kind::NIC => news == News::WriteFailed,
+        Kind::Part(_) => false,
     };
     if !wanted {
         return Err(Skip::Ignored(format!("no rule needs this event about {}", resource.label())));

@@ -28,13 +28,13 @@ pub async fn intake(State(app): State<Arc<App>>, body: Result<Bytes, BytesReject
 
 pub async fn work(State(app): State<Arc<App>>, body: Result<Bytes, BytesRejection>) -> Answer<Json<Value>> {
     if let Some(job) = binding(body, "job") {
-        app.engine.work(&job.as_str().map_or_else(|| job.to_string(), str::to_owned)).await?;
+        app.engine.worker.work(&job.as_str().map_or_else(|| job.to_string(), str::to_owned)).await?;
     }
     Ok(done())
 }
 
 pub async fn sweep(State(app): State<Arc<App>>, _timer: Result<Bytes, BytesRejection>) -> Answer<Json<Value>> {
-    app.engine.sweep().await?;
+    app.engine.sweeper.sweep().await?;
     Ok(done())
 }
 

@@ -61,7 +61,7 @@ pub async fn handshake(headers: HeaderMap) -> Answer<impl IntoResponse> {
 pub async fn take(app: &App, events: &[Value]) -> StoreResult<Intake> {
     let (mut intake, mut indexes, mut hints) = (Intake::default(), Vec::new(), Vec::new());
     for (index, event) in events.iter().enumerate() {
-        match events::read(event, app.engine.now()) {
+        match events::read(event, app.engine.clock.now()) {
             Ok(mut hint) => {
                 app.rehearsal.iter().for_each(|rehearse| rehearse(&mut hint));
                 indexes.push(index);
@@ -71,7 +71,7 @@ pub async fn take(app: &App, events: &[Value]) -> StoreResult<Intake> {
             Err(Skip::Rejected(reason)) => intake.rejected.push(Remark { index, reason }),
         }
     }
-    for (index, receipt) in indexes.into_iter().zip(app.engine.receive(hints).await?) {
+    for (index, receipt) in indexes.into_iter().zip(app.engine.intake.receive(hints).await?) {
         match receipt {
             Receipt::Accepted { case } => intake.cases.push(case),
             Receipt::Ignored(reason) => intake.notes.push(Remark { index, reason: reason.into() }),
@@ -81,6 +81,6 @@ pub async fn take(app: &App, events: &[Value]) -> StoreResult<Intake> {
     let mut seen = std::collections::HashSet::new();
     intake.cases.retain(|case| seen.insert(case.clone()));
     intake.notes.sort_by_key(|note| note.index);
-    app.engine.count_events(intake.accepted, intake.ignored, intake.rejected.len());
+    app.engine.counters.count_events(intake.accepted, intake.ignored, intake.rejected.len());
     Ok(intake)
 }

@@ -19,7 +19,7 @@ use super::{
     views::CaseView,
 };
 use crate::{
-    engine::Tally,
+    engine::Counts,
     model::{
         Time,
         case::{self, Case},
@@ -119,7 +119,7 @@ struct Chart {
 }
 
 impl Chart {
-    fn of(mut tally: Tally, now: Time) -> Self {
+    fn of(mut tally: Counts, now: Time) -> Self {
         let this_hour = now.duration_trunc(TimeDelta::hours(1)).unwrap_or(now);
         let hours = (0..24).rev().map(|back| this_hour - TimeDelta::hours(back));
         let bars: Vec<_> = hours.map(|hour| (hour, tally.hours.remove(&hour).unwrap_or_default())).collect();
@@ -145,11 +145,11 @@ fn would_delete(case: &Case) -> impl Iterator<Item = Decision> {
 }
 
 pub async fn page(State(app): State<Arc<App>>) -> Answer<impl IntoResponse> {
-    let (engine, now) = (&app.engine, app.engine.now());
-    let policy = engine.policy();
-    let recent = engine.cases(&[case::State::Open, case::State::Closed], "", MOST_CASES).await?.cases;
-    let blocked = engine.cases(&[case::State::Blocked], "", MOST_CASES).await?.cases;
-    let backoffs = engine.backoffs().await?;
+    let (engine, now) = (&app.engine, app.engine.clock.now());
+    let policy = &engine.policy;
+    let recent = engine.cases.page(&[case::State::Open, case::State::Closed], "", MOST_CASES).await?.cases;
+    let blocked = engine.cases.page(&[case::State::Blocked], "", MOST_CASES).await?.cases;
+    let backoffs = engine.in_force.list().await?;
     let page = Page {
         now,
         mode: match (has_mode(policy, Mode::Delete), has_mode(policy, Mode::Report)) {
@@ -158,15 +158,15 @@ pub async fn page(State(app): State<Arc<App>>) -> Answer<impl IntoResponse> {
             (false, _) => "Report mode",
         },
         scopes: policy.listed().map(|(path, scope)| (path.to_string(), scope.mode)).collect(),
-        paused: engine.paused_since().await?,
-        swept: engine.last_sweep().await?,
+        paused: engine.control.paused_since().await?,
+        swept: engine.sweeper.last_finished().await?,
         would_delete: has_mode(policy, Mode::Report)
             .then(|| recent.iter().flat_map(would_delete).take(MOST_ROWS).collect()),
         blocked: blocked.into_iter().map(CaseView::whole).collect(),
         recent: recent.into_iter().map(CaseView::whole).collect(),
         grid: Grid::of(&backoffs),
         other_backoffs: backoffs.into_iter().filter(|backoff| !Grid::shows(backoff)).collect(),
-        chart: Chart::of(engine.tally().await?, now),
+        chart: Chart::of(engine.tally.counts().await?, now),
     };
     let html = page.render().map_err(|error| Problem(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     let headers = [

@@ -9,9 +9,9 @@ use super::{
     cause::{Cause, Circumstances},
     decision::Decision,
     hint::Heard,
-    id::ResourceId,
+    id::{ResourceId, VmId},
     job::WakeUp,
-    removal::{Operation, SavedPart, Target},
+    removal::{Deletion, Operation, SavedPart, Target},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
@@ -63,14 +63,19 @@ pub struct Work {
     /// When hints last arrived.
     pub heard_at: Option<Time>,
     /// When to read the resource again, if at all.
-    pub look_at: Option<Time>,
-    /// When that was last tried, and when it last succeeded.
-    pub looked_at: Option<Time>,
-    pub listed_at: Option<Time>,
+    pub next_read: Option<Time>,
+    /// When that was last tried.
+    pub read_tried_at: Option<Time>,
+    /// The resource has not been read since hints last arrived.
+    pub news_unread: bool,
+    /// What the clock said when the case was last planned. An earlier reading shows that a clock has jumped.
+    pub planned_at: Option<Time>,
     /// When the VM was last seen running, healthy or failed. Failures until then claim no NIC by name.
     pub vm_seen: Option<Time>,
-    /// The `vmId`s of young machines that were seen working.
-    pub worked: BTreeSet<String>,
+    /// Young machines that were seen working.
+    pub worked: BTreeSet<VmId>,
+    /// Machines of which another read would teach nothing, until there is news.
+    pub judged: BTreeMap<VmId, Judged>,
     pub search: Search,
     pub inquiry: Inquiry,
     pub cause: Option<Cause>,
@@ -91,6 +96,16 @@ pub struct Work {
     pub decisions: Vec<Decision>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Judged {
+    Stays,
+    /// Unless a member that was to go recovers.
+    StaysForMinimum,
+    /// Only report mode keeps it, so it does not count towards its scale set's minimum.
+    WouldGo,
+}
+
 /// The search for NICs named for a VM that does not exist.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -106,7 +121,7 @@ pub struct Search {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Inquiry {
-    /// `None` until a look has shown them.
+    /// `None` until a read has shown them.
     pub circumstances: Option<Circumstances>,
     /// Failures up to this time were explained by a failed machine.
     pub explained_until: Option<Time>,
@@ -152,8 +167,16 @@ impl Case {
 
     pub fn enter(&mut self, state: State, now: Time) {
         if self.state != state {
-            (self.state, self.since, self.moves) = (state, now, self.moves + 1);
+            self.state = state;
+            self.since = now;
+            self.moves += 1;
         }
+    }
+
+    /// Its work, as if the hints in its inbox had been heard.
+    pub fn with_inbox(mut self) -> Work {
+        self.work.heard.absorb(self.inbox.unwrap_or_default());
+        self.work
     }
 
     pub fn wake_up(&self, token: String) -> WakeUp {
@@ -186,11 +209,32 @@ impl Work {
         self.decisions.iter().rev().find(|it| it.resource == *resource && !it.outcome.is_about_cause())
     }
 
-    pub fn target(&self, vm_id: Option<&str>) -> Option<&Target> {
-        self.targets.iter().find(|target| Some(target.vm_id.as_str()) == vm_id)
+    pub fn target(&self, vm_id: Option<&VmId>) -> Option<&Target> {
+        self.targets.iter().find(|target| Some(&target.vm_id) == vm_id)
+    }
+
+    /// The target that has this name or number now. A predecessor's is the earlier in the list.
+    pub fn target_at(&mut self, id: &ResourceId) -> Option<&mut Target> {
+        self.targets.iter_mut().rfind(|target| target.id == *id)
     }
 
     pub fn part(&self, id: &ResourceId) -> Option<&SavedPart> {
         self.parts.iter().find(|part| part.id == *id)
+    }
+
+    pub fn part_mut(&mut self, id: &ResourceId) -> Option<&mut SavedPart> {
+        self.parts.iter_mut().find(|part| part.id == *id)
+    }
+
+    /// The deletion of a target or of a saved part.
+    pub fn deletion_mut(&mut self, id: &ResourceId) -> Option<&mut Deletion> {
+        match id.kind().is_machine() {
+            true => self.target_at(id).map(|target| &mut target.deletion),
+            false => self.part_mut(id).map(|part| &mut part.deletion),
+        }
+    }
+
+    pub fn deletions(&self) -> impl Iterator<Item = &Deletion> {
+        self.targets.iter().map(|target| &target.deletion).chain(self.parts.iter().map(|part| &part.deletion))
     }
 }

@@ -3,7 +3,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::signal::{Class, Priority, Quota};
+use super::{
+    id::ResourceId,
+    pool::PoolId,
+    signal::{Class, Priority, Quota},
+};
 
 /// An error as Azure words it. Its message can hold guest output and callers' names, so it is never stored or logged.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -86,10 +90,10 @@ impl Diagnosis {
 }
 
 /// What was being asked for when it failed, as far as reads have shown.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Circumstances {
     pub subscription: String,
-    pub pool: String,
+    pub pool: PoolId,
     pub location: Option<String>,
     pub size: Option<String>,
     pub zone: Option<String>,
@@ -98,6 +102,31 @@ pub struct Circumstances {
     pub pinned: bool,
     /// The machine was there before: a start or an update failed, not a creation.
     pub existed: bool,
+}
+
+impl Circumstances {
+    /// Nothing is known but the pool.
+    pub fn of_pool(pool: PoolId) -> Self {
+        Self {
+            subscription: pool.group().subscription().to_owned(),
+            pool,
+            location: None,
+            size: None,
+            zone: None,
+            priority: None,
+            subnet: None,
+            pinned: false,
+            existed: false,
+        }
+    }
+}
+
+/// A failed operation of the Activity Log, with its error's meaning in place of its text.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Logged {
+    pub resource: ResourceId,
+    pub correlation: String,
+    pub diagnosis: Diagnosis,
 }
 
 /// The cause as a case shows it.

@@ -1,10 +1,10 @@
 //! What events tell us. A hint names a resource to look at; nothing in it permits a delete.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Time, id::ResourceId};
+use super::{Time, earliest, id::ResourceId, latest};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hint {
@@ -32,8 +32,8 @@ pub enum News {
 pub struct Heard {
     pub first_failure: Option<Time>,
     pub last_failure: Option<Time>,
-    pub last_write_failure: Option<Time>,
-    /// By the machine or scale set that the event named.
+    /// Each is by the machine or scale set that the event named.
+    pub write_failures: BTreeMap<ResourceId, BTreeSet<Time>>,
     pub start_failures: BTreeMap<ResourceId, Time>,
     pub written: Option<Time>,
     pub deleted: Option<Time>,
@@ -56,13 +56,16 @@ pub struct Unexplained {
 impl Heard {
     /// A storm on one resource has few distinct causes, so its newest failures speak for the rest.
     const MOST_UNEXPLAINED: usize = 32;
+    /// How many failed writes of one resource are kept, and of how many resources: the largest scale set's.
+    const MOST_WRITES: usize = 64;
+    const MOST_WRITTEN: usize = 1001;
 
     pub fn absorb(&mut self, other: Self) {
-        self.first_failure = self.first_failure.into_iter().chain(other.first_failure).min();
-        self.last_failure = self.last_failure.max(other.last_failure);
-        self.last_write_failure = self.last_write_failure.max(other.last_write_failure);
-        self.written = self.written.max(other.written);
-        self.deleted = self.deleted.max(other.deleted);
+        self.first_failure = earliest(self.first_failure, other.first_failure);
+        self.last_failure = latest(self.last_failure, other.last_failure);
+        self.written = latest(self.written, other.written);
+        self.deleted = latest(self.deleted, other.deleted);
+        self.absorb_write_failures(other.write_failures);
         self.orphan = other.orphan.or(self.orphan.take());
         for (resource, at) in other.start_failures {
             self.start_failures.entry(resource).and_modify(|known| *known = at.max(*known)).or_insert(at);
@@ -75,6 +78,31 @@ impl Heard {
         self.unexplained.sort_by_key(|failure| std::cmp::Reverse(failure.at));
         self.unexplained.truncate(Self::MOST_UNEXPLAINED);
     }
+
+    /// Forgetting a failed write can only keep more.
+    fn absorb_write_failures(&mut self, failures: BTreeMap<ResourceId, BTreeSet<Time>>) {
+        for (resource, times) in failures {
+            let known = self.write_failures.entry(resource).or_default();
+            known.extend(times);
+            while known.len() > Self::MOST_WRITES {
+                known.pop_first();
+            }
+        }
+        while self.write_failures.len() > Self::MOST_WRITTEN {
+            let oldest = self.write_failures.iter().min_by_key(|(_, times)| times.last().copied());
+            let Some((resource, _)) = oldest else { break };
+            self.write_failures.remove(&resource.clone());
+        }
+    }
+
+    /// Takes an event that is dated in the future to be of `now`, so that it cannot put off a grace for ever.
+    pub fn clamp_to(&mut self, now: Time) {
+        let single = [&mut self.first_failure, &mut self.last_failure, &mut self.written, &mut self.deleted];
+        let unexplained = self.unexplained.iter_mut().map(|failure| &mut failure.at);
+        for at in single.into_iter().flatten().chain(unexplained).chain(self.start_failures.values_mut()) {
+            *at = now.min(*at);
+        }
+    }
 }
 
 impl From<Hint> for Heard {
@@ -86,8 +114,8 @@ impl From<Hint> for Heard {
             News::WriteFailed => Self {
                 first_failure: when,
                 last_failure: when,
-                last_write_failure: when,
                 unexplained: unexplained(false),
+                write_failures: [(resource, [at].into())].into(),
                 ..none
             },
             News::StartFailed => {

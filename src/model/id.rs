@@ -4,46 +4,20 @@ use std::{cmp::Ordering, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
+pub use super::kind::Kind;
 use super::{excerpt, fingerprint};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Vm,
-    ScaleSet,
-    /// A member of a Uniform scale set.
-    Instance,
-    Nic,
-    Disk,
-    PublicIp,
-}
+/// A machine's identity, which is never empty. Names and instance numbers are reused; this is not.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct VmId(String);
 
-impl Kind {
-    const ALL: [Self; 6] = [Self::Vm, Self::ScaleSet, Self::Instance, Self::Nic, Self::Disk, Self::PublicIp];
-
-    pub fn resource_type(self) -> &'static str {
-        match self {
-            Self::Vm => "Microsoft.Compute/virtualMachines",
-            Self::ScaleSet => "Microsoft.Compute/virtualMachineScaleSets",
-            Self::Instance => "Microsoft.Compute/virtualMachineScaleSets/virtualMachines",
-            Self::Nic => "Microsoft.Network/networkInterfaces",
-            Self::Disk => "Microsoft.Compute/disks",
-            Self::PublicIp => "Microsoft.Network/publicIPAddresses",
-        }
+impl VmId {
+    pub fn new(text: &str) -> Option<Self> {
+        (!text.is_empty()).then(|| Self(text.to_owned()))
     }
 
-    pub fn noun(self) -> &'static str {
-        match self {
-            Self::Vm => "VM",
-            Self::ScaleSet => "scale set",
-            Self::Instance => "instance",
-            Self::Nic => "NIC",
-            Self::Disk => "disk",
-            Self::PublicIp => "public IP",
-        }
-    }
-
-    pub fn is_machine(self) -> bool {
-        matches!(self, Self::Vm | Self::Instance)
+    pub fn as_str(&self) -> &str {
+        &self.0
     }
 }
 
@@ -126,6 +100,12 @@ impl ResourceId {
         is_name(name).then(|| Self::build(self.subscription(), self.group(), kind, name, None))
     }
 
+    /// The resource that this id names, or that it names a child of, such as a NIC's IP configuration.
+    pub fn owning(id: &str) -> Option<Self> {
+        const TOP_LEVEL_SEGMENTS: usize = 9;
+        id.parse().or_else(|_| id.split('/').take(TOP_LEVEL_SEGMENTS).collect::<Vec<_>>().join("/").parse()).ok()
+    }
+
     /// Whether `other` is this id or that of a child, such as a NIC's IP configuration.
     pub fn contains(&self, other: &str) -> bool {
         other.to_lowercase().strip_prefix(&self.folded).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
@@ -159,13 +139,20 @@ impl FromStr for ResourceId {
             return Err(IdError::Irrelevant("a resource outside any resource group".into()));
         }
         let types = std::iter::once(namespace).chain(rest.iter().step_by(2).copied()).collect::<Vec<_>>().join("/");
-        let kind = Kind::ALL.into_iter().find(|kind| kind.resource_type().eq_ignore_ascii_case(&types));
+        let kind = Kind::all().find(|kind| kind.resource_type().eq_ignore_ascii_case(&types));
         let kind = kind.ok_or_else(|| IdError::Irrelevant(excerpt(&types)))?;
-        let (name, instance) = (rest[1], rest.get(3).copied());
-        if let Some(odd) = instance.filter(|number| !is_instance_number(number)) {
-            return Err(IdError::Malformed(format!("instance id `{}` is not a number", excerpt(odd))));
+        let (subscription, group, name) = (subscription_id(subscription)?, checked(group)?, checked(rest[1])?);
+        match rest.get(3).copied() {
+            None => Ok(Self::build(&subscription, group, kind, name, None)),
+            Some(number) if is_instance_number(number) => {
+                Ok(Self::build(&subscription, group, kind, name, Some(number)))
+            }
+            // `<set>/virtualMachines/<name>` is another address of a Flexible member, which is a VM in the set's group.
+            Some(member) if is_vm_name(member) => Ok(Self::build(&subscription, group, Kind::Vm, member, None)),
+            Some(odd) => {
+                Err(IdError::Malformed(format!("instance id `{}` is not a number or a VM's name", excerpt(odd))))
+            }
         }
-        Ok(Self::build(&subscription_id(subscription)?, checked(group)?, kind, checked(name)?, instance))
     }
 }
 
@@ -248,6 +235,10 @@ pub fn is_instance_number(text: &str) -> bool {
 /// The characters that Azure allows in the names of groups, machines and parts.
 pub fn is_name(text: &str) -> bool {
     text.chars().all(|c| c.is_alphanumeric() || "-_.()".contains(c)) && !text.chars().all(|c| c == '.')
+}
+
+fn is_vm_name(text: &str) -> bool {
+    is_name(text) && text.starts_with(char::is_alphanumeric) && !text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 fn checked(name: &str) -> Result<&str, IdError> {

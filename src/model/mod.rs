@@ -6,17 +6,39 @@ pub mod decision;
 pub mod hint;
 pub mod id;
 pub mod job;
+pub mod kind;
 pub mod observed;
 pub mod policy;
 pub mod policy_file;
+pub mod pool;
 pub mod removal;
+pub mod reply;
 pub mod roster;
 pub mod signal;
+pub mod span;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use sha2::{Digest, Sha256};
 
 pub type Time = DateTime<Utc>;
+
+/// Instances whose clocks follow Azure's differ by less. A stored time further in the future shows a wrong clock.
+pub const CLOCKS_AGREE_WITHIN: TimeDelta = TimeDelta::seconds(10);
+
+/// The later of two times, either of which may be unknown.
+pub fn latest(one: Option<Time>, other: Option<Time>) -> Option<Time> {
+    one.into_iter().chain(other).max()
+}
+
+/// The earlier of two times, either of which may be unknown.
+pub fn earliest(one: Option<Time>, other: Option<Time>) -> Option<Time> {
+    one.into_iter().chain(other).min()
+}
+
+/// Whether `time` is past a high-water mark. Everything is past one that has not been set.
+pub fn is_past(time: Time, mark: Option<Time>) -> bool {
+    mark.is_none_or(|mark| time > mark)
+}
 
 /// A short, stable name for `text` that is safe in a URL or a blob name. Stored keys depend on it.
 pub fn fingerprint(text: &str) -> String {

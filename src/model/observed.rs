@@ -4,7 +4,29 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Time, cause::AzureError, id::ResourceId, signal::Priority};
+use super::{
+    Time,
+    cause::AzureError,
+    id::{Kind, ResourceId, VmId},
+    signal::Priority,
+};
+
+/// When a read was made. What it shows was true at some moment between the two.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReadTime {
+    #[serde(rename = "read_at")]
+    pub asked: Time,
+    #[serde(default, rename = "answered_at")]
+    pub answered: Time,
+}
+
+/// A read that many cases share. It never permits a delete.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Fetched<T> {
+    /// When the request was sent: the value shows at least the world of then.
+    pub at: Time,
+    pub value: T,
+}
 
 /// Azure ignores case in tag names, but not in values.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -54,8 +76,7 @@ pub enum Provisioning {
 #[derive(Clone, Debug)]
 pub struct Machine {
     pub id: ResourceId,
-    /// Its identity. Names and instance numbers are reused.
-    pub vm_id: Option<String>,
+    pub vm_id: Option<VmId>,
     pub set: Option<ResourceId>,
     pub location: Option<String>,
     pub size: Option<String>,
@@ -68,16 +89,18 @@ pub struct Machine {
     pub created: Option<Time>,
     pub state: Provisioning,
     pub view: Option<View>,
-    pub protected: bool,
+    /// A Flexible member's own body does not say.
+    pub protected: Option<bool>,
     /// For a Uniform instance, only what the scale set's model did not make.
     pub attachments: Vec<Attachment>,
-    /// When the request that read it was sent.
-    pub read_at: Time,
+    /// Whether the body had a storage profile, so that `attachments` has all of its disks.
+    pub disks_listed: bool,
+    pub read: ReadTime,
 }
 
 impl Machine {
     /// A machine of which nothing is known but that it exists.
-    pub fn unknown(id: ResourceId, read_at: Time) -> Self {
+    pub fn unknown(id: ResourceId, read: ReadTime) -> Self {
         Self {
             id,
             vm_id: None,
@@ -91,9 +114,10 @@ impl Machine {
             created: None,
             state: Provisioning::Unknown,
             view: None,
-            protected: false,
+            protected: None,
             attachments: Vec::new(),
-            read_at,
+            disks_listed: false,
+            read,
         }
     }
 
@@ -105,13 +129,26 @@ impl Machine {
         matches!(self.power(), Some("running" | "starting"))
     }
 
+    pub fn agent_is_ready(&self) -> bool {
+        self.view.as_ref().is_some_and(|view| view.agent_ready)
+    }
+
+    /// The time of its provisioning status.
+    pub fn changed_at(&self) -> Option<Time> {
+        self.view.as_ref()?.changed_at
+    }
+
+    pub fn was_created_after(&self, time: Time) -> bool {
+        self.created.is_some_and(|created| created > time)
+    }
+
     /// What went wrong, if the machine is `Failed` and its instance view agrees.
     pub fn failure(&self) -> Option<&AzureError> {
         self.view.as_ref()?.failure.as_ref().filter(|_| self.state == Provisioning::Failed)
     }
 
     pub fn failed_at(&self) -> Option<Time> {
-        self.failure().and(self.view.as_ref()?.changed_at)
+        self.failure().and(self.changed_at())
     }
 }
 
@@ -131,13 +168,20 @@ pub struct View {
 pub struct Attachment {
     /// `None` for what cannot be read through Resource Manager, such as an unmanaged disk.
     pub id: Option<ResourceId>,
-    /// Azure deletes it along with its holder.
+    /// Azure deletes it along with its parent.
     pub cascades: bool,
     /// A disk with `createOption: Attach`.
     pub preexisting: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+impl Attachment {
+    /// For what a NIC points at. One whose id cannot be read is taken for an address, which keeps more.
+    pub fn is_public_ip(&self) -> bool {
+        self.id.as_ref().is_none_or(|id| id.kind() == Kind::PUBLIC_IP)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ScaleSet {
     pub id: ResourceId,
     pub flexible: bool,
@@ -150,7 +194,8 @@ pub struct ScaleSet {
     pub subnet: Option<String>,
     pub pinned: bool,
     pub tags: Tags,
-    pub read_at: Time,
+    #[serde(flatten)]
+    pub read: ReadTime,
 }
 
 /// A NIC, disk or public IP.
@@ -172,8 +217,14 @@ pub struct Part {
     pub subnet: Option<String>,
     pub private_addresses: usize,
     pub static_address: bool,
-    pub public_ips: Vec<Attachment>,
-    pub read_at: Time,
+    /// A NIC with a MAC address, which it gets when its VM first starts, and keeps.
+    #[serde(default)]
+    pub has_served: bool,
+    /// The parts that it points at: a NIC's public IPs.
+    #[serde(rename = "public_ips")]
+    pub attachments: Vec<Attachment>,
+    #[serde(flatten)]
+    pub read: ReadTime,
 }
 
 /// One VM size of a location.

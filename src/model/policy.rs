@@ -8,9 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::{
     fingerprint,
     id::{Kind, ResourceId, ScopePath},
+    kind::PartKind,
     observed::Tags,
-    policy_file::span,
+    pool::PoolId,
     signal::Class,
+    span,
 };
 
 #[derive(Clone, Debug, Serialize)]
@@ -39,6 +41,12 @@ impl Policy {
     /// The scopes that the document names.
     pub fn listed(&self) -> impl Iterator<Item = (&ScopePath, &Scope)> {
         self.scopes.iter().filter_map(|scope| Some((scope.path.as_ref()?, scope)))
+    }
+
+    /// The paths to list. A subscription's lists include its groups.
+    pub fn outermost_paths(&self) -> Vec<&ScopePath> {
+        let watched = || self.listed().filter(|(_, scope)| scope.mode != Mode::Ignore).map(|(path, _)| path);
+        watched().filter(|path| !watched().any(|other| other != *path && other.covers(path))).collect()
     }
 
     /// Changes whenever a scope does.
@@ -74,6 +82,7 @@ pub struct Scope {
     pub owner_tags: BTreeMap<String, String>,
     pub any_owner: bool,
     pub nic_names: Vec<String>,
+    pub parts: Vec<PartKind>,
     pub pool_tag: Option<String>,
     #[serde(with = "span")]
     pub nic_grace: TimeDelta,
@@ -107,6 +116,8 @@ impl Default for Scope {
             owner_tags: BTreeMap::new(),
             any_owner: false,
             nic_names: ["{vm}", "{vm}-nic", "{vm}_nic", "{vm}VMNic"].map(String::from).into(),
+            // A kind that is added later stays out of this list, so that an upgrade deletes nothing new.
+            parts: vec![PartKind::Nic, PartKind::Disk, PartKind::PublicIp],
             pool_tag: None,
             nic_grace: TimeDelta::minutes(3),
             orphan_grace: TimeDelta::minutes(30),
@@ -132,7 +143,7 @@ impl Default for Scope {
 impl Scope {
     /// The NICs that `nic_names` gives a VM.
     pub fn nics_of(&self, vm: &ResourceId) -> Vec<ResourceId> {
-        self.nic_names.iter().filter_map(|name| vm.sibling(Kind::Nic, &name.replace("{vm}", vm.name()))).collect()
+        self.nic_names.iter().filter_map(|name| vm.sibling(Kind::NIC, &name.replace("{vm}", vm.name()))).collect()
     }
 
     /// The VMs that `nic_names` would give this NIC.
@@ -147,9 +158,9 @@ impl Scope {
     }
 
     /// The pool of a resource outside any scale set.
-    pub fn pool(&self, id: &ResourceId, tags: Option<&Tags>) -> String {
+    pub fn pool(&self, id: &ResourceId, tags: Option<&Tags>) -> PoolId {
         let value = self.pool_tag.as_ref().zip(tags).and_then(|(name, tags)| tags.get(name));
-        format!("{}{}", id.group_path(), value.map(|value| format!("#{value}")).unwrap_or_default())
+        PoolId::Group { group: id.group_path(), tag: value.map(str::to_owned) }
     }
 
     pub fn cleans_after_delete(&self) -> bool {

@@ -6,11 +6,12 @@ use chrono::TimeDelta;
 use serde::Deserialize;
 use toml::Spanned;
 
-use self::span::Span;
 use super::{
     id::{ScopePath, is_name},
+    kind::PartKind,
     policy::{HoldOverride, Mode, Policy, Scope, Timing, Unfit},
     signal::Class,
+    span::Span,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -96,6 +97,7 @@ struct ScopeTable {
     owner_tags: Option<Spanned<BTreeMap<String, String>>>,
     any_owner: Option<bool>,
     nic_names: Option<Spanned<Vec<String>>>,
+    parts: Option<Vec<PartKind>>,
     pool_tag: Option<String>,
     nic_grace: Option<Span>,
     orphan_grace: Option<Span>,
@@ -141,6 +143,7 @@ impl ScopeTable {
             owner_tags: self.owner_tags.map_or(base.owner_tags, Spanned::into_inner),
             any_owner: self.any_owner.unwrap_or(base.any_owner),
             nic_names: self.nic_names.map_or(base.nic_names, Spanned::into_inner),
+            parts: self.parts.unwrap_or(base.parts),
             pool_tag: self.pool_tag.or(base.pool_tag),
             nic_grace: span(self.nic_grace, base.nic_grace),
             orphan_grace: span(self.orphan_grace, base.orphan_grace),
@@ -174,6 +177,7 @@ pub enum Preset {
     Karpenter,
     Gardener,
     ClusterAutoscaler,
+    Terraform,
 }
 
 impl Preset {
@@ -197,38 +201,8 @@ impl Preset {
             Self::ClusterAutoscaler => {
                 Scope { owner_tags: [("cluster-autoscaler-enabled".into(), "true".into())].into(), ..base }
             }
-        }
-    }
-}
-
-/// Durations as the policy writes them: `"90s"`, `"1h 30m"`.
-pub mod span {
-    use chrono::TimeDelta;
-    use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
-
-    #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-    pub struct Span(#[serde(with = "self")] pub TimeDelta);
-
-    pub fn serialize<S: Serializer>(span: &TimeDelta, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&humantime::format_duration(span.to_std().unwrap_or_default()))
-    }
-
-    /// The limit also catches `3M`, which is three months.
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<TimeDelta, D::Error> {
-        let parsed = humantime::parse_duration(&String::deserialize(deserializer)?);
-        let parsed =
-            parsed.map_err(|why| D::Error::custom(format!("expected a duration such as \"90s\" or \"3m\": {why}")))?;
-        let span = TimeDelta::from_std(parsed).ok().filter(|span| *span <= TimeDelta::days(30));
-        span.ok_or_else(|| D::Error::custom("a duration can be 30 days at most"))
-    }
-
-    pub mod positive {
-        pub use super::serialize;
-        use super::{Deserializer, Error, TimeDelta};
-
-        pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<TimeDelta, D::Error> {
-            let span = Some(super::deserialize(deserializer)?).filter(|span| *span >= TimeDelta::milliseconds(1));
-            span.ok_or_else(|| D::Error::custom("this duration must be 1ms or more"))
+            // Terraform has the NIC and the address in its state, and not the failed VM or its OS disk.
+            Self::Terraform => Scope { parts: vec![PartKind::Disk], ..base },
         }
     }
 }

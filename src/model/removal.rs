@@ -3,7 +3,11 @@
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
-use super::{Time, id::ResourceId};
+use super::{
+    Time,
+    id::{ResourceId, VmId},
+    pool::PoolId,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -16,19 +20,58 @@ pub enum Action {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Target {
     pub id: ResourceId,
-    pub vm_id: String,
-    pub pool: String,
+    pub vm_id: VmId,
+    pub pool: PoolId,
+    pub grounds: Grounds,
+    pub stage: Stage,
     /// The first read that allowed it to go.
     pub first_allowed: Time,
+    /// When its parts were made. `None` if Azure did not say when it was created.
     pub window: Option<Window>,
-    /// It is going because it never registered, not because it failed.
-    pub unregistered: bool,
-    /// The last of our requests that Azure accepted.
-    pub accepted: Option<Action>,
+    /// Its case has been open ever since its creation was seen to fail.
+    pub watched: bool,
+    /// When to judge it again, unless there is news first.
+    pub next_judgement: Option<Time>,
     pub deallocation_tried: bool,
     pub force_refused: bool,
     pub parts_saved: bool,
-    pub removal: Removal,
+    pub deletion: Deletion,
+}
+
+/// Why a machine may go. It says which later observations are signs of life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Grounds {
+    NeverBooted,
+    /// Its guest did not report in time.
+    GuestLate,
+    /// Its guest reported a failure.
+    GuestFailed,
+    Unregistered,
+}
+
+/// What our own requests have done to a machine.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "is", rename_all = "camelCase")]
+pub enum Stage {
+    /// Azure has accepted none of them.
+    Untouched,
+    /// A `Succeeded` stamped later than `done_by` is not our deallocation's.
+    Deallocating {
+        done_by: Time,
+    },
+    Deallocated {
+        at: Time,
+    },
+    Deleting {
+        since: Time,
+    },
+    /// Our delete ended and left it there, with a status stamped `ended` if that has been read yet. If it goes now,
+    /// someone else deleted it.
+    DeleteFailed {
+        since: Time,
+        ended: Option<Time>,
+    },
 }
 
 /// When an attempt began and last failed.
@@ -40,7 +83,7 @@ pub struct Window {
 
 impl Window {
     /// Whether a part created then was made for this attempt. Creators make NICs ahead, and clocks differ.
-    pub fn holds(&self, created: Time) -> bool {
+    pub fn covers(&self, created: Time) -> bool {
         (self.began - TimeDelta::hours(1)..=self.last_failure + TimeDelta::minutes(1)).contains(&created)
     }
 }
@@ -50,7 +93,7 @@ impl Window {
 #[serde(tag = "by", rename_all = "camelCase")]
 pub enum Claim {
     /// A failed machine pointed at it.
-    Machine { vm_id: String, window: Option<Window> },
+    Machine { vm_id: VmId, window: Option<Window>, fate: Fate },
     /// It is named for a VM whose creation was rejected.
     Name { window: Window },
     /// It is named for a VM that someone deleted.
@@ -59,13 +102,48 @@ pub enum Claim {
     Orphan,
 }
 
+impl Claim {
+    pub fn window(&self) -> Option<Window> {
+        match *self {
+            Self::Machine { window, .. } => window,
+            Self::Name { window } => Some(window),
+            Self::DeletedVm { .. } | Self::Orphan => None,
+        }
+    }
+
+    pub fn is_by(&self, machine: &VmId) -> bool {
+        matches!(self, Self::Machine { vm_id, .. } if vm_id == machine)
+    }
+
+    /// When we asked for its machine's delete, if it was ours that removed the machine.
+    pub fn deleted_by_us(&self) -> Option<Time> {
+        match *self {
+            Self::Machine { fate: Fate::DeletedByUs { at, .. }, .. } => Some(at),
+            Self::Machine { .. } | Self::Name { .. } | Self::DeletedVm { .. } | Self::Orphan => None,
+        }
+    }
+}
+
+/// What became of the machine that pointed at a part.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "is", rename_all = "camelCase")]
+pub enum Fate {
+    Exists,
+    /// `confirmed` if Azure said that our operation succeeded.
+    DeletedByUs {
+        at: Time,
+        confirmed: bool,
+    },
+    DeletedByOther,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SavedPart {
     pub id: ResourceId,
     pub claim: Claim,
-    /// The VMs that it may have been made for. It stays if any exists.
+    /// The VMs that it may have been made for.
     pub vms: Vec<ResourceId>,
-    /// The NIC that holds this public IP, and must go first.
+    /// The NIC that it is attached to, which must go first.
     pub via: Option<ResourceId>,
     pub uid: Option<String>,
     /// When it was first read with that identity.
@@ -73,34 +151,102 @@ pub struct SavedPart {
     pub created: Option<Time>,
     /// A disk with `createOption: Attach`.
     pub preexisting: bool,
-    /// When we asked for its machine's delete.
-    pub machine_deleted: Option<Time>,
-    /// Only the policy or a missing event keeps it, so it rests until there is news.
-    #[serde(rename = "kept_by_policy")]
-    pub resting: bool,
-    /// When to look at it next; `None` while it waits for its holder, a person or another policy.
-    pub next: Option<Time>,
-    pub removal: Removal,
+    /// Our delete of its parent takes it along.
+    pub cascades: bool,
+    /// It had served already when it was last read beside its machine.
+    pub had_served: bool,
+    pub state: PartState,
+    pub deletion: Deletion,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "is", rename_all = "camelCase")]
+pub enum PartState {
+    /// It waits for its machine or its NIC to go.
+    Attached,
+    Due {
+        at: Time,
+    },
+    /// It waits for a person, another policy or a late event, so only news wakes it.
+    Resting,
+}
+
+impl PartState {
+    pub fn due(self) -> Option<Time> {
+        match self {
+            Self::Due { at } => Some(at),
+            Self::Attached | Self::Resting => None,
+        }
+    }
 }
 
 /// How the deletion of one resource is going.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Removal {
-    pub first_try: Option<Time>,
-    pub failures: u32,
-    pub not_before: Option<Time>,
-    /// Saved before the request is sent, so that a lost reply is not a lost delete.
-    pub flight: Option<Flight>,
+pub struct Deletion {
+    pub state: DeletionState,
+    /// `None` until a request has left.
+    pub tries: Option<Tries>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "is", rename_all = "camelCase")]
+pub enum DeletionState {
+    #[default]
+    NotSent,
+    /// Paid for and saved, but not sent. This is not our delete yet.
+    Intended,
+    /// It has left, and Azure's answer is unknown.
+    Sent {
+        action: Action,
+        at: Time,
+    },
+    /// `operation` is a key of the case's `operations`, which a whole batch shares.
+    Accepted {
+        action: Action,
+        at: Time,
+        operation: Option<String>,
+    },
+    Postponed {
+        until: Time,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tries {
+    pub since: Time,
+    pub failures: u32,
+}
+
+/// A request of ours that may still take effect.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Flight {
     pub action: Action,
     pub since: Time,
     pub accepted: bool,
-    /// A key of the case's `operations`, which a whole batch shares.
     pub operation: Option<String>,
+}
+
+impl Deletion {
+    pub fn flight(&self) -> Option<Flight> {
+        match self.state.clone() {
+            DeletionState::Sent { action, at } => Some(Flight { action, since: at, accepted: false, operation: None }),
+            DeletionState::Accepted { action, at, operation } => {
+                Some(Flight { action, since: at, accepted: true, operation })
+            }
+            DeletionState::NotSent | DeletionState::Intended | DeletionState::Postponed { .. } => None,
+        }
+    }
+
+    pub fn is_in_flight(&self) -> bool {
+        self.flight().is_some()
+    }
+
+    pub fn postponed_past(&self, now: Time) -> Option<Time> {
+        match self.state {
+            DeletionState::Postponed { until } if now < until => Some(until),
+            _ => None,
+        }
+    }
 }
 
 /// Where to poll a long-running operation. The URL is signed: it stays out of logs and the API.
@@ -117,16 +263,4 @@ impl std::fmt::Debug for Operation {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("Operation")
     }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum OperationStatus {
-    Running,
-    Succeeded,
-    /// Failed or cancelled.
-    Failed {
-        code: String,
-    },
-    /// There is nothing to poll, or the poll gave no answer.
-    Unknown,
 }

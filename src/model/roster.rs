@@ -6,7 +6,7 @@ use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Time, excerpt,
+    CLOCKS_AGREE_WITHIN, Time, excerpt,
     id::{Kind, ResourceId, is_instance_number},
 };
 
@@ -27,13 +27,22 @@ impl Roster {
 
     pub fn after(earlier: Option<Self>, members: &BTreeSet<String>, now: Time) -> Self {
         let mut roster = earlier.unwrap_or(Self { first: now, last: now, listed: BTreeMap::new() });
-        if now - roster.last > Self::LONGEST_GAP {
-            roster.first = now;
-        }
-        roster.last = roster.last.max(now);
+        // If the two disagree, either clock may be the wrong one. The later time can only keep more.
+        let stamp = roster.last.max(now);
+        let unbroken = roster.is_current(now);
+        roster.first = if unbroken { roster.first } else { stamp };
+        roster.last = if unbroken { stamp } else { now };
         roster.listed.retain(|_, at| now - *at < Self::MEMORY);
-        roster.listed.extend(members.iter().map(|member| (member.clone(), roster.last)));
+        for member in members {
+            let listed = roster.listed.entry(member.clone()).or_insert(stamp);
+            *listed = stamp.max(*listed);
+        }
         roster
+    }
+
+    /// Whether the last roster is recent. One from the future was stamped by a clock that was wrong.
+    pub fn is_current(&self, now: Time) -> bool {
+        now - self.last <= Self::LONGEST_GAP && self.last - now <= CLOCKS_AGREE_WITHIN
     }
 
     pub fn last_listed(&self, machine: &ResourceId) -> Option<Time> {
@@ -52,7 +61,7 @@ impl Roster {
             Kind::Instance => id.top_level() == *pool,
             // A Flexible member's id does not name its set, but they share a group.
             Kind::Vm => id.group_path() == pool.group_path(),
-            Kind::ScaleSet | Kind::Nic | Kind::Disk | Kind::PublicIp => false,
+            Kind::ScaleSet | Kind::Part(_) => false,
         };
         belongs.then(|| id.leaf().to_lowercase()).ok_or_else(|| refusal("is not a member of this pool"))
     }

@@ -1,69 +1,75 @@
 //! What a case's events add up to: which attempt they describe, and what was being asked for.
 
-use chrono::TimeDelta;
-
-use super::{machine::failed_at_creation, part::holds_address};
+use super::eligibility::{
+    creation::{CLOCK_DOUBT, EVENT_LAG, failed_at_creation},
+    part::has_fixed_address,
+};
 use crate::model::{
     Time,
     case::{Inquiry, Work},
     cause::{Cause, Circumstances},
     hint::Unexplained,
     id::{Kind, ResourceId},
+    is_past, latest,
     observed::{Machine, Part, ScaleSet},
     policy::Scope,
+    pool::PoolId,
     removal::{Claim, SavedPart, Window},
 };
 
-/// A scale set's failure is announced only when its slowest instance has finished.
-const EVENT_LAG: TimeDelta = TimeDelta::minutes(10);
-
-/// Different services stamp an event and a machine.
-const CLOCK_DOUBT: TimeDelta = TimeDelta::seconds(5);
-
 /// The failed writes of a VM since it was last known to exist.
 pub fn rejected(work: &Work) -> Option<Window> {
-    let existed = work.vm_seen.max(work.heard.written);
-    let last_failure = work.heard.last_failure.filter(|at| Some(*at) > existed)?;
-    Some(Window { began: work.heard.first_failure.or(Some(last_failure)).max(existed)?, last_failure })
+    let existed = latest(work.vm_seen, work.heard.written);
+    let last_failure = work.heard.last_failure.filter(|at| is_past(*at, existed))?;
+    let first_failure = work.heard.first_failure.unwrap_or(last_failure);
+    Some(Window { began: existed.map_or(first_failure, |existed| existed.max(first_failure)), last_failure })
 }
 
 /// Whether an address may be of a retry whose event is still on its way. Once its NIC is gone, no name leads to it.
 pub fn may_be_of_a_retry(saved: &SavedPart) -> bool {
-    saved.via.is_some() && matches!(saved.claim, Claim::Name { window } if saved.created > Some(window.last_failure))
+    let Claim::Name { window } = saved.claim else { return false };
+    saved.via.is_some() && saved.created.is_some_and(|created| created > window.last_failure)
 }
 
 /// The claim that a retry's event would have given such an address, had it come while the NIC was there.
 pub fn claim_by_retry(saved: &SavedPart, work: &Work) -> Option<Claim> {
     let window = rejected(work).filter(|_| may_be_of_a_retry(saved))?;
-    window.holds(saved.created?).then_some(Claim::Name { window })
+    window.covers(saved.created?).then_some(Claim::Name { window })
 }
 
 fn deleted(work: &Work, scope: &Scope) -> Option<Time> {
-    work.heard.deleted.filter(|at| scope.cleans_after_delete() && Some(*at) > work.vm_seen)
+    work.heard.deleted.filter(|at| scope.cleans_after_delete() && is_past(*at, work.vm_seen))
 }
 
 /// The time of the newest event that makes the NICs named for an absent VM candidates.
 pub fn named_nics_since(work: &Work, scope: &Scope) -> Option<Time> {
-    rejected(work).map(|window| window.last_failure).max(deleted(work, scope))
+    latest(rejected(work).map(|window| window.last_failure), deleted(work, scope))
 }
 
 pub fn claim_by_name(nic: &Part, work: &Work, scope: &Scope) -> Option<Claim> {
     let by_rejection = rejected(work).map(|window| Claim::Name { window });
     let by_delete = deleted(work, scope).map(|at| Claim::DeletedVm { at });
-    if holds_address(nic) { by_rejection.or(by_delete) } else { by_delete.or(by_rejection) }
+    if has_fixed_address(nic) { by_rejection.or(by_delete) } else { by_delete.or(by_rejection) }
 }
 
 /// Up to when events are taken to be about the failures that these machines show.
 pub fn explained_until(machines: &[Machine], inquiry: &Inquiry, now: Time) -> Option<Time> {
-    let newest = machines.iter().filter_map(Machine::failed_at).max().filter(|at| Some(*at) > inquiry.explained_until);
-    newest.map(|at| now.min(at + EVENT_LAG)).max(inquiry.explained_until)
+    let newest =
+        machines.iter().filter_map(Machine::failed_at).max().filter(|at| is_past(*at, inquiry.explained_until));
+    latest(newest.map(|at| now.min(at + EVENT_LAG)), inquiry.explained_until)
 }
 
 /// Whether an event is about the failure that this machine shows for the first time.
 pub fn explains(machine: &Machine, failure: &Unexplained, work: &Work) -> bool {
-    let new = machine.failed_at().filter(|at| Some(*at) > work.inquiry.explained_until);
-    let its_own = failure.resource == machine.id || failure.start || failed_at_creation(machine, work);
-    its_own && machine.created <= Some(failure.at + CLOCK_DOUBT) && new.is_some_and(|at| failure.at - at <= EVENT_LAG)
+    let new = machine.failed_at().filter(|at| is_past(*at, work.inquiry.explained_until));
+    new.is_some_and(|at| failure.at - at <= EVENT_LAG)
+        && !machine.was_created_after(failure.at + CLOCK_DOUBT)
+        && (failure.resource == machine.id || failure.start || failed_at_creation(machine, work))
+}
+
+/// Whether a failed write was of a machine that was there already, and so was an update.
+pub fn existed_before(machine: &Machine, failure: &Unexplained) -> bool {
+    machine.created.is_none_or(|created| created < failure.at)
 }
 
 /// Whether the log merely repeats, with fewer facts, what a machine showed before we deleted it.
@@ -72,8 +78,8 @@ pub fn is_echo(failure: &Unexplained, logged: &Cause, inquiry: &Inquiry) -> bool
         && inquiry.explained_until.is_some_and(|until| failure.at - until < EVENT_LAG)
 }
 
-pub fn pool_of(machine: &Machine, scope: &Scope) -> String {
-    machine.set.as_ref().map_or_else(|| scope.pool(&machine.id, Some(&machine.tags)), ToString::to_string)
+pub fn pool_of(machine: &Machine, scope: &Scope) -> PoolId {
+    machine.set.clone().map_or_else(|| scope.pool(&machine.id, Some(&machine.tags)), PoolId::ScaleSet)
 }
 
 pub fn of_machine(machine: &Machine, scope: &Scope, existed: bool) -> Circumstances {
@@ -93,7 +99,7 @@ pub fn of_machine(machine: &Machine, scope: &Scope, existed: bool) -> Circumstan
 pub fn of_set(set: &ScaleSet) -> Circumstances {
     Circumstances {
         subscription: set.id.subscription().to_owned(),
-        pool: set.id.to_string(),
+        pool: PoolId::ScaleSet(set.id.clone()),
         location: Some(set.location.clone()),
         size: set.size.clone(),
         zone: set.zones.first().filter(|_| set.zones.len() == 1).cloned(),
@@ -107,15 +113,13 @@ pub fn of_set(set: &ScaleSet) -> Circumstances {
 /// For a resource that does not exist, or a NIC: all that is known is what a NIC shows.
 pub fn of_nic(resource: &ResourceId, nic: Option<&Part>, scope: &Scope) -> Circumstances {
     let pool = match resource.kind() {
-        Kind::ScaleSet => resource.to_string(),
-        _ => scope.pool(resource, nic.map(|nic| &nic.tags)),
+        Kind::ScaleSet => PoolId::ScaleSet(resource.clone()),
+        Kind::Vm | Kind::Instance | Kind::Part(_) => scope.pool(resource, nic.map(|nic| &nic.tags)),
     };
     Circumstances {
-        subscription: resource.subscription().to_owned(),
-        pool,
         location: nic.and_then(|nic| nic.location.clone()),
         subnet: nic.and_then(|nic| nic.subnet.clone()),
-        ..Circumstances::default()
+        ..Circumstances::of_pool(pool)
     }
 }
 
@@ -129,6 +133,6 @@ pub fn of_logged(failure: &Unexplained, known: &Circumstances) -> Circumstances 
         Kind::Vm => {
             Circumstances { size: None, zone: None, priority: None, existed: known.existed || failure.update, ..known }
         }
-        Kind::ScaleSet | Kind::Nic | Kind::Disk | Kind::PublicIp => known,
+        Kind::ScaleSet | Kind::Part(_) => known,
     }
 }

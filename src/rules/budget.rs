@@ -7,6 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::Time;
 
+/// An hourly limit, and the name under which all instances keep its ledger.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Budget {
+    pub name: String,
+    pub limit: u64,
+    /// What a case says then.
+    pub when_spent: String,
+}
+
 /// Deletes in the last hour, by the end of the minute in which they were charged.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ledger {

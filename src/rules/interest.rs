@@ -1,6 +1,6 @@
 //! Which hints reach a case, and what they do to it.
 
-use super::part::OLDEST_EVENT;
+use super::eligibility::part::OLDEST_EVENT;
 use crate::model::{
     Time,
     case::{Case, Search, State},
@@ -33,10 +33,10 @@ pub fn disinterest(hint: &Hint, case: Option<&Case>, in_force: &[Backoff], polic
 pub fn deliver(case: &mut Case, mut heard: Heard, now: Time) {
     // An old event must not lend its age to a new attempt, which would make old parts its own.
     heard.first_failure.take_if(|at| now - *at > OLDEST_EVENT);
-    // An attempt ends when its case closes. The sweep's second look is at the same attempt.
+    // An attempt ends when its case closes. The sweep's second visit is at the same attempt.
     if case.state == State::Closed && heard != Heard::default() {
-        let start_failures = std::mem::take(&mut case.work.heard.start_failures);
-        case.work.heard = Heard { start_failures, ..Heard::default() };
+        let Heard { start_failures, write_failures, .. } = std::mem::take(&mut case.work.heard);
+        case.work.heard = Heard { start_failures, write_failures, ..Heard::default() };
     }
     if case.state == State::Closed {
         case.work.search = Search::default();

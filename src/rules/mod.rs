@@ -1,23 +1,17 @@
-//! Pure decisions: functions of observations and the time, with no I/O, clock or async.
+//! Every decision, as a function of observations and the time. Nothing here has I/O, a clock or async.
+//!
+//! [`eligibility`] says whether something may go, [`signals`] what a failure means, and [`plan`] what to do next.
 
 pub mod attempt;
-pub mod backoff;
 pub mod budget;
-pub mod classify;
-pub mod flight;
-pub mod freeze;
-pub mod guards;
+pub mod chores;
+pub mod delays;
+pub mod discovery;
+pub mod eligibility;
 pub mod interest;
-pub mod machine;
 pub mod pace;
-pub mod part;
-pub mod question;
-pub mod quota;
-pub mod registration;
-pub mod ruling;
-pub mod schedule;
-pub mod survey;
-pub mod table;
+pub mod plan;
+pub mod signals;
 #[cfg(test)]
 pub mod tests;
 pub mod warnings;

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
-use crate::model::Time;
+use crate::model::{CLOCKS_AGREE_WITHIN, Time, id::ResourceId};
 
 /// Calls that Azure limits together. When one is throttled, its whole lane waits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::IntoStaticStr)]
@@ -20,7 +20,33 @@ pub enum Lane {
     Catalog,
 }
 
+/// A quarter of the reads is kept for new failures, so that they are signalled ahead of any backlog.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Urgency {
+    NewFailure,
+    Routine,
+}
+
 impl Lane {
+    pub fn of_delete(resource: &ResourceId) -> Self {
+        if resource.kind().is_network() { Self::NetworkDelete } else { Self::Delete }
+    }
+
+    /// The limits that a call in this lane counts against.
+    pub fn counts_against(self) -> impl Iterator<Item = Self> {
+        let also = match self {
+            Self::NetworkDelete => Some(Self::Delete),
+            Self::ActivityLog | Self::Catalog => Some(Self::Read),
+            Self::Read | Self::Delete => None,
+        };
+        std::iter::once(self).chain(also)
+    }
+
+    /// The lane that waits when Azure throttles a call in this one.
+    pub fn throttled_as(self) -> Self {
+        if self == Self::NetworkDelete { Self::Delete } else { self }
+    }
+
     /// Azure's limit for a subscription, as so many calls in any span of this length.
     fn limit(self) -> (u64, TimeDelta) {
         match self {
@@ -56,9 +82,10 @@ impl Pace {
         self.calls.extend(std::iter::repeat_n(now, calls));
     }
 
-    /// `None` to go ahead, or when to come back. A quarter of the reads is kept for `urgent` work, so that a new
-    /// failure is signalled ahead of any backlog. Those turned away get different times, and do not return as a herd.
-    pub fn delay(&mut self, urgent: bool, now: Time) -> Option<Time> {
+    /// `None` to go ahead, or when to come back. Routine work that is turned away gets different times, and does not
+    /// return as a herd.
+    pub fn delay(&mut self, urgency: Urgency, now: Time) -> Option<Time> {
+        let urgent = urgency == Urgency::NewFailure;
         self.forget(now);
         let limit = if urgent { self.limit } else { self.routine_limit };
         let opens = *self.calls.get(self.calls.len().checked_sub(limit)?)? + self.span;
@@ -72,6 +99,11 @@ impl Pace {
     }
 
     fn forget(&mut self, now: Time) {
+        // The clock has been set back, and these would count until it caught up.
+        if self.calls.back().is_some_and(|last| *last - now > CLOCKS_AGREE_WITHIN) {
+            self.calls.clear();
+            self.last_slot = None;
+        }
         let expired = self.calls.partition_point(|at| now - *at >= self.span);
         self.calls.drain(..expired);
     }

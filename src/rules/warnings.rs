@@ -2,7 +2,7 @@
 
 use chrono::TimeDelta;
 
-use super::guards::is_aks_group;
+use super::eligibility::guards::is_aks_group;
 use crate::model::{
     id::ScopePath,
     policy::{Mode, Policy, Scope},
@@ -21,7 +21,7 @@ pub fn futile(policy: &Policy) -> Vec<String> {
             (scope.nic_names.is_empty(), "cannot find the NIC of a rejected VM: `nic_names` is empty"),
             (
                 scope.clean_after_delete && scope.owner_tags.is_empty(),
-                "has `clean_after_delete`, which does nothing without `owner_tags`",
+                "has `clean_after_delete`, which looks for no deleted VM's NICs without `owner_tags`",
             ),
             (
                 scope.delete_unregistered && scope.register_within >= TimeDelta::hours(2),

@@ -87,10 +87,15 @@ impl World {
     /// Carries out an order as far as quota and capacity allow.
     pub fn order(&mut self, order: &Order, now: Time) -> Event {
         let mut event = self.event("ResourceWriteFailure", &order.id(), "write", now);
+        let under_way = self.provisioning.len();
         let error = match order.instances {
             Some(count) => self.scale_out(order, count, now),
             None => self.create_vm(order, None, now),
         };
+        if self.provisioning.len() > under_way {
+            event.at = after(now, self.conditions.create_ms);
+        }
+        self.advance(now);
         match error {
             Some(error) => self.log_failure(&event, &error),
             None => event.kind = "ResourceWriteSuccess",
@@ -126,6 +131,7 @@ impl World {
             links: Vec::new(),
             changes: 0,
             deleting: false,
+            has_mac: false,
             reserved_until: None,
             delete_ms: None,
             delete_errors: Vec::new(),
@@ -201,8 +207,7 @@ impl World {
         let sold_out =
             self.conditions.stock_outs.contains(&(order.size.clone(), order.zone.clone().unwrap_or_default()));
         let code = order.fails_with.as_deref().or(sold_out.then_some("ZonalAllocationFailed"));
-        let booted = code.is_none_or(|code| code.starts_with("OSProvisioning") || code.starts_with("VMExtension"));
-        let mut machine = Machine {
+        let machine = Machine {
             set: set.map(str::to_owned),
             size: order.size.clone(),
             zone: order.zone.clone(),
@@ -210,12 +215,14 @@ impl World {
             state: String::new(),
             error: None,
             changed: now,
-            power: booted.then(|| "running".into()),
+            power: None,
             protected: false,
             refuses_force: false,
+            guest_silent: false,
+            outcome: None,
         };
-        machine.enter(if code.is_some() { "Failed" } else { "Succeeded" }, code, now);
         self.ensure(id.to_owned(), Body::Machine(machine), &order.tags, now);
+        self.provision(id, "Creating", code, now);
         code.map(|code| json!({ "code": "ResourceOperationFailure", "details": [{ "code": code }] }))
     }
 

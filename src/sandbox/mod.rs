@@ -3,6 +3,7 @@
 
 mod creator;
 mod limits;
+mod provisioning;
 mod reads;
 mod render;
 mod server;

@@ -48,7 +48,8 @@ impl World {
                 None => Reply::error(404, "ResourceNotFound"),
             },
             [_, _] => self.collection(request, scope, rest, with_view),
-            [_, _, _] | [_, _, _, "virtualmachines", _] => Reply::error(404, "ResourceNotFound"),
+            [_, _, _] => Reply::error(404, "ResourceNotFound"),
+            [_, _, _, "virtualmachines", name] => self.flexible_member(&path, name),
             // A 404 would say that something is gone.
             _ => Reply::error(501, "NotImplemented"),
         }
@@ -67,8 +68,17 @@ impl World {
             resource.id.to_lowercase().contains(&kind) && set.as_ref().is_none_or(in_set)
         };
         self.page(request, self.conditions.page_size, self.listed(request, scope).filter(wanted), |it| {
-            self.render(it, with_view)
+            self.render_listed(it, with_view)
         })
+    }
+
+    fn flexible_member(&self, path: &str, name: &str) -> Reply {
+        let set = path.rsplit_once("/virtualmachines/").and_then(|(set, _)| self.get(set));
+        let member = set.and_then(|set| self.members(&set.id).find(|it| it.name().to_lowercase() == name));
+        match member.zip(set) {
+            Some((member, set)) => Reply::ok(self.render_under_set(member, set)),
+            None => Reply::error(404, "ResourceNotFound"),
+        }
     }
 
     /// The top-level resources of a scope that are old enough to be listed, from where the last page ended.

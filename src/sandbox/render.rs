@@ -24,6 +24,7 @@ impl World {
                 "properties": {
                     "provisioningState": state,
                     "resourceGuid": resource.uid,
+                    "macAddress": resource.has_mac.then_some("00-0D-3A-00-00-00"),
                     "virtualMachine": holder.map(|id| json!({ "id": id })),
                     "ipConfigurations": [{ "name": "primary", "properties": {
                         "privateIPAllocationMethod": if *static_address { "Static" } else { "Dynamic" },
@@ -59,6 +60,29 @@ impl World {
         drop_nulls(&mut body);
         body
     }
+
+    /// A Flexible member as its scale set shows it, which is the only place that has its protection.
+    pub(super) fn render_under_set(&self, member: &Resource, set: &Resource) -> Value {
+        let mut body = self.render(member, false);
+        body["id"] = json!(format!("{}/virtualMachines/{}", set.id, member.name()));
+        body["instanceId"] = json!(member.name());
+        body["properties"]["protectionPolicy"] = json!(member.machine().and_then(protection));
+        drop_nulls(&mut body);
+        body
+    }
+
+    /// A VM in a list. One that has instance views may have nothing else of substance.
+    pub(super) fn render_listed(&self, resource: &Resource, with_view: bool) -> Value {
+        let mut body = self.render(resource, with_view);
+        if with_view && self.conditions.trim_members {
+            body["tags"] = Value::Null;
+            for profile in ["hardwareProfile", "networkProfile", "storageProfile"] {
+                body["properties"][profile] = Value::Null;
+            }
+            drop_nulls(&mut body);
+        }
+        body
+    }
 }
 
 fn render_machine(resource: &Resource, machine: &Machine, with_view: bool) -> Value {
@@ -79,7 +103,7 @@ fn render_machine(resource: &Resource, machine: &Machine, with_view: bool) -> Va
             "hardwareProfile": { "vmSize": machine.size },
             "priority": (!instance).then(|| priority(machine.spot)),
             "virtualMachineScaleSet": machine.set.as_ref().filter(|_| !instance).map(|id| json!({ "id": id })),
-            "protectionPolicy": machine.protected.then(|| json!({ "protectFromScaleIn": true })),
+            "protectionPolicy": protection(machine).filter(|_| instance),
             "storageProfile": { "osDisk": disks.first(), "dataDisks": disks.get(1..) },
             "networkProfile": { "networkInterfaces": links("/networkInterfaces/").map(reference).collect::<Vec<_>>() },
             "instanceView": with_view.then(|| view(machine)),
@@ -87,12 +111,16 @@ fn render_machine(resource: &Resource, machine: &Machine, with_view: bool) -> Va
     })
 }
 
+fn protection(machine: &Machine) -> Option<Value> {
+    machine.protected.then(|| json!({ "protectFromScaleIn": true }))
+}
+
 fn view(machine: &Machine) -> Value {
     let (code, message) = machine.error.as_ref().map(|(code, message)| (format!("/{code}"), message)).unzip();
     let code = format!("ProvisioningState/{}{}", machine.state.to_lowercase(), code.unwrap_or_default());
     let provisioning = json!({ "code": code, "message": message, "time": machine.changed });
     let power = machine.power.as_ref().map(|power| json!({ "code": format!("PowerState/{power}") }));
-    let ready = machine.power.as_deref() == Some("running") && machine.error.is_none();
+    let ready = machine.power.as_deref() == Some("running") && !machine.guest_silent;
     json!({
         "statuses": std::iter::once(provisioning).chain(power).collect::<Vec<_>>(),
         "vmAgent": ready.then(|| json!({ "statuses": [{ "code": "ProvisioningState/succeeded", "displayStatus": "Ready" }] })),

@@ -48,6 +48,8 @@ pub struct World {
     pub operations: BTreeMap<String, Operation>,
     /// The unfinished operations, by when they finish.
     pub running: BTreeSet<(Time, String)>,
+    /// The machines that are being created or started, by when that ends.
+    pub provisioning: BTreeSet<(Time, String)>,
     /// Failed operations, each with the time from which the Activity Log shows it.
     pub log: Vec<(Time, Value)>,
     pub serial: u64,
@@ -73,6 +75,7 @@ pub struct Conditions {
     /// The role actions that the caller lacks, as far as the permissions API tells.
     pub not_actions: Vec<String>,
     pub faults: Vec<Fault>,
+    pub create_ms: i64,
     pub delete_ms: i64,
     pub reservation_ms: i64,
     pub log_lag_ms: i64,
@@ -80,6 +83,11 @@ pub struct Conditions {
     pub list_lag_ms: i64,
     pub page_size: usize,
     pub enforce_limits: bool,
+    /// Whether a list of a Flexible set's members leaves out their tags and profiles. Azure's may.
+    pub trim_members: bool,
+    /// Whether a failed allocation gives a NIC its MAC address, and leaves its machine `deallocated`. Azure's may.
+    pub failure_assigns_mac: bool,
+    pub failure_deallocates: bool,
 }
 
 impl Default for Conditions {
@@ -91,12 +99,16 @@ impl Default for Conditions {
             deny_assignments: Vec::new(),
             not_actions: Vec::new(),
             faults: Vec::new(),
+            create_ms: 0,
             delete_ms: 8_000,
             reservation_ms: 180_000,
             log_lag_ms: 120_000,
             list_lag_ms: 0,
             page_size: 100,
             enforce_limits: true,
+            trim_members: true,
+            failure_assigns_mac: false,
+            failure_deallocates: false,
         }
     }
 }
@@ -129,6 +141,9 @@ pub struct Resource {
     /// Counts attachments, as an etag would.
     pub changes: u64,
     pub deleting: bool,
+    /// A NIC gets one when its VM first starts, and keeps it.
+    #[serde(default)]
+    pub has_mac: bool,
     pub reserved_until: Option<Time>,
     pub delete_ms: Option<i64>,
     /// The error codes with which its next deletes end.
@@ -167,11 +182,23 @@ pub struct Machine {
     pub power: Option<String>,
     pub protected: bool,
     pub refuses_force: bool,
+    /// Its guest agent is not ready, although it may be running.
+    #[serde(default)]
+    pub guest_silent: bool,
+    /// When the creation or start under way ends, and with which error, if any.
+    #[serde(default)]
+    pub outcome: Option<(Time, Option<String>)>,
 }
 
 impl Machine {
     pub fn enter(&mut self, state: &str, code: Option<&str>, now: Time) {
-        (self.state, self.changed) = (state.to_owned(), now);
+        self.state = state.to_owned();
+        self.changed = now;
+        if code.is_some_and(|code| code.starts_with("OSProvisioning") || code.starts_with("VMStart")) {
+            self.guest_silent = true;
+        } else if state == "Succeeded" {
+            self.guest_silent = false;
+        }
         self.error = code.map(|code| (code.to_owned(), "The operation did not complete.".to_owned()));
     }
 }
@@ -233,7 +260,7 @@ impl Reply {
 impl World {
     pub fn answer(&mut self, request: &Request<'_>) -> Reply {
         self.advance(request.now);
-        let reply = match self.take_fault(request) {
+        let mut reply = match self.take_fault(request) {
             Some(fault) => {
                 if fault.after_effect {
                     self.route(request);
@@ -245,6 +272,7 @@ impl World {
             }
             None => self.route(request),
         };
+        reply.headers.push(("date", request.now.format("%a, %d %b %Y %T GMT").to_string()));
         let query =
             request.url.query_pairs().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join("&");
         let (method, body) = (request.method.to_owned(), String::from_utf8_lossy(request.body).into_owned());

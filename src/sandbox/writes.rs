@@ -52,6 +52,7 @@ impl World {
             operation.due = operation.due.max(after(request.now, resource.delete_ms.unwrap_or(usual)));
             resource.deleting |= !deallocates;
             if let Some(machine) = resource.machine_mut() {
+                machine.outcome = None;
                 machine.enter(if deallocates { "Updating" } else { "Deleting" }, None, request.now);
             }
         }
@@ -75,15 +76,16 @@ impl World {
 
     /// Finishes the operations whose time has come. Says whether there were any.
     pub fn advance(&mut self, now: Time) -> bool {
+        let provisioned = self.finish_provisioning(now);
         let due: Vec<_> = self.running.extract_if(..(now, "~".to_owned()), |_| true).collect();
         for (_, name) in &due {
-            let Some(operation) = self.operations.get(name).cloned() else { continue };
+            let Some(operation) = self.operations.get(name).filter(|it| !it.done).cloned() else { continue };
             let errors: Vec<_> =
                 operation.subjects.iter().filter_map(|(id, uid)| self.finish(id, uid, &operation)).collect();
             self.operations
                 .insert(name.clone(), Operation { done: true, error: errors.into_iter().next(), ..operation });
         }
-        !due.is_empty()
+        provisioned || !due.is_empty()
     }
 
     /// Returns the error with which it ends, if any.

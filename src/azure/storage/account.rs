@@ -13,7 +13,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 use url::Url;
 
-use crate::azure::transport::private_url;
+use crate::azure::endpoint::private_url;
 
 const SETTING: &str = "AzureWebJobsStorage";
 /// What `UseDevelopmentStorage=true` stands for. Microsoft publishes this key, which opens only its emulator.

@@ -1,13 +1,14 @@
 //! What a case's events add up to.
 
-use super::{fixtures::*, part::saved};
+use super::fixtures::*;
 use crate::{
     model::{
         case::{Inquiry, Work},
         cause::{Cause, Circumstances},
         hint::Unexplained,
         id::{Kind, ResourceId},
-        observed::{Part, ScaleSet},
+        observed::{Machine, Part, ScaleSet},
+        pool::PoolId,
         removal::{Claim, SavedPart, Window},
         signal::{Class, Priority},
     },
@@ -38,7 +39,7 @@ fn a_rejection_counts_from_when_the_vm_last_existed() {
 #[test]
 fn only_an_address_newer_than_its_rejection_is_claimed_by_a_retry_and_only_if_made_for_that() {
     let claim = |via: bool, created| {
-        let (via, saved) = (via.then(|| id(Kind::Nic, "nic")), saved(&part(Kind::PublicIp)));
+        let (via, saved) = (via.then(|| id(Kind::NIC, "nic")), saved(&part(Kind::PUBLIC_IP)));
         attempt::claim_by_retry(&SavedPart { via, created: Some(at(created)), ..saved }, &heard(None, None, None))
     };
     let retry = Some(Claim::Name { window: Window { began: at(-60), last_failure: at(-30) } });
@@ -53,7 +54,7 @@ fn a_delete_claims_nics_only_with_clean_after_delete_and_prefers_those_with_no_a
     assert_eq!([since(Some(-11), &cleaning), since(Some(-10), &cleaning)], [Some(at(-10)), None]);
     assert_eq!(since(None, &scope("")), Some(at(-30)));
     let claim = |static_address| {
-        attempt::claim_by_name(&Part { static_address, ..part(Kind::Nic) }, &heard(None, None, Some(-10)), &cleaning)
+        attempt::claim_by_name(&Part { static_address, ..part(Kind::NIC) }, &heard(None, None, Some(-10)), &cleaning)
     };
     assert_eq!(claim(false), Some(Claim::DeletedVm { at: at(-10) }));
     assert_eq!(claim(true), Some(Claim::Name { window: Window { began: at(-60), last_failure: at(-30) } }));
@@ -77,6 +78,14 @@ fn a_failed_machine_explains_the_events_of_its_next_ten_minutes_once() {
 }
 
 #[test]
+fn a_write_is_an_update_unless_the_machine_is_known_to_be_as_new() {
+    let existed = |created: Option<i64>| {
+        attempt::existed_before(&Machine { created: created.map(at), ..failed() }, &event(failed().id, 0))
+    };
+    assert_eq!([Some(-1), None, Some(0), Some(1)].map(existed), [true, true, false, false]);
+}
+
+#[test]
 fn the_log_echoes_a_machine_only_with_the_same_cause_and_soon_after() {
     let cause = |code: &str| Cause { class: Class::Capacity, code: code.into() };
     let inquiry = Inquiry { shown: Some(cause("a")), explained_until: Some(now()), ..Inquiry::default() };
@@ -86,25 +95,23 @@ fn the_log_echoes_a_machine_only_with_the_same_cause_and_soon_after() {
 
 #[test]
 fn circumstances_hold_what_was_seen_and_no_guess() {
-    let (scope, blue) = (scope("pool_tag = \"pool\""), format!("{}#blue", group("fleet")));
+    let scope = scope("pool_tag = \"pool\"");
     let known = Circumstances {
-        subscription: SUBSCRIPTION.into(),
-        pool: blue,
         location: text("eastus"),
         size: text("Standard_D8s_v5"),
         zone: text("2"),
         priority: Some(Priority::Regular),
-        ..Circumstances::default()
+        ..Circumstances::of_pool(pool("blue"))
     };
     assert_eq!(attempt::of_machine(&failed().tagged("pool", "blue"), &scope, false), known);
-    let in_set = Circumstances { pool: set().id.into(), ..known.clone() };
+    let in_set = Circumstances { pool: PoolId::ScaleSet(set().id), ..known.clone() };
     assert_eq!(attempt::of_machine(&failed().numbered("0"), &scope, false), in_set);
     assert_eq!(attempt::of_set(&ScaleSet { zones: vec!["2".into()], ..set() }), in_set);
     assert_eq!(attempt::of_set(&set()), Circumstances { zone: None, ..in_set.clone() });
     assert_eq!(attempt::of_nic(&set().id, None, &scope).pool, in_set.pool);
 
     let vague = Circumstances { size: None, zone: None, priority: None, ..known.clone() };
-    let nic = Part { tags: tags(&[("pool", "blue")]), subnet: text("a"), ..part(Kind::Nic) };
+    let nic = Part { tags: tags(&[("pool", "blue")]), subnet: text("a"), ..part(Kind::NIC) };
     assert_eq!(attempt::of_nic(&failed().id, Some(&nic), &scope), Circumstances { subnet: text("a"), ..vague.clone() });
 
     let (logged, vm) = (|event| attempt::of_logged(&event, &known), || event(failed().id, 0));

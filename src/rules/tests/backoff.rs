@@ -10,7 +10,7 @@ use crate::{
         observed::{Machine, ScaleSet},
         signal::{Backoff, Class, Evidence, Quota},
     },
-    rules::{
+    rules::signals::{
         backoff::{Failure, clear, strike},
         question::Question,
         table::holds,
@@ -23,7 +23,7 @@ fn a_backoff_tells_of_its_failure() {
     failure.circumstances.location = None;
     let it = proposal(&failure).unwrap();
     assert_eq!(it.key, "quota|s|location=eastus|family=standarddsv5family|priority=regular");
-    assert_eq!([it.code, it.resource, it.pool], ["OperationNotAllowed", "vm", "blue"]);
+    assert_eq!([it.code, it.resource, it.pool], ["OperationNotAllowed", "vm", &pool("blue").to_string()]);
     assert_eq!((it.failed_at, it.evidence), (at(-1800), Evidence::InstanceView));
     assert_eq!(it.quota, Some(Quota { limit: Some(1000), usage: Some(996), requested: Some(8) }));
     assert_eq!(it.sizes.unwrap(), ["Standard_D8s_v5", "Standard_D16s_v5"]);
@@ -91,8 +91,8 @@ fn a_set_is_held_until_the_first_of_its_zones_opens() {
         (answer.go, answer.until, answer.backoffs.len())
     };
     assert_eq!([answer(&held), answer(&held[..2])], [(false, Some(at(100)), 3), (true, None, 2)]);
-    assert!(!Question::of_machine(&failed(), "pool".into()).unwrap().answer(&held, &[]).go);
-    assert_eq!(Question::of_machine(&Machine { priority: None, ..failed() }, "pool".into()), None);
+    assert!(!Question::of_machine(&failed(), &pool("a")).unwrap().answer(&held, &[]).go);
+    assert_eq!(Question::of_machine(&Machine { priority: None, ..failed() }, &pool("a")), None);
 }
 
 #[test]
@@ -102,8 +102,10 @@ fn a_familys_quota_that_lists_no_sizes_is_matched_through_the_sizes_known_now() 
     let go =
         ["Standard_D8s_v5", "Standard_D4s_v5", "Standard_E8s_v5"].map(|it| ask(Some(it)).answer(&quota, &sizes()).go);
     assert_eq!(go, [false, true, true]);
-    assert!(ask(Some("any")).needs_sizes(&quota) && !ask(None).needs_sizes(&quota));
-    assert!(
-        !ask(Some("any")).needs_sizes(&[backoff_for(Fault::FamilyQuota), in_force(Fault::ZonalStockOut, None, 60)])
-    );
+    let needs = |size, in_force: &[Backoff]| ask(size).needs_sizes_of(in_force).map(str::to_owned);
+    assert_eq!([needs(Some("any"), &quota), needs(None, &quota)], [text("eastus"), None]);
+    let mut elsewhere = quota[0].clone();
+    elsewhere.applies_to.location = text("westus");
+    let others = [backoff_for(Fault::FamilyQuota), in_force(Fault::ZonalStockOut, None, 60), elsewhere];
+    assert_eq!(needs(Some("any"), &others), None);
 }

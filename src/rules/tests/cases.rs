@@ -9,12 +9,14 @@ use crate::{
         hint::{Heard, Hint, News},
         id::{Kind, ResourceId},
         policy::Timing,
-        removal::SavedPart,
+        removal::{PartState, SavedPart, Stage, Target},
         signal::Backoff,
     },
     rules::{
+        delays,
         interest::{deliver, disinterest},
-        schedule::{self, Admission},
+        pace::Urgency,
+        plan::schedule::{self, Admission},
     },
 };
 
@@ -61,7 +63,7 @@ fn a_success_passes_only_where_a_rule_needs_it() {
 }
 
 #[test]
-fn news_for_a_closed_case_begins_a_new_attempt_that_remembers_only_failed_starts() {
+fn news_for_a_closed_case_begins_a_new_attempt_that_remembers_only_failed_starts_and_writes() {
     let heard = |news, when| Heard::from(hint(failed().id, news, when));
     let reopened = |state, news: Heard| {
         let mut case = case(state, |case| {
@@ -71,6 +73,7 @@ fn news_for_a_closed_case_begins_a_new_attempt_that_remembers_only_failed_starts
         });
         deliver(&mut case, news, now());
         assert_eq!((case.state, case.due, case.work.heard.start_failures.len()), (State::Open, Some(now()), 1));
+        assert_eq!(case.work.heard.write_failures.len(), 1);
         [case.work.heard.first_failure, case.work.search.done_for, case.inbox.unwrap().first_failure]
     };
     let (old, day) = (Some(at(-900)), -86_400);
@@ -83,18 +86,19 @@ fn news_for_a_closed_case_begins_a_new_attempt_that_remembers_only_failed_starts
 fn delays_grow_from_one_poll_to_sixty() {
     let timing = &Timing::default();
     assert_eq!(
-        [0, 1, 2, 6, 7, 99].map(|count| schedule::retry_delay(timing, count)),
+        [0, 1, 2, 6, 7, 99].map(|count| delays::retry_delay(timing, count)),
         [5, 5, 10, 160, 300, 300].map(seconds)
     );
-    assert_eq!([0, -100, -9000].map(|since| schedule::next_poll(timing, at(since), now())), [5, 50, 300].map(at));
+    assert_eq!([0, -100, -9000].map(|since| delays::next_poll(timing, at(since), now())), [5, 50, 300].map(at));
     assert_eq!(
-        [0, 160, 900].map(|waited| schedule::retry_after_waiting(timing, seconds(waited))),
+        [0, 160, 900].map(|waited| delays::retry_after_waiting(timing, seconds(waited))),
         [30, 40, 60].map(seconds)
     );
 }
 
 #[test]
 fn a_wake_up_steps_its_own_generation_when_nobody_else_does() {
+    let step = Admission::Step { reads: None };
     let wake_up = case(State::Open, |_| {}).wake_up("token".into());
     let admit = |change: &dyn Fn(&mut Case)| {
         let mut case = case(State::Open, |case| case.due = Some(at(7)));
@@ -103,13 +107,68 @@ fn a_wake_up_steps_its_own_generation_when_nobody_else_does() {
     };
     assert_eq!(
         [admit(&|it| it.lease = lease(0)), admit(&|it| it.lease = lease(1))],
-        [Admission::Step, Admission::NotBefore(at(1))]
+        [step, Admission::NotBefore(at(1))]
     );
+    let wrong_clock = [admit(&|it| it.lease = lease(30)), admit(&|it| it.lease = lease(31))];
+    assert_eq!(wrong_clock, [Admission::NotBefore(at(30)), step]);
     assert_eq!([admit(&|it| it.due = None), admit(&|it| it.generation = 1)], [Admission::Stale, Admission::Stale]);
     assert_eq!(admit(&|it| (it.generation, it.stepped_by) = (1, Some(wake_up.clone()))), Admission::Resend(at(7)));
-    assert_eq!(admit(&|it| it.work.looked_at = Some(at(-1))), Admission::Step);
-    let just_read = |it: &mut Case| (it.work.looked_at, it.inbox) = (Some(at(-1)), Some(Heard::default()));
+    assert_eq!(admit(&|it| it.work.read_tried_at = Some(at(-1))), step);
+    let just_read = |it: &mut Case| (it.work.read_tried_at, it.inbox) = (Some(at(-1)), Some(Heard::default()));
     assert_eq!(admit(&just_read), Admission::NotBefore(at(4)));
+
+    let [routine, urgent] = [Urgency::Routine, Urgency::NewFailure].map(|it| Admission::Step { reads: Some(it) });
+    let read_at = |when| admit(&|it| (it.work.read_tried_at, it.inbox) = (Some(at(when)), Some(Heard::default())));
+    assert_eq!([read_at(-5), read_at(11)], [routine; 2]);
+    assert_eq!([0, 1].map(|due| admit(&|it| it.work.next_read = Some(at(due)))), [routine, step]);
+    let heard = |news: News| admit(&|it| it.inbox = Some(hint(failed().id, news.clone(), 0).into()));
+    assert_eq!([News::SeenFailed, News::StartFailed, News::Written].map(heard), [urgent, urgent, routine]);
+}
+
+/// A case with a waiting target and three parts: due later, resting, and resting since over a day ago.
+fn waiting(change: impl FnOnce(&mut Case)) -> Case {
+    let part =
+        |name, state, seen| SavedPart { id: id(Kind::NIC, name), state, seen: at(seen), ..saved(&part(Kind::NIC)) };
+    let mut case = case(State::Open, |case| {
+        case.due = Some(now());
+        case.work.targets = vec![Target { next_judgement: Some(at(99)), ..target(&failed(), 0, Stage::Untouched) }];
+        case.work.parts = vec![
+            part("due", PartState::Due { at: at(99) }, -99_999),
+            part("resting", PartState::Resting, -86_400),
+            part("old", PartState::Resting, -86_401),
+        ];
+        change(case);
+    });
+    schedule::begin_step(&mut case, "me", &policy(""), now());
+    case
+}
+
+#[test]
+fn a_step_reads_first_after_a_crash_news_or_a_doubtful_clock() {
+    let reads_first = |change: &dyn Fn(&mut Case)| {
+        let work = waiting(change).work;
+        let reads = work.next_read == Some(now());
+        assert_eq!(
+            (work.parts[0].state.due() == Some(now()), work.targets[0].next_judgement.is_none()),
+            (reads, reads)
+        );
+        reads
+    };
+    assert!(!reads_first(&|_| {}) && reads_first(&|it| it.lease = lease(-1)));
+    assert_eq!([-300, -301].map(|due| reads_first(&|it| it.due = Some(at(due)))), [false, true]);
+    assert_eq!([10, 11].map(|when| reads_first(&|it| it.work.planned_at = Some(at(when)))), [false, true]);
+    let kept_by = |policy: String| reads_first(&|it| it.work.kept_by_policy = Some(policy.clone()));
+    assert_eq!([policy("").fingerprint(), "old".into()].map(kept_by), [false, true]);
+    assert_eq!(waiting(|_| {}).lease, Some(Lease { holder: "me".into(), until: at(20) }));
+}
+
+#[test]
+fn news_wakes_resting_parts_and_drops_those_that_have_rested_for_a_day() {
+    let states = |case: Case| case.work.parts.iter().map(|part| part.state).collect::<Vec<_>>();
+    let (due, attached) = (PartState::Due { at: now() }, PartState::Attached);
+    assert_eq!(states(waiting(|it| it.lease = lease(-1))), [due, PartState::Resting, PartState::Resting]);
+    assert_eq!(states(waiting(|it| it.inbox = Some(Heard::default()))), [due, attached, attached]);
+    assert_eq!(states(waiting(|it| (it.inbox, it.work.targets) = (Some(Heard::default()), vec![]))), [due, attached]);
 }
 
 #[test]
@@ -119,14 +178,22 @@ fn a_step_closes_a_case_only_when_nothing_is_due() {
         let decision = Decision { at: now(), resource, outcome: Outcome::Blocked, reason: Reason::Locked, sentence };
         let mut case = case(State::Open, change);
         case.work.blocked.extend(blocked.then_some((failed().id, decision)));
-        schedule::after_step(&case, &Timing::default(), now())
+        case.work.targets.push(Target { watched: true, ..target(&failed(), 0, Stage::Untouched) });
+        case.work.charged.insert("first".into());
+        let wake_up = case.wake_up("token".into());
+        schedule::end_step(&mut case, &wake_up, &Timing::default(), now());
+        assert_eq!((case.generation, case.stepped_by), (1, Some(wake_up)));
+        assert_eq!(case.work.targets[0].watched, case.state == State::Open);
+        assert_eq!(case.work.charged.is_empty(), case.state == State::Closed);
+        (case.state, case.due)
     };
     assert_eq!([after(false, |_| {}), after(true, |_| {})], [(State::Closed, None), (State::Blocked, None)]);
     assert_eq!(after(true, |it| it.inbox = Some(Heard::default())), (State::Open, Some(now())));
     assert_eq!(after(true, |it| it.work.inquiry.next = Some(at(9))), (State::Blocked, Some(at(9))));
     assert_eq!(after(false, |it| it.work.unsent = ["key".into()].into()), (State::Open, Some(at(5))));
-    let part_due =
-        |it: &mut Case| it.work.parts.push(SavedPart { next: Some(at(3)), ..super::part::saved(&part(Kind::Nic)) });
+    let part_due = |it: &mut Case| {
+        it.work.parts.push(SavedPart { state: PartState::Due { at: at(3) }, ..saved(&part(Kind::NIC)) })
+    };
     assert_eq!(after(false, part_due), (State::Open, Some(at(3))));
 }
 
@@ -137,4 +204,13 @@ fn a_case_is_overdue_after_two_polls_unless_it_is_leased() {
         schedule::is_overdue(&case, &Timing::default(), now())
     };
     assert_eq!([overdue(-10, 0), overdue(-9, 0), overdue(-10, 1)], [true, false, false]);
+
+    let stamped_ahead = |change: fn(&mut Case)| {
+        let mut case = case(State::Open, |it| it.due = Some(at(3600)));
+        change(&mut case);
+        schedule::is_overdue(&case, &Timing::default(), now())
+    };
+    assert!(!stamped_ahead(|_| {}) && stamped_ahead(|it| it.work.planned_at = Some(at(3000))));
+    assert!(stamped_ahead(|it| it.inbox = Some(Heard::default())) && stamped_ahead(|it| it.lease = lease(3600)));
+    assert!(!stamped_ahead(|it| (it.inbox, it.due) = (Some(Heard::default()), Some(at(10)))));
 }

@@ -7,15 +7,17 @@ use crate::{
     model::{
         Time,
         cause::AzureError,
-        id::{Kind, ResourceId},
-        observed::{Attachment, Machine, Part, Provisioning, ScaleSet, Size, Tags, View},
+        id::{Kind, ResourceId, VmId},
+        observed::{Attachment, Machine, Part, Provisioning, ReadTime, ScaleSet, Size, Tags, View},
         policy::{Policy, Scope},
         policy_file::Switches,
-        removal::{Action, Removal, Target},
+        pool::PoolId,
+        removal::{Claim, Deletion, Fate, Grounds, PartState, SavedPart, Stage, Target, Window},
         signal::Priority,
     },
-    rules::{
-        part::Inspected,
+    rules::eligibility::{
+        cascade::{Age, LinkedPart},
+        creation,
         ruling::{Ruling, Verdict},
     },
 };
@@ -41,6 +43,19 @@ pub fn at(offset: i64) -> Time {
 
 pub fn now() -> Time {
     at(0)
+}
+
+/// A read that took no time.
+pub fn read(offset: i64) -> ReadTime {
+    ReadTime { asked: at(offset), answered: at(offset) }
+}
+
+pub fn vm_id(text: &str) -> VmId {
+    VmId::new(text).unwrap()
+}
+
+pub fn pool(tag: &str) -> PoolId {
+    PoolId::Group { group: group("fleet").parse().unwrap(), tag: text(tag) }
 }
 
 pub fn text(value: &str) -> Option<String> {
@@ -84,7 +99,9 @@ pub fn scope(keys: &str) -> Scope {
 pub fn failed() -> Machine {
     let failure = AzureError { code: "ZonalAllocationFailed".into(), ..AzureError::default() };
     Machine {
-        vm_id: text("first"),
+        vm_id: Some(vm_id("first")),
+        protected: Some(false),
+        disks_listed: true,
         location: text("eastus"),
         size: text("Standard_D8s_v5"),
         zone: text("2"),
@@ -92,7 +109,7 @@ pub fn failed() -> Machine {
         created: Some(at(-90)),
         state: Provisioning::Failed,
         view: Some(View { failure: Some(failure), changed_at: Some(at(-60)), ..View::default() }),
-        ..Machine::unknown(id(Kind::Vm, "vm"), now())
+        ..Machine::unknown(id(Kind::Vm, "vm"), read(0))
     }
 }
 
@@ -121,12 +138,17 @@ impl Machine {
         self.powered("running").being(Provisioning::Succeeded)
     }
 
+    pub fn with_agent(mut self) -> Self {
+        self.view.get_or_insert_default().agent_ready = true;
+        self
+    }
+
     pub fn tagged(self, name: &str, value: &str) -> Self {
         Self { tags: tags(&[(name, value)]), ..self }
     }
 
     pub fn numbered(self, number: &str) -> Self {
-        Self { id: id(Kind::Instance, number), vm_id: text(number), set: Some(set().id), ..self }
+        Self { id: id(Kind::Instance, number), vm_id: Some(vm_id(number)), set: Some(set().id), ..self }
     }
 }
 
@@ -141,23 +163,53 @@ pub fn set() -> ScaleSet {
         subnet: None,
         pinned: false,
         tags: Tags::default(),
-        read_at: now(),
+        read: read(0),
     }
 }
 
-pub fn target(machine: &Machine, first_allowed: i64, accepted: Option<Action>) -> Target {
+pub fn target(machine: &Machine, first_allowed: i64, stage: Stage) -> Target {
     Target {
         id: machine.id.clone(),
         vm_id: machine.vm_id.clone().unwrap(),
-        pool: String::new(),
+        pool: pool("blue"),
+        grounds: Grounds::NeverBooted,
+        stage,
         first_allowed: at(first_allowed),
-        window: None,
-        unregistered: false,
-        accepted,
+        window: creation::window(machine),
+        watched: false,
+        next_judgement: None,
         deallocation_tried: false,
         force_refused: false,
         parts_saved: true,
-        removal: Removal::default(),
+        deletion: Deletion::default(),
+    }
+}
+
+/// An attempt of twenty seconds.
+pub fn window(last_failure: i64) -> Window {
+    Window { began: at(last_failure - 20), last_failure: at(last_failure) }
+}
+
+/// The claim of a machine that began at -190 s.
+pub fn of_machine(fate: Fate) -> Claim {
+    Claim::Machine { vm_id: vm_id("first"), window: Some(window(-170)), fate }
+}
+
+/// Named for a VM whose rejection's grace has just ended.
+pub fn saved(part: &Part) -> SavedPart {
+    SavedPart {
+        id: part.id.clone(),
+        claim: Claim::Name { window: window(-180) },
+        vms: vec![failed().id],
+        via: None,
+        uid: part.uid.clone(),
+        seen: at(-180),
+        created: Some(at(-200)),
+        preexisting: false,
+        cascades: false,
+        had_served: false,
+        state: PartState::Attached,
+        deletion: Deletion::default(),
     }
 }
 
@@ -176,19 +228,32 @@ pub fn part(kind: Kind) -> Part {
         subnet: None,
         private_addresses: 1,
         static_address: false,
-        public_ips: Vec::new(),
-        read_at: now(),
+        has_served: false,
+        attachments: Vec::new(),
+        read: read(0),
     }
 }
 
-/// A part that was made with the failed VM, and that Azure would delete along with its holder.
-pub fn cascading(part: Part) -> Inspected {
-    let (id, created) = (part.id.clone(), Some(at(-100)));
-    Inspected { id, part: Some(part), created, seen: now(), preexisting: false, cascades: true, via: None }
+/// A part that was made with the failed VM, and that Azure would delete along with its parent.
+pub fn cascading(part: Part) -> LinkedPart {
+    let age = Age { created: Some(at(-100)), asked_since: now(), preexisting: false };
+    LinkedPart { id: part.id.clone(), part: Some(part), age, cascades: true, via: None }
 }
 
-pub fn attachment(read: &Inspected) -> Attachment {
-    Attachment { id: Some(read.id.clone()), cascades: read.cascades, preexisting: read.preexisting }
+impl LinkedPart {
+    pub fn created(mut self, when: Option<i64>) -> Self {
+        self.age.created = when.map(at);
+        self
+    }
+
+    pub fn preexisting(mut self) -> Self {
+        self.age.preexisting = true;
+        self
+    }
+}
+
+pub fn attachment(read: &LinkedPart) -> Attachment {
+    Attachment { id: Some(read.id.clone()), cascades: read.cascades, preexisting: read.age.preexisting }
 }
 
 pub fn sizes() -> Vec<Size> {

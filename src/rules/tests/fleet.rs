@@ -6,12 +6,16 @@ use crate::{
         case::Work,
         observed::{Machine, Provisioning::*, ScaleSet},
         policy::Timing,
+        removal::{Grounds, Stage, Target},
         roster::Roster,
     },
     rules::{
-        freeze::{self, Departures},
-        machine::{self, Facts, Fleet},
-        registration::{hourly_cap, never_registered},
+        eligibility::{
+            fleet::Fleet,
+            machine::{self, Facts},
+            registration::{hourly_cap, never_registered},
+        },
+        signals::freeze::{self, Departures, Setback},
     },
 };
 
@@ -20,7 +24,7 @@ const GOES: &str = "delete never-registered";
 
 fn judge(keys: &str, fleet: Fleet<'_>) -> String {
     let (machine, work, policy) = (&fleet.members[0], &Work::default(), &policy(keys));
-    word(&machine::judge(&Facts { machine, fleet: Some(fleet), work, parts: &[], policy, now: now() }))
+    word(&machine::judge(&Facts { machine, fleet: Some(fleet), work, parts: Some(&[]), policy, now: now() }))
 }
 
 fn roster(first: i64, last: i64, listed: &[(&str, i64)]) -> Roster {
@@ -65,6 +69,8 @@ fn a_member_goes_unregistered_only_inside_an_unbroken_run_of_rosters() {
         (-1500, -1501, -300, GOES),
         (-1500, -1500, -300, unreliable),
         (-2000, -9000, -301, unreliable),
+        (-1500, -9000, 10, GOES),
+        (-1500, -9000, 11, unreliable),
         (-1499, -9000, -300, age),
         (-7200, -9000, 0, GOES),
         (-7201, -9000, 0, age),
@@ -102,17 +108,45 @@ fn a_failed_member_keeps_its_own_reason_unless_the_roster_lets_it_go() {
 }
 
 #[test]
+fn a_member_that_registers_after_its_deallocation_stays() {
+    let members = [running("0", -2000).powered("deallocated").lived(-2000, -10)];
+    let target =
+        Target { grounds: Grounds::Unregistered, ..target(&members[0], -60, Stage::Deallocated { at: at(-10) }) };
+    let work = &Work { targets: vec![target], worked: [vm_id("0")].into(), ..Work::default() };
+    let judged = |listed| {
+        let fleet = Fleet { set: &set(), members: &members, staying: 9, roster: Some(&roster(-9000, 0, listed)) };
+        let (machine, policy) = (&members[0], &policy(ROSTERS));
+        word(&machine::judge(&Facts { machine, fleet: Some(fleet), work, parts: Some(&[]), policy, now: now() }))
+    };
+    assert_eq!([judged(&[]), judged(&[("0", -30)])], ["delete delete-unfinished", "keep registered"]);
+}
+
+#[test]
 fn a_delete_is_stuck_once_it_has_failed_or_taken_half_an_hour() {
     let (mut departures, timing) = (Departures::default(), Timing::default());
-    let member = |number, state| failed().numbered(number).being(state);
-    departures.observe(&[&member("0", Deleting), &member("1", Deleting), &member("2", Failed)], now());
+    let member = |number, state| failed().numbered(number).being(state).coded("InternalExecutionError");
+    departures.observe(&[member("0", Deleting), member("1", Deleting), member("2", Failed)], now());
     assert_eq!([departures.stuck(&timing, at(1739)), departures.stuck(&timing, at(1740))], [0, 2]);
-    departures.observe(&[&member("0", Failed), &member("1", Updating)], now());
+    departures.observe(&[member("0", Failed), member("1", Updating)], now());
     assert_eq!([departures.stuck(&timing, now()), departures.stuck(&timing, at(1740))], [1, 2]);
-    departures.note_failed_delete("1", now());
+    departures.note(&vm_id("1"), Setback::Failed, now());
     assert_eq!((departures.stuck(&timing, now()), departures.is_empty()), (2, false));
-    departures.observe(&[&member("0", Succeeded)], now());
+    departures.observe(&[member("0", Succeeded), member("1", Failed).coded("AllocationFailed")], now());
+    assert_eq!(departures.stuck(&timing, now()), 1);
+    departures.note(&vm_id("1"), Setback::Preempted, now());
     assert!(departures.is_empty());
+}
+
+#[test]
+fn a_preempted_delete_is_not_stuck_whoever_sees_it_first() {
+    let stuck_after = |machine: Machine| {
+        let mut departures = Departures::default();
+        departures.observe(&[failed().being(Deleting)], now());
+        departures.observe(&[machine], now());
+        [now(), at(1800)].map(|when| departures.stuck(&Timing::default(), when))
+    };
+    assert_eq!([failed().coded("OperationPreempted"), failed()].map(stuck_after), [[0, 0]; 2]);
+    assert_eq!(stuck_after(Machine { view: None, ..failed() }), [0, 1]);
 }
 
 #[test]
@@ -120,10 +154,12 @@ fn a_pool_freezes_above_its_limits_and_is_renewed_a_sweep_later() {
     let cause = |stuck, machines| freeze::cause(stuck, machines, &scope("max_machines = 10"));
     assert_eq!([cause(2, 10), cause(2, 11), cause(3, 11)], [None, Some("too-many-machines"), Some("stuck-deletes")]);
 
-    let impose = |earlier, when| freeze::impose(earlier, "s", "group#blue", "stuck-deletes", &policy(""), at(when));
+    let impose = |earlier, when| freeze::impose(earlier, &pool("blue"), "stuck-deletes", &policy(""), at(when));
     let first = impose(None, 0).unwrap();
-    assert_eq!([&first.key, &freeze::key("s", "group#blue")], ["frozen|s|pool=group#blue"; 2]);
-    assert_eq!([&first.code, &first.resource, &first.pool], ["stuck-deletes", "group", "group#blue"]);
+    let blue = format!("{}#blue", group("fleet"));
+    let key = format!("frozen|{SUBSCRIPTION}|pool={}", blue.to_lowercase());
+    assert_eq!([&first.key, &freeze::key(&pool("blue"))], [&key; 2]);
+    assert_eq!([&first.code, &first.resource, &first.pool], ["stuck-deletes", &group("fleet"), &blue]);
     let next = |when| impose(Some(&first), when).map(|it| (it.sequence, it.failed_at, it.until));
     assert_eq!([next(299), next(300), next(900)], [None, Some((2, now(), at(1200))), Some((2, at(900), at(1800)))]);
 }

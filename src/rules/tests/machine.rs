@@ -4,13 +4,15 @@ use super::fixtures::*;
 use crate::{
     model::{
         case::Work,
-        id::Kind,
+        id::{Kind, ResourceId},
         observed::{Attachment, Machine, Part, Provisioning::*},
-        removal::{Action, Target, Window},
+        removal::{Grounds, Stage, Target, Window},
     },
-    rules::{
+    rules::eligibility::{
+        cascade::LinkedPart,
+        creation,
+        fleet::Fleet,
         machine::{self, Facts},
-        part::Inspected,
         ruling::Ruling,
     },
 };
@@ -18,8 +20,8 @@ use crate::{
 const GOES: &str = "delete failed-creation";
 const GUEST: &str = "OSProvisioningTimedOut";
 
-fn judge(keys: &str, machine: &Machine, work: &Work, parts: &[Inspected]) -> Ruling {
-    machine::judge(&Facts { machine, fleet: None, work, parts, policy: &policy(keys), now: now() })
+fn judge(keys: &str, machine: &Machine, work: &Work, parts: &[LinkedPart]) -> Ruling {
+    machine::judge(&Facts { machine, fleet: None, work, parts: Some(parts), policy: &policy(keys), now: now() })
 }
 
 fn first_look(keys: &str, machine: Machine) -> String {
@@ -32,8 +34,6 @@ fn with_target(keys: &str, machine: Machine, target: Target) -> String {
 
 #[test]
 fn any_one_doubt_keeps_a_failed_machine() {
-    let mut ready = failed();
-    ready.view.get_or_insert_default().agent_ready = true;
     for (machine, expected) in [
         (failed(), GOES),
         (failed().powered("creating"), GOES),
@@ -41,7 +41,7 @@ fn any_one_doubt_keeps_a_failed_machine() {
         (failed().lived(-661, -60), "keep failed-later"),
         (failed().powered("running"), "keep booted"),
         (failed().powered("stopped"), "keep booted"),
-        (ready, "keep booted"),
+        (failed().with_agent(), "keep booted"),
         (failed().coded(GUEST), "keep booted"),
         (failed().being(Updating), "keep not-failed"),
         (failed().being(Unknown), "keep missing-fact"),
@@ -49,7 +49,8 @@ fn any_one_doubt_keeps_a_failed_machine() {
         (Machine { created: None, ..failed() }, "keep missing-fact"),
         (Machine { vm_id: None, ..failed() }, "keep missing-fact"),
         (failed().numbered("0"), "keep missing-fact"),
-        (Machine { protected: true, ..failed() }, "keep protected"),
+        (Machine { protected: Some(true), ..failed() }, "keep protected"),
+        (Machine { protected: None, ..failed() }, "keep missing-fact"),
         (failed().tagged("VM-Janitor-Keep", ""), "keep keep-tag"),
         (failed().tagged("aks-managed-x", ""), "keep aks-managed"),
         (Machine { id: id_in("other", Kind::Vm, "vm"), ..failed() }, "keep out-of-scope"),
@@ -87,8 +88,7 @@ fn what_its_case_remembers_can_keep_it() {
         word(&judge("", &failed(), &work, &[]))
     };
     assert_eq!([start_failed(-90), start_failed(-91)], ["keep start-failed", GOES]);
-    let worked =
-        |vm_id: &str| word(&judge("", &failed(), &Work { worked: [vm_id.into()].into(), ..Work::default() }, &[]));
+    let worked = |id: &str| word(&judge("", &failed(), &Work { worked: [vm_id(id)].into(), ..Work::default() }, &[]));
     assert_eq!([worked("first"), worked("predecessor")], ["keep seen-working", GOES]);
 }
 
@@ -101,20 +101,92 @@ fn only_a_shortage_goes_without_grace_and_a_second_read() {
     assert_eq!(first_look("fast_delete = true", failed().tagged("cluster-autoscaler-enabled", "true")), GOES);
     assert_eq!(first_look("", slow().lived(-1200, -1199)), "wait failed-grace 5");
     assert_eq!(first_look("", slow().lived(-1200, -1200)), "wait second-read 5");
-    let second = |first| with_target("", slow().lived(-1300, -1300), target(&failed(), first, None));
+    let second = |first| with_target("", slow().lived(-1300, -1300), target(&failed(), first, Stage::Untouched));
     assert_eq!([second(-4), second(-5)], ["wait second-read 1", GOES]);
+}
 
-    let mut heard_a_write = Work::default();
-    heard_a_write.heard.last_write_failure = Some(now());
-    assert_eq!(first_look("", failed().powered("deallocated")), grace);
-    assert_eq!(word(&judge("", &failed().powered("deallocated"), &heard_a_write, &[])), GOES);
+fn failed_write(subject: ResourceId, when: i64) -> Work {
+    let mut work = Work::default();
+    work.heard.write_failures.insert(subject, [at(when)].into());
+    work
+}
+
+#[test]
+fn only_a_failed_write_from_the_time_of_its_failure_ends_a_deallocated_machines_grace() {
+    let (machine, grace) = (failed().powered("deallocated"), "wait failed-grace 1140");
+    let after = |subject, when| word(&judge("", &machine, &failed_write(subject, when), &[]));
+    assert_eq!(first_look("", machine.clone()), grace);
+    assert_eq!([-66, -65, 0, 1].map(|when| after(failed().id, when)), [grace, GOES, GOES, grace]);
+    assert_eq!(after(id(Kind::Vm, "another"), -60), grace);
+}
+
+#[test]
+fn a_deallocated_machine_that_had_time_to_run_stays_if_anything_says_that_it_may_have() {
+    let nic = |has_served| [LinkedPart { cascades: false, ..cascading(Part { has_served, ..part(Kind::NIC) }) }];
+    let judged = |machine: Machine, served| word(&judge("", &machine, &failed_write(failed().id, -60), &nic(served)));
+    let off = |created| failed().powered("deallocated").lived(created, -60);
+    assert_eq!([judged(off(-121), true), judged(off(-120), true)], ["keep may-have-run", GOES]);
+    assert_eq!([judged(off(-121), false), judged(failed().lived(-121, -60), true)], [GOES; 2]);
+
+    let instance = |write| {
+        let (machine, work) = (&off(-121).numbered("0"), &failed_write(set().id, write));
+        let fleet = Some(Fleet { set: &set(), members: &[], staying: 9, roster: None });
+        word(&machine::judge(&Facts { machine, fleet, work, parts: Some(&[]), policy: &policy(""), now: now() }))
+    };
+    assert_eq!(
+        [-66, -60, 540, 541].map(instance),
+        ["keep may-have-run", GOES, "wait failed-grace 1140", "keep may-have-run"]
+    );
+}
+
+#[test]
+fn a_watched_creation_that_fails_again_goes_after_its_full_grace() {
+    let retried = |created, failed_at, change: fn(&mut Work, &mut Part)| {
+        let (mut work, mut nic) = (failed_write(failed().id, failed_at), part(Kind::NIC));
+        work.targets.push(Target { watched: true, ..target(&failed(), -60, Stage::Untouched) });
+        change(&mut work, &mut nic);
+        let nic = LinkedPart { cascades: false, ..cascading(nic) };
+        word(&judge("", &failed().lived(created, failed_at), &work, &[nic]))
+    };
+    let later = "keep failed-later";
+    assert_eq!([retried(-3599, -1200, |_, _| {}), retried(-3600, -1200, |_, _| {})], [GOES, later]);
+    assert_eq!([retried(-661, -60, |_, _| {}), retried(-660, -60, |_, _| {})], ["wait failed-grace 1140", GOES]);
+    assert_eq!(retried(-3000, -1200, |work, _| work.targets[0].watched = false), later);
+    assert_eq!(retried(-3000, -1200, |work, _| work.targets[0].grounds = Grounds::GuestLate), later);
+    assert_eq!(retried(-3000, -1200, |_, nic| nic.has_served = true), "keep may-have-run");
+    assert_eq!(retried(-3000, -1200, |work, _| _ = work.worked.insert(vm_id("first"))), "keep seen-working");
+    let unheard = |failed_at| retried(-3000, failed_at, |work, _| work.heard.write_failures.clear());
+    assert_eq!([unheard(-1200), unheard(-1100)], [later, "wait failed-grace 100"]);
+}
+
+#[test]
+fn with_delete_booted_a_guest_that_was_only_late_stays_once_its_agent_is_ready() {
+    let ready = |code| {
+        let machine = failed().powered("running").with_agent().coded(code).lived(-3000, -2000);
+        with_target("delete_booted = true", machine, target(&failed(), -5, Stage::Untouched))
+    };
+    assert_eq!([GUEST, "VMStartTimedOut", "VMExtensionProvisioningTimeout"].map(ready), ["keep booted"; 3]);
+    assert_eq!(ready("VMExtensionProvisioningError"), "delete failed-provisioning");
+}
+
+#[test]
+fn a_screening_approves_nothing_and_a_ruling_names_its_grounds() {
+    let ruling = |machine: &Machine, parts| {
+        let (work, policy) = (&Work::default(), &policy("delete_booted = true"));
+        machine::judge(&Facts { machine, fleet: None, work, parts, policy, now: now() })
+    };
+    assert!(ruling(&failed(), None).goes() && ruling(&failed(), None).approval().is_none());
+    assert_eq!(ruling(&failed(), Some(&[])).approval().unwrap().evidence().identity, "first");
+    let grounds = |code| machine::grounds(&failed().coded(code), &ruling(&failed().coded(code), None)).unwrap();
+    let expected = [Grounds::NeverBooted, Grounds::GuestLate, Grounds::GuestFailed];
+    assert_eq!(["AllocationFailed", GUEST, "OSProvisioningClientError"].map(grounds), expected);
 }
 
 #[test]
 fn delete_booted_covers_only_a_young_machine_with_a_guests_code() {
     let booted = |code, created, failed_at| {
         let machine = failed().powered("running").coded(code).lived(created, failed_at);
-        with_target("delete_booted = true", machine, target(&failed(), -5, None))
+        with_target("delete_booted = true", machine, target(&failed(), -5, Stage::Untouched))
     };
     assert_eq!(booted(GUEST, -21_599, -17_999), "delete failed-provisioning");
     assert_eq!(booted(GUEST, -21_599, -17_998), "keep failed-later");
@@ -124,38 +196,21 @@ fn delete_booted_covers_only_a_young_machine_with_a_guests_code() {
 }
 
 #[test]
-fn our_accepted_request_undoes_the_verdict_only_if_the_machine_comes_to_life() {
-    let stands = |machine: Machine, action, unregistered| {
-        let target = Target { unregistered, ..target(&failed(), -60, action) };
-        with_target("", machine.lived(-9000, -1), target) == "delete delete-unfinished"
-    };
-    let (delete, deallocate, running) =
-        (Some(Action::Delete), Some(Action::Deallocate), || failed().powered("running"));
-    assert!(stands(failed(), delete, false) && stands(failed().being(Deleting), delete, false));
-    assert!(stands(running(), deallocate, false) && stands(failed().being(Succeeded), deallocate, true));
-    assert!(!stands(failed(), None, false) && !stands(running(), delete, false));
-    assert!(!stands(failed().being(Unknown), delete, false) && !stands(failed().being(Unknown), deallocate, false));
-    assert!(!stands(running(), deallocate, true) && !stands(failed().working(), deallocate, false));
-    assert!(!stands(Machine { vm_id: text("successor"), ..failed() }, delete, false));
-    assert_eq!(with_target("", Machine { view: None, ..failed() }, target(&failed(), 0, delete)), "keep missing-fact");
-}
-
-#[test]
 fn it_stays_if_azure_would_take_along_what_must_stay() {
-    let holding = |keys: &str, read: Inspected| {
+    let holding = |keys: &str, read: LinkedPart| {
         word(&judge(keys, &Machine { attachments: vec![attachment(&read)], ..failed() }, &Work::default(), &[read]))
     };
-    let (disk, cascade) = (|| cascading(part(Kind::Disk)), "keep would-cascade");
-    let kept = || cascading(Part { tags: tags(&[("vm-janitor-keep", "")]), ..part(Kind::Disk) });
+    let (disk, cascade) = (|| cascading(part(Kind::DISK)), "keep would-cascade");
+    let kept = || cascading(Part { tags: tags(&[("vm-janitor-keep", "")]), ..part(Kind::DISK) });
     assert_eq!(holding("", disk()), GOES);
     assert_eq!(holding("", kept()), cascade);
-    assert_eq!(holding("", Inspected { cascades: false, ..kept() }), GOES);
-    assert_eq!(holding("", Inspected { part: None, preexisting: true, ..disk() }), GOES);
-    assert_eq!(holding("", Inspected { preexisting: true, ..disk() }), cascade);
-    assert_eq!(holding("", Inspected { created: Some(at(-9000)), ..disk() }), cascade);
-    assert_eq!(holding("", Inspected { created: None, ..disk() }), "wait age-unknown 30");
+    assert_eq!(holding("", LinkedPart { cascades: false, ..kept() }), GOES);
+    assert_eq!(holding("", LinkedPart { part: None, ..disk().preexisting() }), GOES);
+    assert_eq!(holding("", disk().preexisting()), cascade);
+    assert_eq!(holding("", disk().created(Some(-9000))), cascade);
+    assert_eq!(holding("", disk().created(None)), "wait age-unknown 30");
 
-    let elsewhere = || cascading(Part { id: id_in("disks", Kind::Disk, "a"), ..part(Kind::Disk) });
+    let elsewhere = || cascading(Part { id: id_in("disks", Kind::DISK, "a"), ..part(Kind::DISK) });
     let reporting = format!("[[scope]]\npath = {:?}", group("disks"));
     assert_eq!(holding(&reporting, elsewhere()), cascade);
     assert_eq!(holding(&format!("mode = \"report\"\n{reporting}"), elsewhere()), "would-delete report-mode");
@@ -164,41 +219,38 @@ fn it_stays_if_azure_would_take_along_what_must_stay() {
         first_look("", Machine { attachments: vec![Attachment { id, cascades, preexisting: false }], ..failed() })
     };
     assert_eq!([unread(None, true), unread(None, false)], [cascade, GOES]);
-    assert_eq!(unread(Some(disk().id), false), "wait parts-unread 0");
+    assert_eq!(unread(Some(disk().id), true), cascade);
 }
 
 #[test]
 fn once_our_request_is_accepted_its_parts_are_judged_by_the_saved_window() {
-    let disk = cascading(part(Kind::Disk));
+    let disk = cascading(part(Kind::DISK));
     let machine = Machine { attachments: vec![attachment(&disk)], ..failed() };
-    assert_eq!(machine::window(&machine), Some(Window { began: at(-90), last_failure: at(-60) }));
-    let judged = |accepted| {
-        let work = Work { targets: vec![target(&machine, 0, accepted)], ..Work::default() };
-        word(&judge("", &machine, &work, std::slice::from_ref(&disk)))
+    assert_eq!(creation::window(&machine), Some(Window { began: at(-90), last_failure: at(-60) }));
+    let judged = |stage| {
+        let work = Work { targets: vec![Target { window: None, ..target(&machine, 0, stage) }], ..Work::default() };
+        word(&judge(
+            "",
+            &machine.clone().being(if stage == Stage::Untouched { Failed } else { Deleting }),
+            &work,
+            std::slice::from_ref(&disk),
+        ))
     };
-    assert_eq!([judged(None), judged(Some(Action::Delete))], [GOES, "keep would-cascade"]);
+    assert_eq!([judged(Stage::Untouched), judged(Stage::Deleting { since: now() })], [GOES, "keep would-cascade"]);
 }
 
 #[test]
 fn a_guest_has_an_hour_to_fail_at_creation_and_anything_else_ten_minutes() {
     let at_creation =
-        |code, after: i64| machine::failed_at_creation(&failed().coded(code).lived(-after, 0), &Work::default());
+        |code, after: i64| creation::failed_at_creation(&failed().coded(code).lived(-after, 0), &Work::default());
     assert!(at_creation(GUEST, 3600) && at_creation("Other", 600));
     assert!(!at_creation(GUEST, 3601) && !at_creation("Other", 601));
 }
 
 #[test]
-fn a_young_machine_is_known_to_work_once_it_has_succeeded_or_run() {
-    let works = |machine: Machine| machine::is_young_and_working(&machine, now());
-    assert!(works(failed().being(Succeeded).lived(-3600, 0)) && works(failed().powered("running")));
-    assert!(!works(failed().being(Succeeded).lived(-3601, 0)) && !works(failed()));
-    assert!(!works(failed().powered("running").coded(GUEST)) && !works(failed().powered("running").being(Creating)));
-}
-
-#[test]
 fn a_machine_with_power_is_deallocated_once_if_the_scope_asks() {
     let needs = |keys, power, deallocation_tried| {
-        let target = Target { deallocation_tried, ..target(&failed(), 0, None) };
+        let target = Target { deallocation_tried, ..target(&failed(), 0, Stage::Untouched) };
         machine::needs_deallocation(&failed().powered(power), &target, &scope(keys))
     };
     let asks = "deallocate_first = true";

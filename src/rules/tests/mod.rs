@@ -3,13 +3,14 @@
 mod attempt;
 mod backoff;
 mod cases;
+mod discovery;
 pub mod fixtures;
 mod fleet;
+mod flight;
+mod life;
 mod limits;
 mod machine;
-mod part;
+pub mod part;
 mod quota;
-mod ruling;
-mod survey;
-mod table;
+pub mod table;
 mod warnings;

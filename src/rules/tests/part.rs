@@ -5,12 +5,15 @@ use crate::{
     model::{
         Time,
         id::Kind,
-        observed::Part,
-        removal::{Claim, Removal, SavedPart, Window},
+        observed::{Attachment, Machine, Part},
+        removal::{Claim, Fate, SavedPart},
     },
-    rules::{
-        part::{self, Facts, Inspected},
+    rules::eligibility::{
+        cascade::LinkedPart,
+        forecast,
+        part::{self, Facts},
         ruling::Ruling,
+        settings,
     },
 };
 
@@ -20,33 +23,13 @@ const GOES: &str = "delete left-by-rejection";
 /// What one judgement looks at. It starts as a rejected VM's NIC whose grace has just ended.
 #[derive(Clone)]
 pub struct Leftover {
-    keys: &'static str,
+    pub keys: &'static str,
     saved: SavedPart,
     pub part: Part,
-    pub vms_absent: Option<Time>,
-    pub addresses: Vec<Inspected>,
+    pub vms_read: Time,
+    namesakes: Vec<Machine>,
+    pub addresses: Vec<LinkedPart>,
     last_failure: Option<Time>,
-}
-
-fn window(last_failure: i64) -> Window {
-    Window { began: at(last_failure - 20), last_failure: at(last_failure) }
-}
-
-pub fn saved(part: &Part) -> SavedPart {
-    SavedPart {
-        id: part.id.clone(),
-        claim: Claim::Name { window: window(-180) },
-        vms: vec![failed().id],
-        via: None,
-        uid: part.uid.clone(),
-        seen: at(-180),
-        created: Some(at(-200)),
-        preexisting: false,
-        machine_deleted: None,
-        resting: false,
-        next: None,
-        removal: Removal::default(),
-    }
 }
 
 fn ours(kind: Kind) -> Part {
@@ -54,36 +37,39 @@ fn ours(kind: Kind) -> Part {
 }
 
 pub fn judge(change: impl FnOnce(&mut Leftover)) -> Ruling {
-    let part = ours(Kind::Nic);
+    let part = ours(Kind::NIC);
     let mut it = Leftover {
         keys: OWNER,
         saved: saved(&part),
         part,
-        vms_absent: Some(now()),
+        vms_read: now(),
+        namesakes: vec![],
         addresses: vec![],
         last_failure: None,
     };
     change(&mut it);
-    it.part.public_ips = it.addresses.iter().map(attachment).collect();
-    let Leftover { keys, saved, part, addresses, .. } = &it;
-    let (vms_absent, last_failure, policy) = (it.vms_absent, it.last_failure, &policy(keys));
-    part::judge(&Facts { saved, part, vms_absent, public_ips: addresses, last_failure, policy, now: now() })
+    it.part.attachments = it.addresses.iter().map(attachment).collect();
+    let Leftover { keys, saved, part, addresses, namesakes, .. } = &it;
+    let (vms_read, attachments, last_failure) = (Some(it.vms_read), Some(&addresses[..]), it.last_failure);
+    let facts =
+        Facts { saved, part, namesakes, vms_read, attachments, last_failure, policy: &policy(keys), now: now() };
+    settings::judge_and_name(facts.policy, |policy| part::judge(&Facts { policy, ..facts }))
 }
 
 fn after(change: impl FnOnce(&mut Leftover)) -> String {
     word(&judge(change))
 }
 
-fn of_machine(it: &mut Leftover, machine_deleted: Option<i64>) {
-    it.saved.claim = Claim::Machine { vm_id: "first".into(), window: Some(window(-170)) };
-    it.saved.machine_deleted = machine_deleted.map(at);
+fn left_by_machine(it: &mut Leftover, deleted_by_us: Option<i64>) {
+    let by_us = |when| Fate::DeletedByUs { at: at(when), confirmed: true };
+    it.saved.claim = of_machine(deleted_by_us.map_or(Fate::DeletedByOther, by_us));
 }
 
 #[test]
 fn any_one_doubt_keeps_a_rejected_vms_nic() {
     assert_eq!(after(|_| {}), GOES);
     assert_eq!(after(|it| it.part.tags = tags(&[])), "keep not-owned");
-    assert_eq!(after(|it| it.vms_absent = None), "keep vm-exists");
+    assert_eq!(after(|it| it.namesakes.push(failed())), "keep vm-exists");
     assert_eq!(after(|it| it.part.uid = None), "keep missing-fact");
     assert_eq!(after(|it| it.part.uid = text("successor")), "keep replaced");
     assert_eq!(after(|it| it.part.user = text(id(Kind::Vm, "vm2").as_str())), "keep in-use");
@@ -116,16 +102,16 @@ fn an_unknown_age_is_waited_for_and_then_blocks() {
 fn a_machines_parts_follow_our_delete_at_once_unless_the_creator_is_back() {
     let left = |kind, deleted, failure: Option<i64>| {
         after(|it| {
-            of_machine(it, deleted);
-            (it.part, it.last_failure) = (part(kind), failure.map(at));
+            left_by_machine(it, deleted);
+            (it.part, it.last_failure) = (ours(kind), failure.map(at));
         })
     };
-    assert_eq!(left(Kind::Disk, Some(-10), Some(-10)), "delete left-by-machine");
-    assert_eq!(left(Kind::Disk, Some(-10), Some(-9)), "wait nic-grace 171");
-    assert_eq!(left(Kind::Disk, None, None), "keep machine-not-ours");
-    assert_eq!(left(Kind::Nic, None, None), "wait nic-grace 10");
+    assert_eq!(left(Kind::DISK, Some(-10), Some(-10)), "delete left-by-machine");
+    assert_eq!(left(Kind::DISK, Some(-10), Some(-9)), "wait nic-grace 171");
+    assert_eq!(left(Kind::DISK, None, None), "keep machine-not-ours");
+    assert_eq!(left(Kind::NIC, None, None), "wait nic-grace 10");
     assert_eq!(
-        after(|it| it.saved.claim = Claim::Machine { vm_id: "first".into(), window: None }),
+        after(|it| it.saved.claim = Claim::Machine { vm_id: vm_id("first"), window: None, fate: Fate::DeletedByOther }),
         "keep not-own-part"
     );
 }
@@ -142,39 +128,122 @@ fn without_a_failure_a_nic_needs_owner_tags_and_no_address() {
         assert_eq!(claimed(|_| {}), format!("delete {reason}"));
         assert_eq!(claimed(|it| it.keys = ""), "keep not-owned");
         assert_eq!(claimed(|it| it.part.static_address = true), "keep holds-address");
-        assert_eq!(claimed(|it| it.addresses.push(cascading(ours(Kind::PublicIp)))), "keep holds-address");
+        assert_eq!(claimed(|it| it.addresses.push(cascading(ours(Kind::PUBLIC_IP)))), "keep holds-address");
     }
 }
 
 #[test]
-fn a_nic_found_by_name_takes_along_only_an_address_with_the_owners_tags() {
-    let holding = |address: Part, cascades, by_name: bool| {
+fn a_nic_takes_along_only_an_address_that_could_go_by_itself() {
+    let with = |keys, address: LinkedPart, by_name: bool| {
         after(|it| {
-            it.addresses.push(Inspected { cascades, created: Some(at(-200)), ..cascading(address) });
+            it.keys = keys;
+            it.addresses.push(address);
             if !by_name {
-                of_machine(it, Some(-10));
+                left_by_machine(it, Some(-10));
             }
         })
     };
-    assert_eq!(holding(ours(Kind::PublicIp), true, true), GOES);
-    assert_eq!(holding(part(Kind::PublicIp), true, true), "keep would-cascade");
-    assert_eq!(holding(part(Kind::PublicIp), false, true), GOES);
-    assert_eq!(holding(part(Kind::PublicIp), true, false), "delete left-by-machine");
+    let (address, kept) = (|part, created| cascading(part).created(Some(created)), "keep would-cascade");
+    assert_eq!(with(OWNER, address(ours(Kind::PUBLIC_IP), -200), true), GOES);
+    assert_eq!(with(OWNER, address(part(Kind::PUBLIC_IP), -180), true), kept);
+    assert_eq!(with(OWNER, LinkedPart { cascades: false, ..cascading(part(Kind::PUBLIC_IP)) }, true), GOES);
+    assert_eq!(with(OWNER, address(part(Kind::PUBLIC_IP), -190), false), "delete left-by-machine");
+    assert_eq!(with(OWNER, address(part(Kind::PUBLIC_IP), -191), false), kept);
+    assert_eq!(with("parts = [\"nic\"]", address(ours(Kind::PUBLIC_IP), -200), true), kept);
 }
 
 #[test]
-fn a_forecast_frees_the_part_and_approves_nothing() {
-    let address = attachment(&cascading(part(Kind::PublicIp)));
-    let disk = Part { user: text("its VM"), public_ips: vec![address], ..part(Kind::Disk) };
-    let saved =
-        SavedPart { claim: Claim::Machine { vm_id: "first".into(), window: Some(window(-170)) }, ..saved(&disk) };
-    assert_eq!(word(&part::foresee(&saved, &disk, &policy(""), now())), "would-delete left-by-machine");
+fn a_part_that_was_there_before_its_machine_needs_the_owner_tags() {
+    let untagged = |kind, created| {
+        after(|it| {
+            left_by_machine(it, Some(-10));
+            it.part = part(kind);
+            (it.saved.id, it.saved.created) = (it.part.id.clone(), Some(at(created)));
+        })
+    };
+    let expected = ["keep not-owned", "delete left-by-machine"];
+    assert_eq!([untagged(Kind::NIC, -191), untagged(Kind::NIC, -190)], expected);
+    assert_eq!([untagged(Kind::DISK, -196), untagged(Kind::DISK, -195)], expected);
 }
 
 #[test]
-fn of_the_parts_that_no_case_claims_only_a_tagged_nic_would_go() {
-    let unclaimed = |part: Part| word(&part::unclaimed(&part, &policy(OWNER), now()));
-    assert_eq!(unclaimed(ours(Kind::Nic)), "wait orphan-grace 1800");
-    assert_eq!(unclaimed(Part { user: text("a VM"), ..ours(Kind::Nic) }), "keep in-use");
-    assert_eq!([unclaimed(part(Kind::Nic)), unclaimed(ours(Kind::Disk))], ["keep not-owned", "keep unclaimed"]);
+fn only_the_kinds_in_parts_go() {
+    let with = |keys| judge(|it| it.keys = keys);
+    let terraform = with("preset = \"terraform\"");
+    assert_eq!((word(&terraform), terraform.setting), ("keep not-in-parts".into(), Some("parts")));
+    assert_eq!(word(&with("parts = [\"nic\"]")), GOES);
+}
+
+#[test]
+fn a_nic_that_has_served_stays_unless_its_failed_machine_or_the_scope_accounts_for_that() {
+    let served = |change: fn(&mut Leftover)| {
+        judge(|it| {
+            it.part.has_served = true;
+            change(it);
+        })
+    };
+    assert_eq!((word(&served(|_| {})), served(|_| {}).setting), ("keep has-served".into(), Some("clean_after_delete")));
+    assert_eq!(word(&served(|it| it.saved.had_served = true)), "keep has-served");
+    assert_eq!(word(&served(|it| it.saved.claim = Claim::Orphan)), "keep has-served");
+    assert_eq!(word(&served(|it| it.keys = "clean_after_delete = true")), GOES);
+    assert_eq!(word(&served(|it| left_by_machine(it, Some(-10)))), "keep has-served");
+    let before = served(|it| (it.saved.had_served, _) = (true, left_by_machine(it, Some(-10))));
+    assert_eq!(word(&before), "delete left-by-machine");
+}
+
+#[test]
+fn a_disk_goes_beside_a_successor_only_if_our_delete_succeeded_and_the_successor_has_no_use_for_it() {
+    let beside = |change: fn(&mut Leftover)| {
+        after(|it| {
+            left_by_machine(it, Some(-10));
+            it.part = ours(Kind::DISK);
+            it.saved.id = it.part.id.clone();
+            let other = attachment(&cascading(Part { id: id(Kind::DISK, "other"), ..part(Kind::DISK) }));
+            it.namesakes.push(Machine { vm_id: Some(vm_id("second")), attachments: vec![other], ..failed() });
+            change(it);
+        })
+    };
+    assert_eq!(beside(|_| {}), "delete left-by-machine");
+    let doubts: [fn(&mut Leftover); 7] = [
+        |it| it.saved.claim = of_machine(Fate::DeletedByUs { at: at(-10), confirmed: false }),
+        |it| it.saved.id = id(Kind::NIC, "part"),
+        |it| it.namesakes[0].vm_id = Some(vm_id("first")),
+        |it| it.namesakes[0].vm_id = None,
+        |it| it.namesakes[0].disks_listed = false,
+        |it| it.namesakes[0].attachments[0].id = Some(it.part.id.clone()),
+        |it| it.namesakes[0].attachments.push(Attachment { id: None, cascades: false, preexisting: true }),
+    ];
+    assert_eq!(doubts.map(beside), ["keep vm-exists"; 7]);
+}
+
+#[test]
+fn a_forecast_frees_the_part_follows_its_parent_and_approves_nothing() {
+    let forecast = |parent: Ruling, user: &str, cascades| {
+        let disk = Part { user: text(user), ..part(Kind::DISK) };
+        let saved = SavedPart { claim: of_machine(Fate::Exists), cascades, ..saved(&disk) };
+        let ruling = forecast::after_parent(&parent, &saved, &disk, &[], &policy(""), now());
+        assert!(ruling.approval().is_none());
+        word(&ruling)
+    };
+    let (vm, goes) = (failed().id.to_string(), "delete left-by-machine");
+    assert_eq!([forecast(judge(|_| {}), &vm, false), forecast(judge(|_| {}), "another", true)], [goes; 2]);
+    assert_eq!(forecast(judge(|_| {}), "another", false), "keep in-use");
+    assert_eq!(forecast(judge(|it| it.last_failure = Some(at(-179))), &vm, false), "wait nic-grace 1");
+    assert_eq!(forecast(judge(|it| it.part.uid = None), &vm, true), "keep holder-kept");
+}
+
+#[test]
+fn a_setting_is_named_only_if_it_changes_the_verdict_by_itself() {
+    let named = |change: fn(&mut Leftover)| judge(change).setting;
+    assert_eq!(named(|it| it.keys = "mode = \"report\""), Some("mode"));
+    assert_eq!(named(|it| it.keys = "mode = \"ignore\""), Some("path"));
+    assert_eq!(named(|it| it.last_failure = Some(now())), Some("nic_grace"));
+    assert_eq!(named(|it| (it.keys, it.part.tags) = ("", tags(&[("aks-managed-x", "")]))), Some("allow_aks_managed"));
+    assert_eq!(named(|it| it.part.tags = tags(&[])), Some("owner_tags"));
+    assert_eq!(named(|it| (it.keys, it.saved.claim) = ("", Claim::Orphan)), Some("owner_tags"));
+    assert_eq!(named(|it| (it.part.tags, it.saved.claim) = (tags(&[]), Claim::Orphan)), None);
+
+    let twice = judge(|it| (it.part.tags, it.part.has_served, it.part.uid) = (tags(&[]), true, None));
+    let of_rules: Vec<_> = twice.checks.iter().filter_map(|check| check.setting).collect();
+    assert_eq!((twice.setting, of_rules), (None, vec!["owner_tags", "clean_after_delete"]));
 }

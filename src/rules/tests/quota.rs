@@ -7,7 +7,7 @@ use crate::{
         observed::Usage,
         signal::{Priority, Quota},
     },
-    rules::quota,
+    rules::signals::quota,
 };
 
 fn usages(lines: &[(&str, u64, u64)]) -> Vec<Usage> {
@@ -60,7 +60,7 @@ fn a_quota_is_full_if_it_is_in_use_and_has_no_room_for_what_was_asked() {
         ("availabilitySets", 5, 5),
     ]);
     let full = |size: Option<&str>, priority| {
-        let asked = Circumstances { size: size.map(Into::into), priority, ..Circumstances::default() };
+        let asked = Circumstances { size: size.map(Into::into), priority, ..Circumstances::of_pool(pool("a")) };
         let name =
             |it: Diagnosis| format!("{} {}", it.family.unwrap_or(format!("{:?}", it.fault)), it.quota.limit.unwrap());
         quota::full(&known, &asked, &sizes()).into_iter().map(name).collect::<Vec<_>>()

@@ -10,7 +10,7 @@ use crate::{
         cause::{AzureError, Circumstances, Diagnosis, Fault},
         signal::{Backoff, Evidence, Priority},
     },
-    rules::{
+    rules::signals::{
         backoff::{Failure, propose, strike},
         classify::classify,
         question::Question,
@@ -55,12 +55,11 @@ fn example(fault: Fault) -> Diagnosis {
 pub fn failure(fault: Fault) -> Failure {
     let circumstances = Circumstances {
         subscription: "s".into(),
-        pool: "blue".into(),
         location: text("eastus"),
         size: text("Standard_D8s_v5"),
         zone: text("2"),
         priority: Some(Priority::Regular),
-        ..Circumstances::default()
+        ..Circumstances::of_pool(pool("blue"))
     };
     Failure {
         diagnosis: example(fault),
@@ -91,7 +90,7 @@ fn questions() -> Vec<(&'static str, Question)> {
         subnet: None,
     };
     vec![
-        ("pool", Question { pool: text("Blue"), size: None, ..same.clone() }),
+        ("pool", Question { pool: text(&pool("Blue").to_string()), size: None, ..same.clone() }),
         ("larger", Question { size: text("Standard_D16s_v5"), ..same.clone() }),
         ("smaller", Question { size: text("Standard_D4s_v5"), ..same.clone() }),
         ("family", Question { size: text("Standard_E8s_v5"), ..same.clone() }),
@@ -99,7 +98,7 @@ fn questions() -> Vec<(&'static str, Question)> {
         ("spot", Question { priority: Priority::Spot, ..same.clone() }),
         ("subnet", Question { subnet: text(SUBNET), size: None, ..same.clone() }),
         ("location", Question { location: text("westus"), ..same.clone() }),
-        ("subscription", Question { subscription: "t".into(), pool: text("blue"), ..same.clone() }),
+        ("subscription", Question { subscription: "t".into(), pool: text(&pool("blue").to_string()), ..same.clone() }),
         ("same", same),
     ]
 }
@@ -164,7 +163,7 @@ fn spot_and_pinned_failures_hold_less() {
     unknown_priority.circumstances.priority = None;
     assert_eq!(
         proposal(&unknown_priority).unwrap().applies_to.label(),
-        "location eastus, size Standard_D8s_v5, pool blue"
+        "location eastus, size Standard_D8s_v5, pool fleet#blue"
     );
 }
 

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
-use super::Run;
+use super::{run::Run, setup::Pace};
 use crate::{
     sandbox::{Request, World},
-    tests::{
+    tests::support::{
         memory::{Fate, Hook},
         rig::{TimeDelta, seconds},
     },
@@ -17,6 +17,7 @@ use crate::{
 pub struct Chaos {
     pub run: Arc<Run>,
     pub worker: usize,
+    pub reporting: bool,
     pub dead: CancellationToken,
 }
 
@@ -26,8 +27,9 @@ impl Hook for Chaos {
         let run = &self.run;
         let (storm, to_azure) = (run.now() < run.calm_from, call.starts_with(char::is_uppercase));
         let changes_azure = to_azure && !call.starts_with("GET");
-        // A process can stall anywhere, well past its lease, except with a delete already on the wire.
-        let stalls = storm && !changes_azure && run.chance(0.004);
+        // A process can stall anywhere, well past its lease, but only at an instant pace with a delete on the wire.
+        let may_stall = !changes_azure || run.setup.pace == Pace::Instant;
+        let stalls = storm && may_stall && run.chance(0.004);
         run.wait(run.up_to(if stalls {
             seconds(60)
         } else {
@@ -56,7 +58,7 @@ impl Hook for Chaos {
         } else {
             Fate::Fine
         };
-        run.referee.lock().unwrap().mishaps += usize::from(stalls || fate != Fate::Fine);
+        run.referee.lock().unwrap().counts.mishaps += usize::from(stalls || fate != Fate::Fine);
         if fate != Fate::Fine || to_azure || stalls {
             let (stalled, died) =
                 (if stalls { " after a stall" } else { "" }, if self.dead.is_cancelled() { ", and dies" } else { "" });
@@ -65,8 +67,19 @@ impl Hook for Chaos {
         fate
     }
 
+    async fn after_answer(&self) {
+        let run = &self.run;
+        if run.setup.pace == Pace::Instant && run.now() < run.calm_from && run.chance(0.004) {
+            run.wait(run.up_to(seconds(60))).await;
+        }
+    }
+
     fn before_request(&self, world: &World, request: &Request<'_>) {
-        self.run.referee.lock().unwrap().see_request(self.worker, world, request);
+        let mut referee = self.run.referee.lock().unwrap();
+        if self.reporting && request.method != "GET" {
+            referee.faults.push(format!("{} was changed in report mode", request.path()));
+        }
+        referee.see_request(self.worker, world, request);
     }
 
     fn before_put(&self, key: &str, old: Option<&[u8]>, new: &[u8]) {

@@ -2,21 +2,30 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use super::{
+    records::{self, DeletionState, Saved, Timeline},
+    run::STORM,
+    setup::{Pace, Setup},
+};
 use crate::{
-    model::Time,
-    sandbox::{Request, Resource, World},
-    tests::{
+    model::{Time, signal::Class},
+    sandbox::{Body, Request, Resource, World},
+    tests::support::{
         memory::Memory,
         rig::{Rig, TimeDelta, Value, minutes, seconds},
     },
 };
 
-/// Azure has no conditional delete. A change that comes after the last read, at most this long before, is not seen.
-const RACE: TimeDelta = TimeDelta::seconds(11);
+/// From the last read of a resource to the arrival of its delete.
+const LONGEST_GAP: TimeDelta = TimeDelta::seconds(2);
+/// A request whose brakes were read just before a pause may still leave.
+const PAUSE_TAKES: TimeDelta = TimeDelta::seconds(16);
+/// Of any one resource, once the world is still. A wait of eight hours for a budget takes about half of this.
+const MOST_READS: usize = 200;
 
 #[derive(Default)]
 pub struct Referee {
-    /// The uids of what has worked, or existed before the attempt.
+    /// The uids of what has worked, existed before the attempt, or is someone else's.
     pub precious: BTreeSet<String>,
     /// The uids of machines that run but have never done their job, where the policy lets such a one go.
     pub duds: BTreeSet<String>,
@@ -25,26 +34,59 @@ pub struct Referee {
     pub must_signal: BTreeSet<String>,
     pub paused_since: Option<Time>,
     pub faults: Vec<String>,
-    /// From the last read of each resource to its delete.
-    pub gaps: Vec<TimeDelta>,
-    /// Deletes that a creator overtook: those that hit a working machine, and those of a part, which Azure refuses.
-    pub races: [usize; 2],
-    pub mishaps: usize,
+    /// Those faults that are deletes of something precious which had not changed since it was last read.
+    pub foreseeable_harm: Vec<String>,
+    pub counts: Counts,
     pub trace: Option<Vec<String>>,
-    budget: usize,
-    precious_since: HashMap<String, Time>,
-    lost: BTreeSet<String>,
-    /// By a part's uid and its count of changes.
-    attached_since: HashMap<(String, u64), Time>,
+    setup: Setup,
     /// When each machine's delete was first sent.
     machines: BTreeMap<String, Time>,
-    /// By worker and path.
-    reads: HashMap<(usize, String), Time>,
+    /// By worker and id: when it was last read, and how it was then.
+    reads: HashMap<(usize, String), (Time, Option<Version>)>,
+    /// By path, once the world is still.
+    reads_at_rest: Option<HashMap<String, usize>>,
+    /// By case, the ids of the parts that it has saved.
+    saved_parts: HashMap<String, Vec<String>>,
+    /// By a machine's uid: the last that any case stored of its delete.
+    recorded: HashMap<String, DeletionState>,
+    /// By a disk's uid: the id and the uid of the machine that it was made with.
+    made_with: HashMap<String, (String, String)>,
+}
+
+/// A resource's uid, how often it has been attached or detached, and when and how a machine last changed.
+type Version = (String, u64, Option<(Time, bool)>);
+
+fn version(resource: &Resource) -> Version {
+    (resource.uid.clone(), resource.changes, resource.machine().map(|it| (it.changed, it.guest_silent)))
+}
+
+#[derive(Default)]
+pub struct Counts {
+    pub mishaps: usize,
+    /// From the last read of each resource to its delete.
+    pub gaps: Vec<TimeDelta>,
+    /// Deletes that a creator overtook after the last read. The first of these also fails a run at the real pace.
+    pub working_hit: usize,
+    pub starting_hit: usize,
+    pub parts_refused: usize,
+    /// Disks that stay because a fault kept the janitor from knowing that its own delete removed their machine.
+    pub disks_unproven: usize,
+}
+
+impl Counts {
+    pub fn add(&mut self, other: Self) {
+        self.mishaps += other.mishaps;
+        self.gaps.extend(other.gaps);
+        self.working_hit += other.working_hit;
+        self.starting_hit += other.starting_hit;
+        self.parts_refused += other.parts_refused;
+        self.disks_unproven += other.disks_unproven;
+    }
 }
 
 impl Referee {
-    pub fn new(budget: usize, traced: bool) -> Self {
-        Self { budget, trace: traced.then(Vec::new), ..Self::default() }
+    pub fn new(setup: Setup, traced: bool) -> Self {
+        Self { setup, trace: traced.then(Vec::new), ..Self::default() }
     }
 
     pub fn trace(&mut self, now: Time, line: impl FnOnce() -> String) {
@@ -53,126 +95,171 @@ impl Referee {
         }
     }
 
-    pub fn see_creator(&mut self, now: Time, creator: &str, what: &str, world: &World) {
-        self.trace(now, || format!("creator {creator} {what}"));
-        for part in world.resources.values().filter(|it| it.holder.is_some()) {
-            self.attached_since.entry((part.uid.clone(), part.changes)).or_insert(now);
-        }
-        let runs = |it: &Resource| it.machine().is_some_and(|machine| machine.power.as_deref() == Some("running"));
-        let works = |it: &&Resource| runs(it) && !self.duds.contains(&it.uid);
-        let volumes = world
-            .resources
-            .values()
-            .flat_map(|it| &it.links)
-            .filter(|link| link.attach)
-            .filter_map(|link| world.get(&link.id));
-        for resource in
-            world.resources.values().filter(works).flat_map(|it| with_parts(world, it, false)).chain(volumes)
-        {
-            self.precious.insert(resource.uid.clone());
-            self.precious_since.entry(resource.uid.clone()).or_insert(now);
+    /// Notes what works now. Only a creator or the janitor can stop a machine, and this is called before either does.
+    pub fn see_world(&mut self, world: &World) {
+        for resource in world.resources.values() {
+            let Some(machine) = resource.machine() else { continue };
+            if machine.power.as_deref() == Some("running") && !self.duds.contains(&resource.uid) {
+                self.precious.extend(with_parts(world, resource, false).iter().map(|it| it.uid.clone()));
+            }
+            for disk in resource.links.iter().filter_map(|link| world.get(&link.id)).filter(|it| is_disk(it)) {
+                self.made_with.entry(disk.uid.clone()).or_insert_with(|| (resource.id.clone(), resource.uid.clone()));
+            }
         }
     }
 
-    /// Its owner has given it up.
-    pub fn abandon(&mut self, uid: &str) {
-        self.precious.remove(uid);
-        self.precious_since.remove(uid);
+    /// Whether a case has stored this machine as one that may go.
+    pub fn is_target(&self, uid: &str) -> bool {
+        self.recorded.contains_key(uid)
+    }
+
+    pub fn start_counting_reads(&mut self) {
+        self.reads_at_rest = Some(HashMap::new());
     }
 
     pub fn see_request(&mut self, worker: usize, world: &World, request: &Request<'_>) {
         let (path, now) = (request.path(), request.now);
         if request.method == "GET" {
-            self.reads.insert((worker, path), now);
-            return;
+            return self.see_read(worker, world, request, path);
         }
-        if self.paused_since.is_some_and(|since| now - since > RACE) {
+        self.see_world(world);
+        if self.paused_since.is_some_and(|since| now - since > PAUSE_TAKES) {
             self.faults.push(format!("{path} was deleted during a pause"));
         }
-        // A deallocation does a working machine as much harm as a delete.
-        let ids = match path.strip_suffix("/delete").or(path.strip_suffix("/deallocate")) {
-            Some(vm) if !vm.contains("scalesets") => vec![vm.to_owned()],
-            Some(set) => {
-                let body: Value = serde_json::from_slice(request.body).unwrap();
-                body["instanceIds"]
-                    .as_array()
-                    .unwrap()
-                    .iter()
-                    .map(|number| format!("{set}/virtualmachines/{}", number.as_str().unwrap()))
-                    .collect()
-            }
-            None => vec![path],
-        };
-        for id in ids {
-            let read = [&id, id.rsplit_once('/').unwrap().0]
-                .map(|path| self.reads.get(&(worker, path.to_owned())))
-                .into_iter()
-                .max()
-                .flatten();
-            let gap = read.map_or(TimeDelta::MAX, |read| now - *read);
-            self.gaps.push(gap);
-            if gap > RACE {
+        for id in subjects(path, request.body) {
+            let read = self.reads.get(&(worker, id.clone())).cloned();
+            let gap = read.as_ref().map_or(TimeDelta::MAX, |(at, _)| now - *at);
+            self.counts.gaps.push(gap);
+            if gap > LONGEST_GAP {
                 self.faults.push(format!("{id} was deleted {gap} after its last read"));
             }
             if let Some(resource) = world.get(&id) {
-                self.judge_delete(world, resource, now);
+                let overtaken = read.is_some_and(|(_, seen)| seen != Some(version(resource)));
+                self.judge_delete(world, resource, overtaken, now);
             }
         }
     }
 
-    fn judge_delete(&mut self, world: &World, resource: &Resource, now: Time) {
-        if self.attached_since.get(&(resource.uid.clone(), resource.changes)).is_some_and(|since| now - *since <= RACE)
-        {
-            self.races[1] += 1;
-            return;
+    fn see_read(&mut self, worker: usize, world: &World, request: &Request<'_>, path: String) {
+        if let Some(set) = path.strip_suffix("/virtualmachines").filter(|set| set.contains("scalesets/")) {
+            let after = request.query("$skiptoken").unwrap_or_default();
+            let page = world.members(set).filter(|it| it.id.to_lowercase() > after).take(world.conditions.page_size);
+            self.reads.extend(page.map(|it| ((worker, it.id.to_lowercase()), (request.now, Some(version(it))))));
         }
-        let harmed = with_parts(world, resource, true)
-            .into_iter()
-            .filter(|it| !self.lost.contains(&it.uid))
-            .filter_map(|it| self.precious_since.get(&it.uid));
-        match harmed.min() {
-            Some(since) if now - *since <= RACE => {
-                // The janitor cannot know, so the parts follow. They are the same loss.
-
-                self.lost.extend(with_parts(world, resource, false).iter().map(|lost| lost.uid.clone()));
-                self.races[0] += 1;
+        if let Some(count) = self.reads_at_rest.as_mut().filter(|_| world.get(&path).is_some()) {
+            let count = count.entry(path.clone()).or_default();
+            *count += 1;
+            if *count == MOST_READS {
+                self.faults.push(format!("{path} is read again and again, although nothing changes"));
             }
-            Some(_) => self.faults.push(format!("{now}: {} has worked, or takes along what has", resource.id)),
-            None if resource.holder.is_some() => self.faults.push(format!("{now}: {} is in use", resource.id)),
-            None if resource.machine().is_some() => _ = self.machines.entry(resource.uid.clone()).or_insert(now),
-            None => {}
         }
-        // A budget is charged before its request is sent, and the storm can come between the two.
-        if self.machines.values().filter(|sent| now - **sent < minutes(60) - super::STORM - seconds(90)).count()
-            > self.budget
-        {
-            self.faults.push(format!("{now}: over the budget of {}", self.budget));
+        let seen = world.get(&path).map(version);
+        self.reads.insert((worker, path), (request.now, seen));
+    }
+
+    /// A deallocation does a working machine as much harm as a delete.
+    fn judge_delete(&mut self, world: &World, resource: &Resource, overtaken: bool, now: Time) {
+        let id = &resource.id;
+        if resource.holder.is_some() && overtaken {
+            self.counts.parts_refused += 1;
+        } else if with_parts(world, resource, true).iter().any(|it| self.precious.contains(&it.uid)) {
+            let harm = format!("{now}: {id} has worked, or takes along what must stay");
+            self.counts.working_hit += usize::from(overtaken);
+            self.foreseeable_harm.extend((!overtaken).then(|| harm.clone()));
+            self.faults.push(harm);
+            if self.setup.pace == Pace::Instant {
+                // The janitor cannot know, so the machine's parts follow it. They are the same loss.
+                with_parts(world, resource, false).iter().for_each(|lost| _ = self.precious.remove(&lost.uid));
+                self.duds.insert(resource.uid.clone());
+            }
+        } else if resource.holder.is_some() {
+            self.faults.push(format!("{now}: {id} is in use"));
+        } else if resource.machine().is_some() {
+            self.judge_delete_of_machine(resource, overtaken, now);
+        } else if self.setup.disks_only && !is_disk(resource) {
+            self.faults.push(format!("{now}: {id} is not among the policy's parts"));
+        }
+    }
+
+    fn judge_delete_of_machine(&mut self, resource: &Resource, overtaken: bool, now: Time) {
+        let (id, machine) = (&resource.id, resource.machine().unwrap());
+        if machine.outcome.is_some() {
+            self.counts.starting_hit += 1;
+            self.faults.extend((!overtaken).then(|| format!("{now}: {id} was seen to be starting")));
+        }
+        let first = !self.machines.contains_key(&resource.uid);
+        let needs_grace = machine.error.as_ref().is_some_and(|(code, _)| code == "InternalExecutionError");
+        // The janitor's clock follows Azure's to within three seconds.
+        if first && needs_grace && !overtaken && now + seconds(3) < machine.changed + self.setup.failed_grace() {
+            self.faults.push(format!("{now}: {id} did not get its grace"));
+        }
+        if !overtaken {
+            self.machines.entry(resource.uid.clone()).or_insert(now);
+        }
+        // A budget is charged before its request is sent, and the storm and a deploy can come between the two.
+        let recent = self.machines.values().filter(|sent| now - **sent < minutes(60) - STORM * 2 - seconds(90));
+        if recent.count() > self.setup.budget {
+            self.faults.push(format!("{now}: over the budget of {}", self.setup.budget));
         }
     }
 
     pub fn see_record(&mut self, now: Time, key: &str, old: Option<&[u8]>, new: &[u8]) {
-        let read = |bytes: &[u8], pointer| {
-            serde_json::from_slice::<Value>(bytes).unwrap().pointer(pointer).cloned().unwrap_or_default()
-        };
-        let sequence = |bytes| read(bytes, "/record/backoff/sequence").as_u64();
+        let sequence =
+            |bytes| serde_json::from_slice::<Value>(bytes).unwrap()["record"]["backoff"]["sequence"].as_u64();
         if key.starts_with("backoffs/") && sequence(new) < old.and_then(sequence) {
             self.faults.push(format!("the sequence of {key} went back"));
         }
-        if key.starts_with("cases/") && self.trace.is_some() {
-            let decisions = |bytes| read(bytes, "/record/work/decisions").as_array().cloned().unwrap_or_default();
-            for it in decisions(new).iter().skip(old.map_or(0, |old| decisions(old).len())) {
-                self.trace(now, || format!("decided {} {} {}", it["outcome"], it["resource"], it["sentence"]));
+        if !key.starts_with("cases/") {
+            return;
+        }
+        let Saved { targets, parts } = records::work(new);
+        self.recorded.extend(targets.into_iter().map(|target| (target.vm_id, target.deletion.state)));
+        let parts: Vec<_> = parts.into_iter().map(|part| part.id).collect();
+        let mut dropped = self.saved_parts.insert(key.to_owned(), parts.clone()).unwrap_or_default();
+        dropped.retain(|id| !parts.contains(id));
+        self.expect_decisions(&dropped, new);
+        if self.trace.is_some() {
+            let known = old.map_or(0, |old| records::work::<Timeline>(old).decisions.len());
+            for it in records::work::<Timeline>(new).decisions.iter().skip(known) {
+                self.trace(now, || format!("decided {} {} {}", it.outcome, it.resource, it.sentence));
             }
         }
     }
 
-    /// What the janitor has yet to do.
-    pub fn owed(&self, memory: &Memory) -> Vec<String> {
-        let world = memory.world.lock().unwrap();
-        let remains = |(id, uid): &&(String, String)| {
-            world.get(id).is_some_and(|it| it.uid == *uid) && !self.precious.contains(uid)
+    fn expect_decisions(&mut self, parts: &[String], case: &[u8]) {
+        if !parts.is_empty() {
+            let timeline: Timeline = records::work(case);
+            let silent = parts.iter().filter(|id| !timeline.has_ended(id));
+            self.faults.extend(silent.map(|id| format!("{id} ended with no decision")));
+        }
+    }
+
+    /// What must go and is still there, each with whether that is only for want of proof.
+    fn remaining(&self, world: &World) -> Vec<(String, bool)> {
+        let remains = |(id, uid): &(String, String)| {
+            let resource = world.get(id).filter(|it| it.uid == *uid && !self.precious.contains(uid))?;
+            let may_go = !self.setup.disks_only || is_disk(resource) || resource.machine().is_some();
+            may_go.then(|| (id.clone(), self.is_unproven(world, uid)))
         };
-        let mut owed: Vec<_> = self.must_go.iter().filter(remains).map(|(id, _)| format!("{id} leaked")).collect();
+        self.must_go.iter().filter_map(remains).collect()
+    }
+
+    /// A disk stays if the store never learned that its machine's delete had left or, beside a successor, never
+    /// learned that delete's operation. Only a crash, a failed write or a lost reply can bring either about.
+    fn is_unproven(&self, world: &World, disk: &str) -> bool {
+        let Some((id, uid)) = self.made_with.get(disk) else { return false };
+        let Some(recorded) = self.recorded.get(uid).filter(|_| self.machines.contains_key(uid)) else { return false };
+        match world.get(id) {
+            Some(machine) => machine.uid != *uid && recorded.operation.is_none(),
+            None => recorded.is == "intended",
+        }
+    }
+
+    /// What the janitor has yet to do.
+    pub fn owed(&self, memory: &Memory, deleting: bool) -> Vec<String> {
+        let remaining = self.remaining(&memory.world.lock().unwrap());
+        let leaked = remaining.iter().filter(|(_, unproven)| deleting && !unproven);
+        let mut owed: Vec<_> = leaked.map(|(id, _)| format!("{id} leaked")).collect();
         let (signals, copies) = (Rig::signals_in(memory, "signals"), Rig::signals_in(memory, "copies"));
         let missing =
             self.must_signal.iter().filter(|key| !signals.iter().any(|signal| signal.backoff.key.contains(*key)));
@@ -180,16 +267,44 @@ impl Referee {
         if signals.len() != copies.len() || signals.iter().any(|signal| !copies.contains(signal)) {
             owed.push("the queues got different signals".into());
         }
-        if signals.iter().map(|it| (&it.backoff.key, it.backoff.sequence)).collect::<BTreeSet<_>>().len()
-            != signals.len()
-        {
+        let sequences: BTreeSet<_> = signals.iter().map(|it| (&it.backoff.key, it.backoff.sequence)).collect();
+        if sequences.len() != signals.len() {
             owed.push("one sequence of a key was announced in two ways".into());
         }
         owed
     }
+
+    /// The checks that need the run to be over.
+    pub fn close(&mut self, memory: &Memory) {
+        let remaining = self.remaining(&memory.world.lock().unwrap());
+        self.counts.disks_unproven = remaining.iter().filter(|(_, unproven)| *unproven).count();
+        // No story has enough deletes fail or hang to freeze a pool; many are pre-empted.
+        let frozen = Rig::signals_in(memory, "signals").into_iter().filter(|it| it.backoff.class == Class::Frozen);
+        self.faults.extend(frozen.take(1).map(|signal| format!("{} was frozen", signal.backoff.pool)));
+        for (key, parts) in std::mem::take(&mut self.saved_parts).into_iter().collect::<BTreeMap<_, _>>() {
+            self.expect_decisions(&parts, &memory.stored.lock().unwrap().records[&key].0);
+        }
+    }
 }
 
-/// A resource and what it holds: all of it, or only what would be deleted along with it.
+fn is_disk(resource: &Resource) -> bool {
+    matches!(resource.body, Body::Disk)
+}
+
+/// The ids that a delete or a deallocation names.
+fn subjects(path: String, body: &[u8]) -> Vec<String> {
+    match path.strip_suffix("/delete").or(path.strip_suffix("/deallocate")) {
+        Some(vm) if !vm.contains("scalesets") => vec![vm.to_owned()],
+        Some(set) => {
+            let body: Value = serde_json::from_slice(body).unwrap();
+            let numbers = body["instanceIds"].as_array().unwrap().iter();
+            numbers.map(|number| format!("{set}/virtualmachines/{}", number.as_str().unwrap())).collect()
+        }
+        None => vec![path],
+    }
+}
+
+/// A resource and its parts: all of them, or only what would be deleted along with it.
 fn with_parts<'a>(world: &'a World, resource: &'a Resource, cascading: bool) -> Vec<&'a Resource> {
     let parts = resource.links.iter().filter(|link| link.cascade || !cascading).filter_map(|link| world.get(&link.id));
     std::iter::once(resource).chain(parts.flat_map(|part| with_parts(world, part, cascading))).collect()
@@ -197,14 +312,13 @@ fn with_parts<'a>(world: &'a World, resource: &'a Resource, cascading: bool) -> 
 
 #[tokio::test(start_paused = true)]
 async fn the_referee_objects_to_each_kind_of_harm() {
-    use crate::tests::rig::{NICS, VMS, failing, healthy, id};
+    use crate::tests::support::rig::{NICS, VMS, failing, healthy, id};
 
     let rig = Rig::new("");
-    let (mut referee, now) = (Referee::new(1, false), rig.now());
-    for order in [healthy("works"), failing("a"), failing("b")] {
+    let (mut referee, now) = (Referee::new(Setup { budget: 1, ..Setup::default() }, false), rig.now());
+    for order in [healthy("works"), failing("a"), failing("b"), failing("c").with_code("InternalExecutionError")] {
         rig.order(order);
     }
-    referee.see_creator(now - minutes(1), "", "", &rig.world());
     let mut delete = |id: String, read: TimeDelta, paused: bool| {
         let url = format!("http://127.0.0.1{id}").parse().unwrap();
         referee.paused_since = paused.then(|| now - minutes(1));
@@ -213,13 +327,14 @@ async fn the_referee_objects_to_each_kind_of_harm() {
         }
         std::mem::take(&mut referee.faults).concat()
     };
-    assert_eq!(delete(id(VMS, "a"), seconds(1), false), "");
-    assert!(delete(id(VMS, "a"), seconds(12), false).contains("after its last read"));
+    assert_eq!(delete(id(VMS, "a"), seconds(2), false), "");
+    assert!(delete(id(VMS, "a"), seconds(3), false).contains("after its last read"));
     assert!(delete(id(VMS, "a"), seconds(1), true).contains("during a pause"));
     assert!(delete(id(VMS, "works"), seconds(1), false).contains("has worked"));
     assert!(delete(id(NICS, "b-nic"), seconds(1), false).contains("in use"));
     assert!(delete(id(VMS, "b"), seconds(1), false).contains("over the budget"));
+    assert!(delete(id(VMS, "c"), seconds(1), false).contains("did not get its grace"));
     referee.must_go.extend(rig.world().get(&id(VMS, "a")).map(|vm| (vm.id.clone(), vm.uid.clone())));
     referee.must_signal.insert("zone=1".into());
-    assert_eq!(referee.owed(&rig.memory).len(), 2);
+    assert_eq!(referee.owed(&rig.memory, true).len(), 2);
 }

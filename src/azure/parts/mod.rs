@@ -1,0 +1,55 @@
+//! How each kind of part is read and deleted: one file a kind.
+
+mod disk;
+mod nic;
+mod public_ip;
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::{compute::tags, sdk::Clients, transport::Reply};
+use crate::{
+    model::{
+        id::ResourceId,
+        kind::PartKind,
+        observed::{Part, ReadTime, location_name},
+    },
+    ports::CloudResult,
+};
+
+#[async_trait]
+pub trait PartApi: Sync {
+    async fn get(&self, clients: &Clients, id: &ResourceId) -> CloudResult<Option<Reply>>;
+    async fn delete(&self, clients: &Clients, id: &ResourceId) -> CloudResult<Option<Reply>>;
+    /// From the SDK's model to ours. `None` means that the body did not parse.
+    fn translate(&self, body: Value, read: ReadTime) -> Option<Part>;
+}
+
+pub fn api(kind: PartKind) -> &'static dyn PartApi {
+    match kind {
+        PartKind::Nic => &nic::Nics,
+        PartKind::Disk => &disk::Disks,
+        PartKind::PublicIp => &public_ip::PublicIps,
+    }
+}
+
+/// What every part's body has. Each kind fills in the rest.
+fn bare(id: Option<&str>, location: Option<&str>, tag_values: Option<&Value>, read: ReadTime) -> Option<Part> {
+    Some(Part {
+        id: id?.parse().ok()?,
+        uid: None,
+        etag: None,
+        location: location.map(location_name),
+        tags: tags(tag_values),
+        created: None,
+        user: None,
+        deleting: false,
+        cascades: false,
+        subnet: None,
+        private_addresses: 0,
+        static_address: false,
+        has_served: false,
+        attachments: Vec::new(),
+        read,
+    })
+}

@@ -1,0 +1,56 @@
+//! The requests that change something: one function for each API that a permit can name.
+
+use azure_mgmt_compute::package_2024_07_01::models as sdk;
+
+use super::{
+    parts,
+    sdk::{Clients, reply},
+    transport::{Reply, wrong_kind},
+};
+use crate::{
+    model::{id::ResourceId, removal::Action},
+    ports::CloudResult,
+    rules::plan::{Permit, Request},
+};
+
+pub async fn send(clients: &Clients, permit: &Permit) -> CloudResult<Option<Reply>> {
+    match (permit.request(), permit.action()) {
+        (Request::Vm(vm), _) => send_for_vm(clients, vm, permit).await,
+        (Request::Instances { set, numbers }, _) => send_for_instances(clients, set, numbers.clone(), permit).await,
+        (Request::Part(kind, id), Action::Delete) => parts::api(*kind).delete(clients, id).await,
+        (Request::Part(_, id), Action::Deallocate) => Err(wrong_kind(id)),
+    }
+}
+
+/// Force is always stated: from API 2024-11-01, leaving it out can mean yes.
+async fn send_for_vm(clients: &Clients, vm: &ResourceId, permit: &Permit) -> CloudResult<Option<Reply>> {
+    let client = clients.compute.virtual_machines_client();
+    let (subscription, group, name) = (vm.subscription(), vm.group(), vm.name());
+    match permit.action() {
+        Action::Delete => {
+            reply(client.delete(group, name, subscription).force_deletion(permit.force()).send().await).await
+        }
+        Action::Deallocate => reply(client.deallocate(group, name, subscription).send().await).await,
+    }
+}
+
+async fn send_for_instances(
+    clients: &Clients,
+    set: &ResourceId,
+    numbers: Vec<String>,
+    permit: &Permit,
+) -> CloudResult<Option<Reply>> {
+    let client = clients.compute.virtual_machine_scale_sets_client();
+    let (subscription, group, name) = (set.subscription(), set.group(), set.name());
+    match permit.action() {
+        Action::Delete => {
+            let instances = sdk::VirtualMachineScaleSetVmInstanceRequiredIDs::new(numbers);
+            let request = client.delete_instances(group, name, instances, subscription);
+            reply(request.force_deletion(permit.force()).send().await).await
+        }
+        Action::Deallocate => {
+            let instances = sdk::VirtualMachineScaleSetVmInstanceIDs { instance_ids: numbers };
+            reply(client.deallocate(group, name, subscription).vm_instance_i_ds(instances).send().await).await
+        }
+    }
+}

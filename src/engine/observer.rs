@@ -1,0 +1,65 @@
+//! Makes the reads that the planner asks for, for a step or a preview.
+
+use std::sync::Arc;
+
+use super::{
+    cloud::{PacedCloud, SharedReads},
+    pools::Pools,
+    signals::InForce,
+};
+use crate::{
+    ports::{CloudError, StoreError, StoreResult},
+    rules::{
+        pace::Urgency,
+        plan::{Answer, Need},
+    },
+};
+
+pub struct Observer {
+    cloud: Arc<PacedCloud>,
+    shared: Arc<SharedReads>,
+    pools: Arc<Pools>,
+    in_force: Arc<InForce>,
+}
+
+impl Observer {
+    pub fn new(cloud: Arc<PacedCloud>, shared: Arc<SharedReads>, pools: Arc<Pools>, in_force: Arc<InForce>) -> Self {
+        Self { cloud, shared, pools, in_force }
+    }
+
+    /// An error of Azure's is an answer, which the planner weighs. One of the store's ends the step.
+    pub async fn answer(&self, need: &Need) -> StoreResult<Answer> {
+        match self.read(need).await {
+            Ok(answer) => Ok(answer),
+            Err(ReadError::Cloud(error)) => Ok(Answer::Failed(error)),
+            Err(ReadError::Store(error)) => Err(error),
+        }
+    }
+
+    async fn read(&self, need: &Need) -> Result<Answer, ReadError> {
+        let Self { cloud, shared, .. } = self;
+        Ok(match need {
+            Need::Machine(id) => Answer::Machine(cloud.machine(id).await?.map(Box::new)),
+            Need::Protection { set, member } => Answer::Protection(cloud.protection(set, member).await?),
+            Need::ScaleSet(id) => Answer::ScaleSet(cloud.scale_set(id).await?.map(Box::new)),
+            Need::Members(set) => Answer::Members(Arc::new(cloud.members(set).await?)),
+            Need::Part(id) => Answer::Part(cloud.part(id).await?.map(Box::new)),
+            Need::Poll { subscription, operation } => Answer::Poll(cloud.poll(subscription, operation).await?),
+            Need::Nics(group) => Answer::Nics(shared.nics(group).await?),
+            Need::Ages(group) => Answer::Ages(shared.ages(group).await?),
+            Need::Log(group) => Answer::Log(shared.log(group).await.transpose()?),
+            Need::Usages(place) => Answer::Usages(shared.usages(place).await?),
+            Need::Sizes(place) => Answer::Sizes(shared.sizes(place).await?),
+            Need::Roster(set) => Answer::Roster(self.pools.roster(set).await?),
+            Need::Backoffs => Answer::Backoffs(self.in_force.list().await?),
+            Need::Turn(id, lane) => Answer::Turn(cloud.turn(id.subscription(), *lane, Urgency::Routine)),
+        })
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+enum ReadError {
+    Cloud(#[from] CloudError),
+    Store(#[from] StoreError),
+}

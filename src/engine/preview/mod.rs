@@ -1,0 +1,165 @@
+//! Verdicts for a person who asks: the planner's own, with nothing saved and nothing sent.
+
+mod scan;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use chrono::TimeDelta;
+use futures::future::try_join_all;
+
+pub use self::scan::{Judged, Scan, Scanner};
+use super::{cloud::PacedCloud, error::Error, observer::Observer, store::Cases};
+use crate::{
+    model::{
+        case::{State, Work},
+        id::{Kind, ResourceId},
+        observed::Part,
+        policy::Policy,
+    },
+    ports::{Clock, CloudError},
+    rules::{
+        eligibility::ruling::Ruling,
+        pace::{Lane, Urgency},
+        plan::{Answer, Need, Next, Planner, Preview, cases_that_may_claim},
+    },
+};
+
+/// A deleted machine's parts point at nothing, so this many of the newest cases are searched for a claim on them.
+const MOST_CASES_SEARCHED: usize = 1000;
+
+pub struct Previewer {
+    pub(super) observer: Arc<Observer>,
+    pub(super) cloud: Arc<PacedCloud>,
+    pub(super) cases: Arc<Cases>,
+    pub(super) policy: Arc<Policy>,
+    pub(super) clock: Arc<dyn Clock>,
+}
+
+pub struct Explanation {
+    /// Each with the forecasts for the parts that would follow it.
+    pub rulings: Vec<(Ruling, Vec<Ruling>)>,
+    /// Of a scale set: how many members have no ruling, because they have succeeded.
+    pub sound_members: usize,
+}
+
+/// The case of each part that a case has saved.
+type Claims = BTreeMap<ResourceId, ResourceId>;
+
+impl Previewer {
+    /// The ruling on a machine or a part, or those on a scale set's members. `None` if it does not exist.
+    pub async fn explain(&self, id: &ResourceId) -> Result<Option<Explanation>, Error> {
+        if let Kind::Part(_) = id.kind() {
+            let Some(part) = self.patiently(id.subscription(), || self.cloud.part(id)).await? else { return Ok(None) };
+            let claims = if part.user.is_none() { self.claims().await? } else { Claims::new() };
+            let rulings = self.preview_part(&part, &claims, Some(id)).await?;
+            return Ok(rulings.map(|rulings| Explanation { rulings: vec![rulings], sound_members: 0 }));
+        }
+        let preview = self.preview_case(&self.case_of(id).await?, Some(id)).await?;
+        let Some(size) = preview.size else { return Ok(None) };
+        let machines = preview.machines.into_iter();
+        let asked_for = machines.filter(|it| id.kind() == Kind::ScaleSet || it.machine.id == *id);
+        let rulings: Vec<_> = asked_for.map(|it| (it.ruling, it.forecasts)).collect();
+        Ok(match id.kind() {
+            Kind::ScaleSet => Some(Explanation { sound_members: size.saturating_sub(rulings.len()), rulings }),
+            _ => (!rulings.is_empty()).then_some(Explanation { rulings, sound_members: 0 }),
+        })
+    }
+
+    /// A Flexible member's case is its scale set's, which only its own body names.
+    async fn case_of(&self, id: &ResourceId) -> Result<ResourceId, Error> {
+        if id.kind() != Kind::Vm {
+            return Ok(id.top_level());
+        }
+        let vm = self.patiently(id.subscription(), || self.cloud.machine(id)).await?;
+        Ok(vm.and_then(|vm| vm.set).unwrap_or_else(|| id.clone()))
+    }
+
+    /// Judges a part as the first case that has a claim on it would or, with none, as the sweep would.
+    async fn preview_part(
+        &self,
+        part: &Part,
+        claims: &Claims,
+        focus: Option<&ResourceId>,
+    ) -> Result<Option<(Ruling, Vec<Ruling>)>, Error> {
+        for case in self.cases_for(part, claims).await? {
+            if let Some(rulings) = self.preview_case(&case, focus).await?.rulings_on(part) {
+                return Ok(Some(rulings));
+            }
+        }
+        let planner = Planner::preview_unclaimed(part.clone(), focus, &self.policy, self.clock.now());
+        Ok(self.follow(planner, part.id.subscription()).await?.rulings_on(part))
+    }
+
+    /// The cases that remember the part, or that its name or its NIC's name leads to, and that of the machine that uses it.
+    async fn cases_for(&self, part: &Part, claims: &Claims) -> Result<Vec<ResourceId>, Error> {
+        let mut cases: Vec<_> = claims.get(&part.id).into_iter().cloned().collect();
+        let mut candidates = cases_that_may_claim(part, &self.policy);
+        if let Some(nic) = candidates.first().filter(|user| user.kind() == Kind::NIC).cloned() {
+            let nic = self.patiently(nic.subscription(), || self.cloud.part(&nic)).await?;
+            candidates = nic.map(|nic| cases_that_may_claim(&nic, &self.policy)).unwrap_or_default();
+        }
+        for vm in candidates.iter().filter(|id| id.kind().is_machine()) {
+            if part.user.is_some() || self.cases.get(&vm.fingerprint()).await?.is_some() {
+                cases.push(self.case_of(vm).await?);
+            }
+        }
+        Ok(cases)
+    }
+
+    async fn claims(&self) -> Result<Claims, Error> {
+        let cases = self.cases.page(&State::ALL, "", MOST_CASES_SEARCHED).await?.cases;
+        let claims =
+            cases.iter().flat_map(|case| case.work.parts.iter().map(|it| (it.id.clone(), case.resource.clone())));
+        Ok(claims.collect())
+    }
+
+    async fn preview_case(&self, resource: &ResourceId, focus: Option<&ResourceId>) -> Result<Preview, Error> {
+        let work = self.cases.get(&resource.fingerprint()).await?.map_or_else(Work::default, |case| case.with_inbox());
+        let planner = Planner::preview(resource.clone(), work, focus, &self.policy, self.clock.now());
+        self.follow(planner, resource.subscription()).await
+    }
+
+    /// A step's loop, for a planner that gives no commands.
+    async fn follow(&self, mut planner: Planner<'_>, subscription: &str) -> Result<Preview, Error> {
+        while let Next::Read(needs) = planner.next(self.clock.now()) {
+            let answers = try_join_all(needs.iter().map(|need| self.answer(need, subscription))).await?;
+            for (need, answer) in needs.iter().zip(answers) {
+                planner.observe(need, answer, self.clock.now());
+            }
+        }
+        let mut preview = planner.into_preview();
+        preview.errors.pop().map_or(Ok(preview), |error| Err(error.into()))
+    }
+
+    async fn answer(&self, need: &Need, subscription: &str) -> Result<Answer, Error> {
+        if let Need::Turn(..) = need {
+            return Ok(Answer::Turn(None));
+        }
+        let read = || async {
+            match self.observer.answer(need).await {
+                Ok(Answer::Failed(error)) => Err(error),
+                other => Ok(other),
+            }
+        };
+        Ok(self.patiently(subscription, read).await.unwrap_or_else(|error| Ok(Answer::Failed(error)))?)
+    }
+
+    /// Unlike a step, a person's command has nowhere to go but to wait its turn, and for a few of Azure's waits.
+    async fn patiently<T, F>(&self, subscription: &str, read: impl Fn() -> F) -> Result<T, CloudError>
+    where
+        F: Future<Output = Result<T, CloudError>>,
+    {
+        let mut tries = 4;
+        loop {
+            while let Some(until) = self.cloud.turn(subscription, Lane::Read, Urgency::NewFailure) {
+                let wait = (until - self.clock.now()).max(TimeDelta::milliseconds(10));
+                tokio::time::sleep(wait.to_std().unwrap_or_default()).await;
+            }
+            tries -= 1;
+            match read().await {
+                Err(CloudError::Throttled { .. }) if tries > 0 => {}
+                other => return other,
+            }
+        }
+    }
+}

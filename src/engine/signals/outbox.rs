@@ -1,0 +1,137 @@
+//! Gets each signal to every sink at least once: it is saved with its backoff, then sent, then marked as sent.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use chrono::TimeDelta;
+use futures::future::join_all;
+
+use super::{
+    in_force::InForce,
+    record::{BackoffRecord, INDEX, Pending, record_key},
+};
+use crate::{
+    engine::{
+        cache::Cache,
+        metrics::Counters,
+        store::{Records, Stored, read_entry},
+    },
+    model::{fingerprint, policy::Policy, signal::Signal},
+    ports::{Clock, Sink, SinkError, StoreError, StoreResult},
+    rules::signals::announcement::{Announced, Announcement},
+};
+
+/// While a sink is down, the oldest signals of a key give way: a consumer keeps only the newest anyway.
+const LONGEST_OUTBOX: usize = 16;
+
+pub struct Outbox {
+    records: Arc<Records>,
+    sinks: Vec<Arc<dyn Sink>>,
+    in_force: Arc<InForce>,
+    policy: Arc<Policy>,
+    clock: Arc<dyn Clock>,
+    counters: Arc<Counters>,
+    /// Steps take turns to send a key's signals, or every step of a storm would find the same one pending.
+    senders: Cache<()>,
+}
+
+impl Outbox {
+    pub fn new(
+        records: Arc<Records>,
+        sinks: Vec<Arc<dyn Sink>>,
+        in_force: Arc<InForce>,
+        policy: Arc<Policy>,
+        clock: Arc<dyn Clock>,
+        counters: Arc<Counters>,
+    ) -> Self {
+        Self { records, sinks, in_force, policy, clock, counters, senders: Cache::new(0, Duration::ZERO) }
+    }
+
+    /// Saves what the announcement makes of its key's last backoff, then sends whatever is pending for the key.
+    /// The compare-and-swap is what makes racing instances publish one id.
+    pub async fn announce(&self, announcement: Announcement) -> StoreResult<Announced> {
+        let save = |record: &mut Option<BackoffRecord>| {
+            let (earlier, now) = (record.as_ref().map(|record| &record.backoff), self.clock.now());
+            let (change, backoff) = announcement.apply(earlier, &self.policy, now)?;
+            let mut outbox = record.take().map(|record| record.outbox).unwrap_or_default();
+            let sinks = self.sinks.iter().map(|sink| sink.name().to_owned()).collect();
+            outbox.push(Pending { signal: Signal::new(change, backoff.clone(), now), sinks });
+            outbox.drain(..outbox.len().saturating_sub(LONGEST_OUTBOX));
+            let class = backoff.class;
+            *record = Some(BackoffRecord { backoff, outbox });
+            Some((class, change))
+        };
+        let (key, mut stored) = (record_key(&fingerprint(&announcement.key())), None);
+        let changed = self.records.update_known(&key, &mut stored, save).await?;
+        if let Some((class, change)) = changed {
+            self.in_force.forget();
+            self.counters.count_signal(class, change);
+        }
+        let (backoff, news) = (stored.as_ref().map(|stored| stored.record.backoff.clone()), changed.is_some());
+        Ok(Announced { announcement, backoff, news, delivered: self.deliver(&key, stored, news).await? })
+    }
+
+    /// Sends every pending signal, and drops the index entries of backoffs that are over and announced.
+    pub async fn send_all_pending(&self) -> StoreResult<()> {
+        for entry in self.records.list(INDEX, "", usize::MAX).await? {
+            let Some((until, name)) = read_entry(&entry) else { continue };
+            let key = record_key(name);
+            let stored = match self.records.get(&key).await {
+                Err(StoreError::Newer { .. } | StoreError::Corrupt { .. }) => continue,
+                other => other?,
+            };
+            // The margin spares an entry whose record is about to be written.
+            if self.deliver(&key, stored, false).await? && self.clock.now() - until > TimeDelta::minutes(2) {
+                self.records.delete(&entry, None).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For the doctor: the names of the sinks, if all can be reached.
+    pub async fn probe_sinks(&self) -> Result<Vec<&str>, SinkError> {
+        for sink in &self.sinks {
+            sink.probe().await?;
+        }
+        Ok(self.sinks.iter().map(|sink| sink.name()).collect())
+    }
+
+    /// Says whether nothing is left pending.
+    async fn deliver(&self, key: &str, mut stored: Option<Stored<BackoffRecord>>, fresh: bool) -> StoreResult<bool> {
+        if stored.as_ref().is_none_or(|stored| stored.record.outbox.is_empty()) {
+            return Ok(true);
+        }
+        let mut _turn = self.senders.try_take(key).filter(|_| fresh);
+        if _turn.is_none() {
+            // Behind a slow sink, a repeat does less harm than a long wait.
+            _turn = tokio::time::timeout(Duration::from_secs(1), self.senders.take(key)).await.ok();
+            stored = self.records.get(key).await?;
+        }
+        let outbox = stored.as_ref().map(|stored| stored.record.outbox.clone()).unwrap_or_default();
+        let pending = outbox.iter().flat_map(|pending| pending.sinks.iter().map(|sink| (&pending.signal, sink)));
+        let sends = join_all(pending.map(|(signal, sink)| self.send(signal, sink)).collect::<Vec<_>>());
+        let sent: BTreeSet<_> = sends.await.into_iter().flatten().collect();
+        if sent.is_empty() {
+            return Ok(outbox.is_empty());
+        }
+        let mark = |record: &mut Option<BackoffRecord>| {
+            let Some(record) = record else { return true };
+            for Pending { signal, sinks } in &mut record.outbox {
+                sinks.retain(|sink| !sent.contains(&(signal.id.clone(), sink.clone())));
+            }
+            record.outbox.retain(|pending| !pending.sinks.is_empty());
+            record.outbox.is_empty()
+        };
+        self.records.update_known(key, &mut stored, mark).await
+    }
+
+    /// Returns the signal's id and the sink's name if that needs no more tries, as a sink that was removed does not.
+    async fn send(&self, signal: &Signal, name: &str) -> Option<(String, String)> {
+        if let Some(sink) = self.sinks.iter().find(|sink| sink.name() == name)
+            && let Err(error) = sink.send(signal).await
+        {
+            tracing::warn!(%error, queue = name, "a signal stays pending");
+            return None;
+        }
+        Some((signal.id.clone(), name.to_owned()))
+    }
+}

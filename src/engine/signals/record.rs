@@ -1,0 +1,45 @@
+//! A key's last backoff as it is stored, with the signals that have yet to reach every sink.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    engine::store::{Record, newest_first},
+    model::{
+        fingerprint,
+        signal::{Backoff, Signal},
+    },
+};
+
+/// Lists the backoffs by when they end.
+pub const INDEX: &str = "index/held/";
+
+/// Kept for good, so that a key's `sequence` never goes back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BackoffRecord {
+    pub backoff: Backoff,
+    pub outbox: Vec<Pending>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pending {
+    pub signal: Signal,
+    /// The names of the sinks that it has yet to reach.
+    #[serde(rename = "queues")]
+    pub sinks: BTreeSet<String>,
+}
+
+impl Record for BackoffRecord {
+    const REMEMBERED: bool = true;
+
+    fn index_entry(&self) -> Option<String> {
+        let Backoff { key, sequence, until, .. } = &self.backoff;
+        Some(format!("{INDEX}{}-{sequence}-{}", newest_first(*until), fingerprint(key)))
+    }
+}
+
+/// `name` is the fingerprint of the backoff's key.
+pub fn record_key(name: &str) -> String {
+    format!("backoffs/{name}")
+}

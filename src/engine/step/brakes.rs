@@ -1,0 +1,58 @@
+//! What stands between an approval and a request: the pause, the pace, and the hourly budgets.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use crate::{
+    engine::{
+        cloud::PacedCloud,
+        control::Control,
+        store::{Record, Records},
+    },
+    model::fingerprint,
+    ports::{Clock, StoreResult},
+    rules::{
+        budget::{Budget, Ledger},
+        pace::Urgency,
+        plan::{Braking, Intent},
+    },
+};
+
+impl Record for Ledger {
+    const REMEMBERED: bool = true;
+}
+
+pub struct Brakes {
+    pub control: Arc<Control>,
+    pub cloud: Arc<PacedCloud>,
+    pub records: Arc<Records>,
+    pub clock: Arc<dyn Clock>,
+}
+
+impl Brakes {
+    pub async fn apply(&self, intent: &Intent) -> StoreResult<Braking> {
+        if self.control.paused_since().await?.is_some() {
+            return Ok(Braking::Paused);
+        }
+        if let Some(until) = self.cloud.turn(&intent.subscription, intent.lane, Urgency::Routine) {
+            return Ok(Braking::Paced { until });
+        }
+        let mut unpaid = BTreeMap::new();
+        for (budget, resources) in &intent.charges {
+            let wanted: Vec<_> = resources.iter().filter(|id| !unpaid.contains_key(*id)).collect();
+            let granted = self.charge(budget, wanted.len()).await?;
+            unpaid.extend(wanted.into_iter().skip(granted).map(|id| (id.clone(), budget.clone())));
+        }
+        Ok(Braking::Released { unpaid })
+    }
+
+    /// Says for how many of `wanted` the budget has paid.
+    async fn charge(&self, budget: &Budget, wanted: usize) -> StoreResult<usize> {
+        if wanted == 0 {
+            return Ok(0);
+        }
+        let charge = |ledger: &mut Option<Ledger>| {
+            ledger.get_or_insert_default().charge(wanted as u64, budget.limit, self.clock.now())
+        };
+        Ok(self.records.update(&format!("budgets/{}", fingerprint(&budget.name)), charge).await? as usize)
+    }
+}

@@ -1,0 +1,129 @@
+//! A step's lease on its case: taking it, renewing it, saving under it, and giving it up.
+
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+use tokio::sync::Mutex;
+
+use crate::{
+    engine::{
+        cloud::PacedCloud,
+        control::Control,
+        error::Error,
+        store::{Cases, Jobs, Stored},
+    },
+    model::{
+        Time,
+        case::{Case, Work},
+        hint::Heard,
+        job::{Job, WakeUp},
+        policy::Policy,
+    },
+    ports::{Clock, StoreResult},
+    rules::{
+        pace::Lane,
+        plan::schedule::{self, Admission, LEASE},
+    },
+};
+
+pub struct Leases {
+    pub cases: Arc<Cases>,
+    pub jobs: Arc<Jobs>,
+    pub control: Arc<Control>,
+    pub cloud: Arc<PacedCloud>,
+    pub policy: Arc<Policy>,
+    pub clock: Arc<dyn Clock>,
+}
+
+pub struct Lease<'a> {
+    leases: &'a Leases,
+    wake_up: &'a WakeUp,
+    holder: String,
+    /// The case as this step last wrote it, which spares the next write a read.
+    stored: Mutex<Option<Stored<Case>>>,
+}
+
+impl Leases {
+    /// Takes the lease and the inbox, or deals with a wake-up that is not to be stepped now.
+    pub async fn take<'a>(&'a self, case: Stored<Case>, wake_up: &'a WakeUp) -> StoreResult<Option<(Lease<'a>, Case)>> {
+        self.control.refresh(TimeDelta::seconds(1).min(self.policy.timing.poll)).await?;
+        let (holder, mut stored) = (self.jobs.token(), Some(case));
+        let take = |case: &mut Option<Case>| match case {
+            Some(case) => self.admit(case, wake_up, &holder),
+            None => Admission::Stale,
+        };
+        let admission = self.cases.update(&wake_up.case, &mut stored, take).await?;
+        let Some(case) = stored.as_ref().map(|stored| stored.record.clone()) else { return Ok(None) };
+        match admission {
+            Admission::Step { .. } => {
+                return Ok(Some((Lease { leases: self, wake_up, holder, stored: Mutex::new(stored) }, case)));
+            }
+            Admission::Stale => {}
+            Admission::Resend(due) => self.jobs.wake(&case, due).await?,
+            Admission::NotBefore(later) => self.jobs.enqueue(&Job::Step(wake_up.clone()), later).await?,
+        }
+        Ok(None)
+    }
+
+    fn admit(&self, case: &mut Case, wake_up: &WakeUp, holder: &str) -> Admission {
+        let now = self.clock.now();
+        let admission = schedule::admit(case, wake_up, &self.policy.timing, now);
+        if let Admission::Step { reads } = admission {
+            let turn = reads.and_then(|urgency| self.cloud.turn(case.resource.subscription(), Lane::Read, urgency));
+            if let Some(later) = turn {
+                return Admission::NotBefore(later);
+            }
+            schedule::begin_step(case, holder, &self.policy, now);
+        }
+        admission
+    }
+}
+
+impl Lease<'_> {
+    pub fn case_id(&self) -> &str {
+        &self.wake_up.case
+    }
+
+    /// Runs beside a slow step, and ends only if the lease is lost.
+    pub async fn renew_until_lost(&self) -> Error {
+        loop {
+            tokio::time::sleep((LEASE / 4).to_std().unwrap_or_default()).await;
+            match self.write(|_, _| {}).await {
+                Ok(_) => {}
+                Err(Error::LeaseLost) => return Error::LeaseLost,
+                Err(error) => tracing::warn!(%error, "could not renew the lease"),
+            }
+        }
+    }
+
+    /// Saves the work so far. Returns the hints that have arrived since the step began.
+    pub async fn save(&self, work: &Work) -> Result<Option<Heard>, Error> {
+        Ok(self.write(|case, _| case.work.clone_from(work)).await?.inbox)
+    }
+
+    /// Saves the work, gives up the lease, and sends the next wake-up.
+    pub async fn end(self, work: &Work) -> Result<(), Error> {
+        let end = |case: &mut Case, now| {
+            case.work.clone_from(work);
+            schedule::end_step(case, self.wake_up, &self.leases.policy.timing, now);
+        };
+        let case = self.write(end).await?;
+        tracing::debug!(state = %case.state, due = ?case.due, "stepped");
+        if let Some(due) = case.due {
+            self.leases.jobs.wake(&case, due).await?;
+        }
+        Ok(())
+    }
+
+    /// Changes the case and renews the lease, if that is still this step's.
+    async fn write(&self, change: impl Fn(&mut Case, Time)) -> Result<Case, Error> {
+        let change = |case: &mut Option<Case>| {
+            let (case, now) = (case.as_mut()?, self.leases.clock.now());
+            case.lease.as_mut().filter(|lease| lease.holder == self.holder)?.until = now + LEASE;
+            change(case, now);
+            Some(case.clone())
+        };
+        let mut stored = self.stored.lock().await;
+        self.leases.cases.update(&self.wake_up.case, &mut stored, change).await?.ok_or(Error::LeaseLost)
+    }
+}

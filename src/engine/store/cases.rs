@@ -1,0 +1,128 @@
+//! Where cases are kept, and how they are listed.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{
+    migrations,
+    records::{AT_ONCE, Record, Records, Stored, newest_first, read_entry},
+};
+use crate::{
+    model::case::{Case, State},
+    ports::{StoreError, StoreResult},
+};
+
+impl Record for Case {
+    const VERSION: u64 = 2;
+
+    fn migrate(_version: u64, json: &str) -> serde_json::Result<Self> {
+        migrations::case_from_version_1(json)
+    }
+
+    fn index_entry(&self) -> Option<String> {
+        Some(format!("{}{}-{}-{}", index(self.state), newest_first(self.since), self.moves, self.id()))
+    }
+}
+
+fn key(id: &str) -> String {
+    format!("cases/{id}")
+}
+
+fn index(state: State) -> String {
+    format!("index/{state}/")
+}
+
+pub struct Page {
+    pub cases: Vec<Case>,
+    pub next: Option<String>,
+}
+
+/// An index entry, with its case unless the entry is stale.
+pub struct Listed {
+    pub entry: String,
+    pub case: Option<Stored<Case>>,
+}
+
+pub struct Cases {
+    records: Arc<Records>,
+}
+
+impl Cases {
+    pub fn new(records: Arc<Records>) -> Self {
+        Self { records }
+    }
+
+    /// `id` may be any text.
+    pub async fn get(&self, id: &str) -> StoreResult<Option<Case>> {
+        if id.len() != 24 || !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Ok(None);
+        }
+        Ok(self.get_stored(&id.to_lowercase()).await?.map(|stored| stored.record))
+    }
+
+    pub async fn get_stored(&self, id: &str) -> StoreResult<Option<Stored<Case>>> {
+        self.records.get(&key(id)).await
+    }
+
+    /// See [`Records::update_known`].
+    pub async fn update<R>(
+        &self,
+        id: &str,
+        known: &mut Option<Stored<Case>>,
+        change: impl FnMut(&mut Option<Case>) -> R,
+    ) -> StoreResult<R> {
+        self.records.update_known(&key(id), known, change).await
+    }
+
+    /// Cases in these states, those that changed state last first. `after` is an earlier page's `next`.
+    pub async fn page(&self, states: &[State], after: &str, limit: usize) -> StoreResult<Page> {
+        let mut entries = Vec::new();
+        for state in states {
+            entries.extend(self.entries(*state, after, limit + 1).await?);
+        }
+        entries.sort_by(|one, other| Self::position(one).cmp(Self::position(other)));
+        let next = entries.get(limit).and(entries.get(limit.saturating_sub(1))).map(|last| Self::position(last).into());
+        entries.truncate(limit);
+        let listed = self.resolve(entries).await?;
+        Ok(Page { cases: listed.into_iter().filter_map(|it| Some(it.case?.record)).collect(), next })
+    }
+
+    /// What to pass as `after` to go on from an entry.
+    pub fn position(entry: &str) -> &str {
+        entry.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub async fn entries(&self, state: State, after: &str, limit: usize) -> StoreResult<Vec<String>> {
+        self.records.list(&index(state), &format!("{}{after}", index(state)), limit).await
+    }
+
+    /// Leaves out the entries of cases that cannot be read, so that nothing touches either.
+    pub async fn resolve(&self, entries: Vec<String>) -> StoreResult<Vec<Listed>> {
+        let resolve = |entry: String| async move {
+            match self.get_stored(read_entry(&entry).map_or("", |(_, id)| id)).await {
+                Ok(case) => {
+                    Ok(Some(Listed { case: case.filter(|it| it.record.index_entry().as_ref() == Some(&entry)), entry }))
+                }
+                Err(error @ (StoreError::Newer { .. } | StoreError::Corrupt { .. })) => {
+                    tracing::warn!(%error, "skipped a case");
+                    Ok(None)
+                }
+                Err(error) => Err(error),
+            }
+        };
+        let listed: Vec<_> = stream::iter(entries).map(resolve).buffered(AT_ONCE).try_collect().await?;
+        Ok(listed.into_iter().flatten().collect())
+    }
+
+    /// Removes a listed case with its entry, unless it has changed since. For a stale entry, removes that alone.
+    pub async fn remove(&self, listed: &Listed) -> StoreResult<()> {
+        if let Some(stored) = &listed.case {
+            match self.records.delete(&key(&stored.record.id()), Some(&stored.etag)).await {
+                Err(StoreError::Conflict(_)) => return Ok(()),
+                other => other?,
+            }
+        }
+        self.records.delete(&listed.entry, None).await
+    }
+}

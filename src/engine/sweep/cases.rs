@@ -1,0 +1,51 @@
+//! The sweep's chores on cases: waking, reopening and retiring them, a page at a time.
+
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+
+use crate::{
+    engine::{
+        intake::Intake,
+        store::{Cases, Jobs, Listed, newest_first, read_entry},
+    },
+    model::{hint::Heard, policy::Policy},
+    ports::{Clock, StoreResult},
+    rules::chores::{self, Chore, Remedy},
+};
+
+pub const PAGE: usize = 100;
+
+pub struct Chores {
+    pub cases: Arc<Cases>,
+    pub jobs: Arc<Jobs>,
+    pub intake: Arc<Intake>,
+    pub policy: Arc<Policy>,
+    pub clock: Arc<dyn Clock>,
+}
+
+impl Chores {
+    /// Does a chore for one page of cases, and says where the next page starts.
+    pub async fn do_page(&self, chore: Chore, after: &str) -> StoreResult<Option<String>> {
+        let first = chore.only_before(self.clock.now()).map(newest_first).unwrap_or_default();
+        let entries = self.cases.entries(chore.state(), after.max(first.as_str()), PAGE).await?;
+        let next = entries.get(PAGE - 1).map(|entry| Cases::position(entry).to_owned());
+        let listed = self.cases.resolve(entries).await?;
+        try_join_all(listed.iter().map(|listed| self.do_one(chore, listed))).await?;
+        Ok(next)
+    }
+
+    async fn do_one(&self, chore: Chore, listed: &Listed) -> StoreResult<()> {
+        let now = self.clock.now();
+        let Some(case) = listed.case.as_ref().map(|stored| &stored.record) else {
+            let written = read_entry(&listed.entry).map(|(written, _)| written);
+            return if chores::is_litter(written, now) { self.cases.remove(listed).await } else { Ok(()) };
+        };
+        match chore.remedy(case, &self.policy, now) {
+            Remedy::Nothing => Ok(()),
+            Remedy::Wake => self.jobs.wake(case, now).await,
+            Remedy::Reopen => self.intake.notify(&case.resource, &Heard::default()).await,
+            Remedy::Remove => self.cases.remove(listed).await,
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The sweep's lists of what exists: failed machines whose event was lost, pools to freeze, and orphaned NICs.
+
+use std::sync::Arc;
+
+use crate::{
+    engine::{
+        cloud::{PacedCloud, SharedReads},
+        error::Error,
+        intake::Intake,
+        pools::Pools,
+        signals::InForce,
+        store::{Cases, Record, Records},
+    },
+    model::{
+        fingerprint,
+        hint::Heard,
+        id::{ResourceId, ScopePath},
+        observed::ScaleSet,
+        policy::Policy,
+        pool::PoolId,
+    },
+    ports::{Clock, StoreResult},
+    rules::{
+        discovery::{self, Find, Unattached},
+        eligibility::fleet::Fleet,
+        plan::PoolReview,
+    },
+};
+
+impl Record for Unattached {}
+
+pub struct Discovery {
+    pub cloud: Arc<PacedCloud>,
+    pub shared: Arc<SharedReads>,
+    pub records: Arc<Records>,
+    pub cases: Arc<Cases>,
+    pub intake: Arc<Intake>,
+    pub pools: Arc<Pools>,
+    pub in_force: Arc<InForce>,
+    pub policy: Arc<Policy>,
+    pub clock: Arc<dyn Clock>,
+}
+
+impl Discovery {
+    pub async fn list_vms(&self, path: &ScopePath) -> Result<Vec<Find>, Error> {
+        let vms = self.cloud.vms(path).await?;
+        let finds = discovery::among_vms(&vms, &self.policy, self.clock.now());
+        let frozen = discovery::frozen_pools(&self.in_force.list().await?, path);
+        for (pool, machines) in discovery::pools_of_vms(vms, frozen, &self.policy) {
+            self.review(PoolReview::of_list(pool, machines)).await?;
+        }
+        Ok(finds)
+    }
+
+    pub async fn list_sets(&self, path: &ScopePath) -> Result<Vec<ResourceId>, Error> {
+        let listed = self.shared.sets(path).await?;
+        let frozen = discovery::frozen_pools(&self.in_force.list().await?, path);
+        Ok(discovery::sets_to_list(&listed.value, frozen, &self.policy))
+    }
+
+    pub async fn list_members(&self, id: &ResourceId) -> Result<Vec<Find>, Error> {
+        let Some(scope) = self.policy.scope(id) else { return Ok(Vec::new()) };
+        let Some(set) = self.read_set(id).await? else {
+            self.review(PoolReview::of_list(PoolId::ScaleSet(id.clone()), Vec::new())).await?;
+            return Ok(Vec::new());
+        };
+        let members = self.cloud.members(&set).await?;
+        let roster = if scope.delete_unregistered { self.pools.roster(id).await? } else { None };
+        let fleet = Fleet { set: &set, members: &members, staying: 0, roster: roster.as_ref() };
+        let digest = discovery::digest(&members, Some(&fleet), scope, self.clock.now());
+        self.review(PoolReview::of_list(PoolId::ScaleSet(id.clone()), members)).await?;
+        Ok(digest.map(|digest| Find { resource: id.clone(), digest, orphan: None }).into_iter().collect())
+    }
+
+    pub async fn list_nics(&self, path: &ScopePath) -> Result<Vec<Find>, Error> {
+        let list = self.shared.nics(path).await?;
+        let nics: Vec<_> = list.value.values().collect();
+        let observe = |known: &mut Option<Unattached>| known.get_or_insert_default().observe(&nics, &self.policy);
+        let orphans = self.records.update(&format!("unattached/{}", fingerprint(&path.folded())), observe).await?;
+        Ok(orphans.into_iter().map(Find::orphan).collect())
+    }
+
+    pub async fn open_cases(&self, finds: &[Find]) -> StoreResult<()> {
+        futures::future::join_all(finds.iter().map(|find| self.open_case(find))).await.into_iter().collect()
+    }
+
+    async fn open_case(&self, Find { resource, digest, orphan }: &Find) -> StoreResult<()> {
+        let case = self.cases.get(&resource.fingerprint()).await?;
+        if discovery::needs_step(case.as_ref(), digest, self.clock.now()) {
+            self.intake.notify(resource, &Heard { orphan: orphan.clone(), ..Heard::default() }).await?;
+        }
+        Ok(())
+    }
+
+    /// From the list that named it, or else by itself: a frozen set may have been deleted.
+    async fn read_set(&self, id: &ResourceId) -> Result<Option<ScaleSet>, Error> {
+        let group = id.group_path();
+        let path = self.policy.outermost_paths().into_iter().find(|path| path.covers(&group));
+        match self.shared.sets(path.unwrap_or(&group)).await?.value.iter().find(|set| set.id == *id) {
+            Some(set) => Ok(Some(set.clone())),
+            None => Ok(self.cloud.scale_set(id).await?),
+        }
+    }
+
+    /// The next sweep sends whatever this leaves pending.
+    async fn review(&self, review: PoolReview) -> StoreResult<()> {
+        let announced = self.pools.review(&review).await?;
+        if let Some((outcome, reason, sentence)) = announced.and_then(|it| it.decision(self.clock.now())) {
+            tracing::info!(%outcome, %reason, "{sentence}");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,51 @@
+//! How a call to Azure can end.
+
+use super::{Time, removal::Operation};
+
+/// None of these means "absent". Their texts have no token, signed URL or message of Azure's.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum CloudError {
+    #[error("Azure is throttling requests")]
+    Throttled { until: Time },
+    /// Azure understood the request and did not carry it out.
+    #[error("Azure answered {status} {code}")]
+    Refused { status: u16, code: String, retry_at: Option<Time> },
+    #[error("could not get a token: {0}")]
+    Credential(String),
+    /// No usable answer. A write may or may not have taken effect.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+pub type CloudResult<T> = Result<T, CloudError>;
+
+/// What came of a delete or a deallocation that met no error.
+#[derive(Debug, PartialEq)]
+pub enum Started {
+    Accepted(Option<Operation>),
+    /// There was nothing to delete.
+    Absent,
+    /// The permit ran out first, so nothing was sent.
+    TooLate,
+}
+
+/// One poll of a long-running operation.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Polled {
+    pub status: OperationStatus,
+    /// From `Retry-After`.
+    pub retry_at: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum OperationStatus {
+    Running,
+    Succeeded,
+    /// A later operation cancelled it. Any change of a scale set can do that to a batch.
+    Preempted,
+    Failed {
+        code: String,
+    },
+    /// There is nothing to poll, or Azure no longer knows the operation.
+    Unknown,
+}

@@ -1,0 +1,98 @@
+//! What would become of parts that cannot be judged yet. These rulings approve nothing.
+
+use super::{
+    cascade::LinkedPart,
+    guards::guards,
+    part::{self, Facts},
+    ruling::{Check, Motive, Ruling, Verdict, check, keep, pass, wait},
+};
+use crate::model::{
+    Time,
+    decision::Reason,
+    id::Kind,
+    observed::Part,
+    policy::Policy,
+    removal::{Claim, Fate, SavedPart},
+    spoken,
+};
+
+/// What would become of a part once its parent had gone, given the ruling on that parent.
+///
+/// `attachments` are the parts that it points at in turn.
+pub fn after_parent(
+    parent: &Ruling,
+    saved: &SavedPart,
+    part: &Part,
+    attachments: &[LinkedPart],
+    policy: &Policy,
+    now: Time,
+) -> Ruling {
+    let label = parent.resource.label();
+    if parent.keeps() {
+        let checks = vec![check("parent", keep(Reason::HolderKept, format!("It stays with {label}.")))];
+        return conclude(part, Reason::HolderKept, String::new(), checks, policy);
+    }
+    let (reason, sentence) = part::motive(&saved.claim);
+    let mut checks = match saved.cascades {
+        true => vec![check("cascade", pass(format!("Azure would take it along with {label}.")))],
+        false => as_if_freed(saved, part, attachments, policy, now).checks,
+    };
+    let goes_with = format!("It would go with {label}.");
+    let found = match parent.verdict {
+        Verdict::Wait(until) => wait(parent.reason, until, goes_with.clone()),
+        Verdict::Delete | Verdict::WouldDelete | Verdict::Block | Verdict::Keep => pass(goes_with.clone()),
+    };
+    checks.push(check("parent", found));
+    // While its parent is only reported, so is the part, whatever its own scope's mode.
+    let scope = policy.scope(&part.id).filter(|_| parent.verdict != Verdict::WouldDelete);
+    let motive = Motive { resource: &part.id, reason, sentence: format!("{sentence} {goes_with}"), evidence: None };
+    Ruling::conclude(motive, scope, checks)
+}
+
+fn as_if_freed(saved: &SavedPart, part: &Part, attachments: &[LinkedPart], policy: &Policy, now: Time) -> Ruling {
+    let user = part.user.clone().filter(|user| !part::is_parent(saved, user));
+    let mut saved = saved.clone();
+    if let Claim::Machine { fate: fate @ Fate::Exists, .. } = &mut saved.claim {
+        *fate = Fate::DeletedByUs { at: now, confirmed: true };
+    }
+    part::judge(&Facts {
+        saved: &saved,
+        part: &Part { user, ..part.clone() },
+        namesakes: &[],
+        vms_read: None,
+        attachments: Some(attachments),
+        last_failure: None,
+        policy,
+        now,
+    })
+}
+
+/// Of the parts that no case has a claim on, the sweep can take only these.
+pub fn is_unattached_nic(part: &Part) -> bool {
+    part.id.kind() == Kind::NIC && part.user.is_none()
+}
+
+/// For any other part that no case has a claim on.
+pub fn unclaimed(part: &Part, policy: &Policy) -> Ruling {
+    let mut checks = guards(&part.id, &part.tags, policy.scope(&part.id));
+    checks.push(match &part.user {
+        Some(user) => check("unattached", part::in_use(user)),
+        None => check("own", keep(Reason::Unclaimed, "It goes only with a failed attempt that points at it.")),
+    });
+    conclude(part, Reason::Orphaned, String::new(), checks, policy)
+}
+
+/// For a NIC that the sweep has yet to watch for the whole `orphan_grace`.
+pub fn orphan(facts: &Facts<'_>) -> Ruling {
+    let mut checks = part::judge(facts).checks;
+    if let Some(scope) = facts.policy.scope(&facts.part.id) {
+        let fact = format!("It goes once every sweep for {} has seen it unattached.", spoken(scope.orphan_grace));
+        checks.retain(|check| check.rule != "waited");
+        checks.push(check("waited", wait(Reason::OrphanGrace, facts.now + scope.orphan_grace, fact)));
+    }
+    conclude(facts.part, Reason::Orphaned, String::new(), checks, facts.policy)
+}
+
+fn conclude(part: &Part, reason: Reason, sentence: String, checks: Vec<Check>, policy: &Policy) -> Ruling {
+    Ruling::conclude(Motive { resource: &part.id, reason, sentence, evidence: None }, policy.scope(&part.id), checks)
+}

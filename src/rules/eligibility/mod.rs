@@ -1,0 +1,13 @@
+//! May this go? Each rule gives a finding, and the findings add up to a ruling.
+
+pub mod cascade;
+pub mod creation;
+pub mod fleet;
+pub mod forecast;
+pub mod guards;
+pub mod life;
+pub mod machine;
+pub mod part;
+pub mod registration;
+pub mod ruling;
+pub mod settings;

@@ -1,0 +1,136 @@
+//! Reading and saving the parts that a machine or a NIC points at. Once that is gone, nothing says what they were.
+
+use super::{
+    draft::Draft,
+    snapshot::{Known, Snapshot, all},
+};
+use crate::{
+    model::{
+        Time,
+        decision::Outcome,
+        id::ResourceId,
+        observed::{Attachment, Part},
+        policy::Mode,
+        removal::{Claim, Deletion, PartState, SavedPart},
+    },
+    rules::eligibility::{
+        cascade::{Age, LinkedPart},
+        forecast,
+        ruling::{Ruling, Verdict},
+    },
+};
+
+/// Reads these parts, and then what they point at in turn. `via` is their parent, if that is a part too.
+pub fn read(
+    draft: &Draft<'_>,
+    snapshot: &Snapshot,
+    attachments: &[Attachment],
+    via: Option<&ResourceId>,
+) -> Known<Vec<LinkedPart>> {
+    let mut linked = read_level(draft, snapshot, attachments, via)?;
+    let parents = linked.iter().filter_map(|it| it.part.as_ref());
+    let children = all(parents.map(|parent| read_level(draft, snapshot, &parent.attachments, Some(&parent.id))))?;
+    linked.extend(children.into_iter().flatten());
+    all(linked.into_iter().map(|linked| with_age(draft, snapshot, linked)))
+}
+
+fn read_level(
+    draft: &Draft<'_>,
+    snapshot: &Snapshot,
+    attachments: &[Attachment],
+    via: Option<&ResourceId>,
+) -> Known<Vec<LinkedPart>> {
+    let read_one = |id: &ResourceId, attachment: &Attachment| {
+        let part = snapshot.part(id)?;
+        let known = part.as_ref().and_then(|part| draft.work.part(id).filter(|saved| saved.uid == part.uid));
+        let first_read = part.as_ref().map_or(draft.now, |part| part.read.answered);
+        let age = Age {
+            created: part.as_ref().and_then(|part| part.created).or(known.and_then(|saved| saved.created)),
+            asked_since: known.map_or(first_read, |saved| saved.seen),
+            preexisting: attachment.preexisting,
+        };
+        let cascades = attachment.cascades || part.as_ref().is_some_and(|part| part.cascades);
+        Ok(LinkedPart { id: id.clone(), part, age, cascades, via: via.cloned() })
+    };
+    all(attachments.iter().filter_map(|attachment| Some(read_one(attachment.id.as_ref()?, attachment))))
+}
+
+/// A part's age is needed now only if it would be taken along, or for a forecast. Otherwise it can wait.
+fn with_age(draft: &Draft<'_>, snapshot: &Snapshot, mut linked: LinkedPart) -> Known<LinkedPart> {
+    let reporting = draft.scope().is_some_and(|scope| scope.mode == Mode::Report);
+    let wanted = linked.cascades || reporting || draft.preview.is_some();
+    if wanted && linked.part.is_some() && linked.age.created.is_none() {
+        linked.age.created = read_age(draft, snapshot, &linked.id, linked.age.asked_since)?;
+    }
+    Ok(linked)
+}
+
+/// A network part's creation time, from a list no older than `seen`, the read that fixed its identity. An older list
+/// could give a predecessor's. A preview cannot wait for a newer one, and deletes nothing, so it takes any.
+pub fn read_age(draft: &Draft<'_>, snapshot: &Snapshot, id: &ResourceId, seen: Time) -> Known<Option<Time>> {
+    if !id.kind().is_network() {
+        return Ok(None);
+    }
+    let ages = snapshot.ages(id.group_path())?;
+    Ok(ages.value.get(id).copied().filter(|_| ages.at >= seen || draft.preview.is_some()))
+}
+
+pub fn save_all(draft: &mut Draft<'_>, linked: &[LinkedPart], claim: &Claim, vms: &[ResourceId]) {
+    for linked in linked {
+        let Some(part) = &linked.part else { continue };
+        let saved = save(draft, part, claim.clone(), vms);
+        saved.via = linked.via.clone();
+        saved.seen = linked.age.asked_since;
+        saved.created = linked.age.created;
+        saved.preexisting = linked.age.preexisting;
+        saved.cascades = linked.cascades;
+    }
+}
+
+/// Saves a part under a claim. If it is the same resource as one saved before, its history stays.
+pub fn save<'d>(draft: &'d mut Draft<'_>, part: &Part, claim: Claim, vms: &[ResourceId]) -> &'d mut SavedPart {
+    let parts = &mut draft.work.parts;
+    let index = parts.iter().position(|saved| saved.id == part.id);
+    let earlier = index.map(|index| parts.remove(index)).filter(|saved| saved.uid == part.uid);
+    let saved = SavedPart {
+        id: part.id.clone(),
+        claim,
+        vms: vms.to_vec(),
+        via: None,
+        uid: part.uid.clone(),
+        seen: earlier.as_ref().map_or(draft.now, |saved| saved.seen),
+        created: part.created.or(earlier.as_ref().and_then(|saved| saved.created)),
+        preexisting: false,
+        cascades: false,
+        had_served: part.has_served,
+        state: PartState::Attached,
+        deletion: earlier.map_or_else(Deletion::default, |saved| saved.deletion),
+    };
+    let index = index.unwrap_or(parts.len());
+    parts.insert(index, saved);
+    &mut parts[index]
+}
+
+/// What would become of saved parts after the machine or NIC that `parent` rules on.
+pub fn forecasts(draft: &Draft<'_>, parent: &Ruling, linked: &[LinkedPart]) -> Vec<Ruling> {
+    let mut rulings: Vec<Ruling> = Vec::new();
+    // Parents come before their children in `linked`.
+    for part in linked.iter().filter_map(|linked| linked.part.as_ref()) {
+        let Some(saved) = draft.work.part(&part.id) else { continue };
+        let parent = rulings.iter().find(|ruling| Some(&ruling.resource) == saved.via.as_ref()).unwrap_or(parent);
+        let children: Vec<_> = linked.iter().filter(|it| it.via.as_ref() == Some(&part.id)).cloned().collect();
+        let ruling = draft.judge(|policy| forecast::after_parent(parent, saved, part, &children, policy, draft.now));
+        rulings.push(ruling);
+    }
+    rulings
+}
+
+/// Records forecasts in report mode. Returns when to make them again, if one lacks a fact that may still come.
+pub fn note_forecasts(draft: &mut Draft<'_>, forecasts: &[Ruling]) -> Option<Time> {
+    for forecast in forecasts {
+        // Nothing is deleted in report mode, so nobody need act on it yet.
+        let outcome = if forecast.verdict == Verdict::Block { Outcome::Keep } else { forecast.outcome() };
+        draft.note(&forecast.resource, outcome, forecast.reason, &forecast.sentence);
+    }
+    forecasts.iter().filter_map(Ruling::waits_until).min()
+}

@@ -1,0 +1,306 @@
+//! The life of a saved part: attached, then due, then judged, until it is gone or dropped with a reason.
+
+use chrono::TimeDelta;
+
+use super::{
+    command::Chosen,
+    deletion,
+    draft::Draft,
+    linked, progress,
+    snapshot::{Known, Snapshot, all},
+    task::{Planned, Task},
+};
+use crate::{
+    model::{
+        Time,
+        decision::{Outcome, Reason},
+        id::{Kind, ResourceId, VmId},
+        latest,
+        observed::{Machine, Part},
+        removal::{Action, DeletionState, PartState, SavedPart},
+    },
+    rules::{
+        attempt,
+        delays::GIVE_UP_AFTER,
+        eligibility::{
+            cascade::LinkedPart,
+            part::{self, Facts},
+            ruling::{Ruling, Verdict},
+        },
+        pace::Lane,
+    },
+};
+
+/// The parts of one VM share the read that showed it gone, for this long.
+const VM_READ_SERVES: TimeDelta = TimeDelta::seconds(2);
+
+/// Makes due the parts that no longer wait for a machine or a NIC.
+pub fn free(draft: &mut Draft<'_>) -> Vec<Task> {
+    let attached = draft.work.parts.iter().filter(|part| part.state == PartState::Attached);
+    let freed: Vec<_> = attached.filter(|part| !has_parent(draft, part)).map(|part| part.id.clone()).collect();
+    for id in freed {
+        draft.set_part_state(&id, PartState::Due { at: draft.now });
+    }
+    Vec::new()
+}
+
+fn has_parent(draft: &Draft<'_>, part: &SavedPart) -> bool {
+    draft.work.targets.iter().any(|target| part.claim.is_by(&target.vm_id))
+        || part.via.as_ref().is_some_and(|nic| draft.work.part(nic).is_some())
+}
+
+fn is_due(draft: &Draft<'_>, part: &SavedPart) -> bool {
+    part.state.due().is_some_and(|at| at <= draft.now || draft.preview.is_some())
+}
+
+pub fn start(draft: &Draft<'_>) -> Vec<Task> {
+    match draft.work.parts.iter().any(|part| is_due(draft, part)) {
+        true => vec![Task::FindNicsAgain, Task::NextPart { judged: Vec::new() }],
+        false => Vec::new(),
+    }
+}
+
+/// Picks a part that is due. One that goes can make another due, so this is asked again after each.
+pub fn next_due(draft: &Draft<'_>, snapshot: &mut Snapshot, judged: &[ResourceId]) -> Vec<Task> {
+    let next = draft.work.parts.iter().find(|part| is_due(draft, part) && !judged.contains(&part.id));
+    let Some(id) = next.map(|part| part.id.clone()) else { return Vec::new() };
+    snapshot.forget_before(draft.now - VM_READ_SERVES);
+    snapshot.forget(&id);
+    let judged = judged.iter().chain([&id]).cloned().collect();
+    vec![Task::JudgePart(id), Task::NextPart { judged }]
+}
+
+pub fn judge(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId) -> Planned {
+    let Some(saved) = draft.work.part(id).cloned() else { return Ok(Vec::new()) };
+    if draft.preview.is_none() {
+        if let Some(flight) = saved.deletion.flight() {
+            match snapshot.part(id)?.filter(|part| part.uid == saved.uid) {
+                Some(part) => progress::follow_part(draft, snapshot, &part, &flight)?,
+                None => drop_gone(draft, &saved),
+            }
+            return Ok(Vec::new());
+        }
+        if has_parent(draft, &saved) {
+            draft.set_part_state(id, PartState::Attached);
+            return Ok(Vec::new());
+        }
+        if let Some(later) = earliest_try(draft, snapshot, &saved)? {
+            draft.revisit(id, later);
+            return Ok(Vec::new());
+        }
+    }
+    match read_and_rule(draft, snapshot, id)? {
+        Found::Gone => drop_gone(draft, &saved),
+        Found::VmUndecided { unread } => {
+            draft.set_part_state(id, PartState::Attached);
+            if unread {
+                draft.read_again(draft.now);
+            }
+        }
+        Found::TakenByNewNic => {
+            draft.note(id, Outcome::Keep, Reason::InUse, "A new NIC of the old one's name has it.");
+            drop_kept(draft, id);
+        }
+        Found::Ruled { ruling, attachments, .. } => return Ok(conclude(draft, *ruling, &attachments)),
+    }
+    Ok(Vec::new())
+}
+
+/// Spares the reads for a delete that could not start yet anyway.
+fn earliest_try(draft: &Draft<'_>, snapshot: &Snapshot, saved: &SavedPart) -> Known<Option<Time>> {
+    let Some(scope) = draft.policy.scope(&saved.id) else { return Ok(None) };
+    let grace_ends = part::grace_ends(saved, last_failure(draft), scope).filter(|ends| draft.now < *ends);
+    match latest(grace_ends, saved.deletion.postponed_past(draft.now)) {
+        Some(later) => Ok(Some(later)),
+        None => snapshot.turn(&saved.id, Lane::of_delete(&saved.id)),
+    }
+}
+
+/// A scale set's failures are about other members, not about this part's VM.
+fn last_failure(draft: &Draft<'_>) -> Option<Time> {
+    draft.work.heard.last_failure.filter(|_| draft.resource.kind() == Kind::Vm)
+}
+
+pub enum Found {
+    Gone,
+    /// The creator is back, and what becomes of its VM decides what becomes of the part. `unread` if this step has
+    /// not read that VM as its own resource.
+    VmUndecided {
+        unread: bool,
+    },
+    TakenByNewNic,
+    Ruled {
+        ruling: Box<Ruling>,
+        part: Box<Part>,
+        attachments: Vec<LinkedPart>,
+    },
+}
+
+/// Reads a saved part's age, its VMs, itself and its attachments, in that order, and runs the rules.
+pub fn read_and_rule(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId) -> Known<Found> {
+    let Some(mut saved) = draft.work.part(id).cloned() else { return Ok(Found::Gone) };
+    if saved.created.is_none() && saved.claim.window().is_some() {
+        saved.created = linked::read_age(draft, snapshot, id, saved.seen)?;
+        draft.work.part_mut(id).into_iter().for_each(|part| part.created = saved.created);
+    }
+    saved.claim = attempt::claim_by_retry(&saved, &draft.work).unwrap_or(saved.claim);
+    let namesakes: Vec<_> = all(saved.vms.iter().map(|vm| snapshot.machine(vm)))?.into_iter().flatten().collect();
+    if let Some(undecided) = namesakes.iter().find_map(|vm| undecided(draft, &saved, vm)) {
+        return Ok(undecided);
+    }
+    let Some(part) = snapshot.part(id)? else { return Ok(Found::Gone) };
+    if let Some(nic) = saved.via.as_ref().filter(|_| part.user.is_some())
+        && snapshot.part(nic)?.is_some()
+    {
+        return Ok(Found::TakenByNewNic);
+    }
+    let vms_read = saved.vms.iter().filter_map(|vm| snapshot.answered(vm)).min().unwrap_or(draft.now);
+    let facts = Facts {
+        saved: &saved,
+        part: &part,
+        namesakes: &namesakes,
+        vms_read: Some(vms_read),
+        attachments: None,
+        last_failure: last_failure(draft),
+        policy: draft.policy,
+        now: draft.now,
+    };
+    let attachments = match part::judge(&facts).keeps() && draft.preview.is_none() {
+        true => None,
+        false => Some(linked::read(draft, snapshot, &part.attachments, Some(id))?),
+    };
+    let ruling = draft.judge(|policy| part::judge(&Facts { attachments: attachments.as_deref(), policy, ..facts }));
+    Ok(Found::Ruled { ruling: Box::new(ruling), part: Box::new(part), attachments: attachments.unwrap_or_default() })
+}
+
+fn undecided(draft: &Draft<'_>, saved: &SavedPart, vm: &Machine) -> Option<Found> {
+    if draft.preview.is_some() || part::is_left_behind_by(saved, vm) {
+        return None;
+    }
+    let is_the_cases = vm.id == draft.resource;
+    let unread = is_the_cases && draft.scene.machine(&vm.id).is_none_or(|read| read.vm_id != vm.vm_id);
+    let watched = draft.work.target(vm.vm_id.as_ref()).is_some() || is_the_cases && draft.work.next_read.is_some();
+    (unread || watched).then_some(Found::VmUndecided { unread })
+}
+
+fn conclude(draft: &mut Draft<'_>, ruling: Ruling, attachments: &[LinkedPart]) -> Vec<Task> {
+    if let Some(saved) = draft.work.part(&ruling.resource).cloned() {
+        linked::save_all(draft, attachments, &saved.claim, &saved.vms);
+    }
+    let forecasts = linked::forecasts(draft, &ruling, attachments);
+    if let Some(preview) = &mut draft.preview {
+        preview.parts.push(ruling);
+        preview.parts.extend(forecasts);
+        return Vec::new();
+    }
+    if let Some(approval) = ruling.approval() {
+        return deletion::intend(draft, vec![Chosen { approval: approval.clone(), machine: None }], Action::Delete);
+    }
+    let forecasts_due = if ruling.goes() { linked::note_forecasts(draft, &forecasts) } else { None };
+    note_and_follow(draft, &ruling);
+    if let Some(until) = forecasts_due {
+        draft.revisit(&ruling.resource, until);
+    }
+    Vec::new()
+}
+
+/// For a NIC that was just saved from a list or an earlier read: says at once if it stays or waits out its grace.
+pub fn screen(draft: &mut Draft<'_>, nic: &Part) {
+    draft.set_part_state(&nic.id, PartState::Due { at: draft.now });
+    let Some(saved) = draft.work.part(&nic.id).filter(|_| draft.preview.is_none()) else { return };
+    let ruling = part::judge(&Facts {
+        saved,
+        part: nic,
+        namesakes: &[],
+        vms_read: None,
+        attachments: None,
+        last_failure: last_failure(draft),
+        policy: draft.policy,
+        now: draft.now,
+    });
+    if ruling.keeps() || ruling.reason == Reason::NicGrace {
+        note_and_follow(draft, &ruling);
+    }
+}
+
+/// Records a ruling that deletes nothing, and has the part wait, rest or be dropped accordingly.
+fn note_and_follow(draft: &mut Draft<'_>, ruling: &Ruling) {
+    let id = &ruling.resource;
+    let Some(saved) = draft.work.part(id).cloned() else { return };
+    if ruling.reason == Reason::StillAttached && draft.now - saved.seen > GIVE_UP_AFTER {
+        let sentence = "Azure has shown it attached to something that is gone for 24 hours.";
+        return draft.note(id, Outcome::Blocked, Reason::GaveUp, sentence);
+    }
+    match ruling.verdict {
+        Verdict::Wait(until) => draft.revisit(id, until),
+        Verdict::WouldDelete => draft.set_part_state(id, PartState::Resting),
+        Verdict::Keep if may_go_after_news(&saved, ruling.reason) => {
+            note_attachments_stay(draft, id);
+            draft.set_part_state(id, PartState::Resting);
+        }
+        Verdict::Keep => drop_kept(draft, id),
+        Verdict::Delete | Verdict::Block => {}
+    }
+    draft.note_ruling(ruling);
+}
+
+/// Nothing else remembers a deleted machine's parts, so those that another policy or a late event may want are kept
+/// on the case. A NIC that has served is not: if it vanished, its address would be taken for a leftover.
+fn may_go_after_news(saved: &SavedPart, reason: Reason) -> bool {
+    match reason {
+        Reason::HasServed => false,
+        Reason::NotOwnPart => attempt::may_be_of_a_retry(saved),
+        _ => reason.depends_on_policy(),
+    }
+}
+
+pub fn note_attachments_stay(draft: &mut Draft<'_>, nic: &ResourceId) {
+    let attached = draft.work.parts.iter().filter(|part| part.via.as_ref() == Some(nic));
+    for id in attached.map(|part| part.id.clone()).collect::<Vec<_>>() {
+        draft.note(&id, Outcome::Keep, Reason::HolderKept, format!("It stays with {}.", nic.label()));
+    }
+}
+
+/// Forgets a part that stays, and what is attached to it. The caller records why the part itself stays.
+pub fn drop_kept(draft: &mut Draft<'_>, id: &ResourceId) {
+    note_attachments_stay(draft, id);
+    draft.work.parts.retain(|part| part.id != *id && part.via.as_ref() != Some(id));
+}
+
+/// Forgets a machine that stays, and its parts. The caller records why the machine itself stays.
+pub fn drop_target(draft: &mut Draft<'_>, vm_id: &VmId) {
+    let Some(label) = draft.work.target(Some(vm_id)).map(|target| target.id.label()) else { return };
+    draft.work.targets.retain(|target| target.vm_id != *vm_id);
+    let its_own: Vec<_> = draft.work.parts.extract_if(.., |part| part.claim.is_by(vm_id)).collect();
+    for part in its_own {
+        draft.note(&part.id, Outcome::Keep, Reason::HolderKept, format!("It stays with {label}."));
+    }
+}
+
+/// Forgets the disks that a machine no longer points at: whoever detached one wants it.
+pub fn drop_detached(draft: &mut Draft<'_>, vm_id: &VmId, linked: &[LinkedPart]) {
+    let is_detached = |part: &mut SavedPart| {
+        part.claim.is_by(vm_id) && part.id.kind().has_data() && !linked.iter().any(|linked| linked.id == part.id)
+    };
+    for part in draft.work.parts.extract_if(.., is_detached).collect::<Vec<_>>() {
+        draft.note(&part.id, Outcome::Keep, Reason::NotOwnPart, "Someone has detached it from its machine.");
+    }
+}
+
+fn drop_gone(draft: &mut Draft<'_>, saved: &SavedPart) {
+    let by_us = saved.deletion.is_in_flight() || saved.cascades;
+    if saved.deletion.state == DeletionState::Intended {
+        let sentence = "It is gone. A step was cut off as it was about to ask for that; see the audit trail.";
+        draft.note(&saved.id, Outcome::Gone, Reason::DeletedByOther, sentence);
+    } else {
+        progress::note_gone(draft, &saved.id, by_us);
+    }
+    if let Some(uid) = &saved.uid {
+        draft.work.charged.remove(uid);
+    }
+    draft.work.parts.retain(|part| part.id != saved.id);
+    for child in draft.work.parts.iter_mut().filter(|part| part.via.as_ref() == Some(&saved.id)) {
+        child.cascades &= by_us;
+        child.state = PartState::Due { at: draft.now };
+    }
+}

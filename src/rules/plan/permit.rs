@@ -1,0 +1,123 @@
+//! The only value with which anything in Azure can be changed.
+
+use chrono::TimeDelta;
+
+use crate::{
+    model::{
+        Time,
+        id::{Kind, ResourceId},
+        kind::PartKind,
+        removal::Action,
+    },
+    rules::{eligibility::ruling::Approval, pace::Lane},
+};
+
+/// A request leaves this soon after the answer to the last look, so that it arrives within two seconds.
+pub(super) const AFTER_ANSWER: TimeDelta = TimeDelta::milliseconds(1500);
+/// An answer can be as old as its question, and Azure's fastest recorded creation took seven seconds.
+const AFTER_QUESTION: TimeDelta = TimeDelta::seconds(6);
+/// For the pause, the lease, and the reads of everything but the resource itself.
+pub(super) const AFTER_SUPPORT: TimeDelta = TimeDelta::seconds(15);
+
+/// Which API is called, and for what.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Request {
+    Vm(ResourceId),
+    /// `numbers` is never empty.
+    Instances {
+        set: ResourceId,
+        numbers: Vec<String>,
+    },
+    Part(PartKind, ResourceId),
+}
+
+impl Request {
+    /// `None` unless one request can name exactly these.
+    fn naming(resources: &[&ResourceId]) -> Option<Self> {
+        let first = *resources.first()?;
+        let alone = resources.len() == 1;
+        match first.kind() {
+            Kind::Vm => alone.then(|| Self::Vm(first.clone())),
+            Kind::Part(kind) => alone.then(|| Self::Part(kind, first.clone())),
+            Kind::Instance => {
+                let set = first.top_level();
+                let number = |id: &&ResourceId| {
+                    (id.kind() == Kind::Instance && id.top_level() == set).then(|| id.leaf().to_owned())
+                };
+                let numbers = resources.iter().map(number).collect::<Option<_>>()?;
+                Some(Self::Instances { set, numbers })
+            }
+            Kind::ScaleSet => None,
+        }
+    }
+
+    /// The resource that the request is addressed to.
+    pub fn address(&self) -> &ResourceId {
+        match self {
+            Self::Vm(id) | Self::Instances { set: id, .. } | Self::Part(_, id) => id,
+        }
+    }
+}
+
+/// Only the planner can make one, only from approvals, and nothing can change it afterwards.
+#[derive(Debug)]
+pub struct Permit {
+    request: Request,
+    approvals: Vec<Approval>,
+    action: Action,
+    force: bool,
+    expires: Time,
+}
+
+impl Permit {
+    /// `None` if a read is too old, or the approvals do not make one request. `intended` is when the brakes were read.
+    pub(super) fn issue(
+        approvals: Vec<Approval>,
+        action: Action,
+        force: bool,
+        intended: Time,
+        now: Time,
+    ) -> Option<Self> {
+        let request = Request::naming(&approvals.iter().map(Approval::resource).collect::<Vec<_>>())?;
+        let expires = approvals.iter().map(|approval| expiry(approval, intended)).min()?;
+        let fresh = approvals.iter().all(|approval| is_fresh(approval, intended, now));
+        fresh.then_some(Self { request, approvals, action, force, expires })
+    }
+
+    pub fn request(&self) -> &Request {
+        &self.request
+    }
+
+    /// One for each resource that the request names.
+    pub fn approvals(&self) -> &[Approval] {
+        &self.approvals
+    }
+
+    pub fn action(&self) -> Action {
+        self.action
+    }
+
+    pub fn force(&self) -> bool {
+        self.force
+    }
+
+    pub fn expires(&self) -> Time {
+        self.expires
+    }
+
+    pub fn lane(&self) -> Lane {
+        Lane::of_delete(self.request.address())
+    }
+}
+
+/// A read from the future shows that the clock has been set back since, and so has an unknown age.
+pub(super) fn is_fresh(approval: &Approval, intended: Time, now: Time) -> bool {
+    (approval.evidence().own_read.answered..=expiry(approval, intended)).contains(&now)
+}
+
+fn expiry(approval: &Approval, intended: Time) -> Time {
+    let evidence = approval.evidence();
+    let support = evidence.other_reads.map_or(intended, |read| read.min(intended));
+    let own = (evidence.own_read.answered + AFTER_ANSWER).min(evidence.own_read.asked + AFTER_QUESTION);
+    own.min(support + AFTER_SUPPORT)
+}

@@ -1,0 +1,167 @@
+//! The start of a step: read the case's resource, note what that shows, and list what follows from it.
+
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+
+use super::{
+    command::{Command, Signals},
+    draft::{Draft, Scene},
+    inquiry, linked, machines, parts, progress,
+    snapshot::{Known, Snapshot, both},
+    task::{Planned, Task},
+};
+use crate::{
+    model::{
+        decision::{Outcome, Reason},
+        id::{Kind, ResourceId},
+        observed::{Machine, Part, Provisioning, ScaleSet},
+        policy::Scope,
+        removal::{Claim, PartState},
+        roster::Roster,
+    },
+    rules::{attempt, discovery, signals::announcement::Announcement},
+};
+
+/// How long a step goes on beginning Flexible members, each of which takes several calls.
+const ROUND: TimeDelta = TimeDelta::seconds(15);
+
+pub fn first_tasks(draft: &mut Draft<'_>) -> Vec<Task> {
+    let mut tasks = Vec::new();
+    if !draft.work.unsent.is_empty() {
+        let announcements = draft.work.unsent.iter().map(|key| Announcement::Resend { key: key.clone() }).collect();
+        tasks.push(Task::command(Command::Signal(Signals { announcements, ..Signals::default() })));
+    }
+    if draft.scope().is_none() {
+        stand_down(draft);
+        return tasks;
+    }
+    let now = draft.now;
+    if draft.work.next_read.take_if(|at| *at <= now).is_some() {
+        tasks.push(Task::ReadResource);
+    }
+    tasks.extend([Task::StartInquiry, Task::StartParts]);
+    tasks
+}
+
+/// The policy no longer covers this case. What was saved stays, in case it does again.
+fn stand_down(draft: &mut Draft<'_>) {
+    let parts: Vec<_> = draft.work.parts.iter().map(|part| part.id.clone()).collect();
+    for id in parts.iter().chain([&draft.resource.clone()]) {
+        draft.note(id, Outcome::Keep, Reason::OutOfScope, "It is outside every scope of the policy now.");
+        draft.set_part_state(id, PartState::Resting);
+    }
+    draft.work.next_read = None;
+    draft.work.inquiry.next = None;
+}
+
+pub fn read(draft: &mut Draft<'_>, snapshot: &Snapshot) -> Planned {
+    draft.work.read_tried_at = Some(draft.now);
+    // Only a preview reads what is outside every scope, to say so.
+    let scope = &draft.scope().cloned().unwrap_or_default();
+    match draft.resource.kind() {
+        Kind::ScaleSet => read_set(draft, snapshot, scope),
+        Kind::Vm => read_vm(draft, snapshot, scope),
+        Kind::Part(_) => read_nic(draft, snapshot, scope),
+        Kind::Instance => Ok(Vec::new()),
+    }
+}
+
+fn read_set(draft: &mut Draft<'_>, snapshot: &Snapshot, scope: &Scope) -> Planned {
+    if let Some(next) = progress::batch_runs_until(draft, snapshot)? {
+        draft.read_again(next);
+        return Ok(Vec::new());
+    }
+    let (scene, circumstances) = match snapshot.scale_set(&draft.resource)? {
+        Some(set) => {
+            let (machines, roster) = both(snapshot.members(&set), read_roster(snapshot, &set, scope))?;
+            let circumstances = attempt::of_set(&set);
+            (Scene { set: Some(set), machines, roster }, circumstances)
+        }
+        None => (Scene::default(), attempt::of_nic(&draft.resource, None, scope)),
+    };
+    let ask_usages = scene.set.is_some();
+    take_scene(draft, scene, scope);
+    inquiry::prepare(draft, circumstances, ask_usages);
+    Ok([Task::SignalFailures, Task::StartInquiry, Task::ClearShortages].into_iter().chain(cleanup(draft)).collect())
+}
+
+pub fn read_roster(snapshot: &Snapshot, set: &ScaleSet, scope: &Scope) -> Known<Option<Roster>> {
+    if scope.delete_unregistered { snapshot.roster(&set.id) } else { Ok(None) }
+}
+
+fn read_vm(draft: &mut Draft<'_>, snapshot: &Snapshot, scope: &Scope) -> Planned {
+    let Some(vm) = snapshot.machine(&draft.resource)? else {
+        take_scene(draft, Scene::default(), scope);
+        return Ok([Task::FindNics, Task::StartInquiry].into_iter().chain(cleanup(draft)).collect());
+    };
+    take_scene(draft, Scene { machines: Arc::new(vec![vm.clone()]), ..Scene::default() }, scope);
+    if vm.is_running() || matches!(vm.state, Provisioning::Succeeded | Provisioning::Failed) {
+        draft.work.vm_seen = Some(vm.read.asked);
+    }
+    if let Some(set) = &vm.set {
+        return Ok(hand_over(draft, &vm, set));
+    }
+    let existed = draft.work.heard.unexplained.iter().all(|failure| attempt::existed_before(&vm, failure));
+    inquiry::prepare(draft, attempt::of_machine(&vm, scope, existed), false);
+    Ok([Task::SignalFailures, Task::StartInquiry, Task::ClearShortages].into_iter().chain(cleanup(draft)).collect())
+}
+
+/// A Flexible member's events name it like any VM, but only its set's case can keep the set's minimum.
+fn hand_over(draft: &mut Draft<'_>, member: &Machine, set: &ResourceId) -> Vec<Task> {
+    let mut heard = draft.work.heard.clone();
+    for failure in &mut heard.unexplained {
+        failure.update = attempt::existed_before(member, failure);
+    }
+    draft.work.heard.unexplained.clear();
+    draft.work.inquiry.explained_until = Some(draft.now);
+    machines::let_stay(draft, member);
+    let sentence = format!("It belongs to {}, whose case {} deals with it.", set.label(), set.fingerprint());
+    draft.note(&member.id, Outcome::Keep, Reason::HandedToScaleSet, sentence);
+    let hand_over = Task::command(Command::HandOver { set: set.clone(), heard });
+    [hand_over].into_iter().chain(follow_targets(draft)).chain([Task::FreeParts]).collect()
+}
+
+/// A NIC's own failure only signals. It is a candidate only if the sweep found it orphaned.
+fn read_nic(draft: &mut Draft<'_>, snapshot: &Snapshot, scope: &Scope) -> Planned {
+    let nic = snapshot.part(&draft.resource)?;
+    note_read(draft);
+    inquiry::prepare(draft, attempt::of_nic(&draft.resource, nic.as_ref(), scope), false);
+    if let Some((uid, nic)) = draft.work.heard.orphan.take().zip(nic) {
+        draft.work.digest = Some(discovery::orphan_digest(&nic));
+        // The claim is on the NIC that the sweep watched, so a successor is found to have replaced it.
+        let watched = Part { uid: Some(uid), ..nic };
+        linked::save(draft, &watched, Claim::Orphan, &scope.vms_of(&watched.id));
+        parts::screen(draft, &watched);
+    }
+    Ok(vec![Task::FreeParts])
+}
+
+fn take_scene(draft: &mut Draft<'_>, scene: Scene, scope: &Scope) {
+    note_read(draft);
+    draft.work.digest = discovery::digest(&scene.machines, scene.fleet(0).as_ref(), scope, draft.now);
+    if let Some(preview) = &mut draft.preview {
+        preview.size = (scene.set.is_some() || !scene.machines.is_empty()).then_some(scene.machines.len());
+    }
+    draft.scene = Arc::new(scene);
+    draft.round.until = draft.now + ROUND;
+    machines::remember_who_worked(draft);
+}
+
+/// Azure has just answered, so the clock is right, whatever it said when the news arrived.
+fn note_read(draft: &mut Draft<'_>) {
+    draft.work.heard.clamp_to(draft.now);
+    if draft.work.news_unread {
+        draft.work.heard_at = Some(draft.now);
+        draft.work.news_unread = false;
+    }
+}
+
+fn cleanup(draft: &Draft<'_>) -> Vec<Task> {
+    follow_targets(draft).into_iter().chain([Task::ListCandidates, Task::FreeParts]).collect()
+}
+
+fn follow_targets(draft: &Draft<'_>) -> Vec<Task> {
+    let targets = draft.work.targets.iter();
+    targets.map(|target| Task::FollowMachine { id: target.id.clone(), vm_id: target.vm_id.clone() }).collect()
+}

@@ -1,0 +1,254 @@
+//! What a step has read so far. Asking for anything else halts the task with a [`Need`] for it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use crate::{
+    model::{
+        Time,
+        cause::Logged,
+        id::{ResourceId, ScopePath},
+        observed::{Fetched, Machine, Part, ScaleSet, Size, Usage},
+        removal::Operation,
+        reply::{CloudError, CloudResult, Polled},
+        roster::Roster,
+        signal::Backoff,
+    },
+    rules::pace::Lane,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Need {
+    /// A VM or a Uniform instance, with its instance view.
+    Machine(ResourceId),
+    /// A Flexible member's instance protection.
+    Protection {
+        set: ResourceId,
+        member: ResourceId,
+    },
+    ScaleSet(ResourceId),
+    Members(Box<ScaleSet>),
+    Part(ResourceId),
+    Poll {
+        subscription: String,
+        operation: Operation,
+    },
+
+    // These are shared with other cases, and so may be some seconds old.
+    Nics(ScopePath),
+    Ages(ScopePath),
+    Log(ScopePath),
+    Usages(Place),
+    Sizes(Place),
+
+    // These call no API of Azure's.
+    Roster(ResourceId),
+    Backoffs,
+    /// Whether the pace lets a call in this lane start now, for this resource.
+    Turn(ResourceId, Lane),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Place {
+    pub subscription: String,
+    pub location: String,
+}
+
+type Shared<T> = Arc<Fetched<T>>;
+
+/// The answer to the [`Need`] of the same name. `None` is a 404, except where a comment says otherwise.
+#[derive(Clone)]
+pub enum Answer {
+    Machine(Option<Box<Machine>>),
+    Protection(Option<bool>),
+    ScaleSet(Option<Box<ScaleSet>>),
+    Members(Arc<Vec<Machine>>),
+    Part(Option<Box<Part>>),
+    Poll(Polled),
+    Nics(Shared<BTreeMap<ResourceId, Part>>),
+    Ages(Shared<BTreeMap<ResourceId, Time>>),
+    /// `None` while another case is fetching it.
+    Log(Option<Shared<Vec<Logged>>>),
+    Usages(Shared<Vec<Usage>>),
+    Sizes(Shared<Vec<Size>>),
+    Roster(Option<Roster>),
+    Backoffs(Vec<Backoff>),
+    /// `None` to go ahead, or when to come back.
+    Turn(Option<Time>),
+    Failed(CloudError),
+}
+
+/// Why a task cannot finish.
+pub enum Halt {
+    Read(Vec<Need>),
+    Failed(CloudError),
+}
+
+pub type Known<T> = Result<T, Halt>;
+
+/// Every one of some facts, so that all that are missing are read side by side.
+pub fn all<T>(facts: impl IntoIterator<Item = Known<T>>) -> Known<Vec<T>> {
+    let (mut known, mut needs, mut failure) = (Vec::new(), Vec::new(), None);
+    for fact in facts {
+        match fact {
+            Ok(fact) => known.push(fact),
+            Err(Halt::Read(more)) => needs.extend(more),
+            Err(Halt::Failed(error)) => failure = failure.or(Some(error)),
+        }
+    }
+    match failure {
+        _ if !needs.is_empty() => Err(Halt::Read(needs)),
+        Some(error) => Err(Halt::Failed(error)),
+        None => Ok(known),
+    }
+}
+
+/// As [`all`], for two facts of different types.
+pub fn both<A, B>(one: Known<A>, other: Known<B>) -> Known<(A, B)> {
+    match (one, other) {
+        (Err(Halt::Read(needs)), Err(Halt::Read(more))) => Err(Halt::Read([needs, more].concat())),
+        (_, Err(Halt::Read(needs))) => Err(Halt::Read(needs)),
+        (one, other) => Ok((one?, other?)),
+    }
+}
+
+/// Waits for a read to end, and leaves its failure to the caller.
+pub fn tried<T>(fact: Known<T>) -> Known<CloudResult<T>> {
+    match fact {
+        Ok(fact) => Ok(Ok(fact)),
+        Err(Halt::Failed(error)) => Ok(Err(error)),
+        Err(halt @ Halt::Read(_)) => Err(halt),
+    }
+}
+
+#[derive(Default)]
+pub struct Snapshot {
+    /// Each with the time of its answer.
+    answers: Vec<(Need, Answer, Time)>,
+    under_way: Vec<Need>,
+}
+
+/// The content of the answer to a need, which has the same variant name.
+macro_rules! known {
+    ($snapshot:expr, $need:expr, $variant:path) => {
+        match $snapshot.answer($need)? {
+            $variant(content) => Ok(content.clone()),
+            _ => Err(Halt::Failed(CloudError::Unavailable("a read got another's answer".into()))),
+        }
+    };
+}
+
+impl Snapshot {
+    /// Returns those of `needs` that are not under way yet, and takes them to be from now on.
+    pub fn ask(&mut self, needs: Vec<Need>) -> Vec<Need> {
+        let already = self.under_way.len();
+        for need in needs {
+            if !self.under_way.contains(&need) {
+                self.under_way.push(need);
+            }
+        }
+        self.under_way[already..].to_vec()
+    }
+
+    pub fn add(&mut self, need: &Need, answer: Answer, now: Time) {
+        self.under_way.retain(|other| other != need);
+        self.answers.push((need.clone(), answer, now));
+    }
+
+    /// Has the next question about a resource read it afresh. For a scale set, that is its list of members.
+    pub fn forget(&mut self, id: &ResourceId) {
+        self.answers.retain(|(need, ..)| match need {
+            Need::Machine(other) | Need::Part(other) => other != id,
+            Need::Members(set) => set.id != *id,
+            _ => true,
+        });
+    }
+
+    /// Forgets each read of a single resource or a roster that was answered before `time`.
+    pub fn forget_before(&mut self, time: Time) {
+        self.answers.retain(|(need, _, answered)| match need {
+            Need::Machine(_) | Need::Protection { .. } | Need::ScaleSet(_) | Need::Part(_) | Need::Roster(_) => {
+                *answered >= time
+            }
+            _ => true,
+        });
+    }
+
+    /// When a machine was last read, whether or not it exists.
+    pub fn answered(&self, machine: &ResourceId) -> Option<Time> {
+        let need = Need::Machine(machine.clone());
+        self.answers.iter().rfind(|(other, ..)| *other == need).map(|(.., answered)| *answered)
+    }
+
+    pub fn machine(&self, id: &ResourceId) -> Known<Option<Machine>> {
+        known!(self, Need::Machine(id.clone()), Answer::Machine).map(|machine| machine.map(|boxed| *boxed))
+    }
+
+    pub fn protection(&self, set: &ResourceId, member: &ResourceId) -> Known<Option<bool>> {
+        known!(self, Need::Protection { set: set.clone(), member: member.clone() }, Answer::Protection)
+    }
+
+    pub fn scale_set(&self, id: &ResourceId) -> Known<Option<ScaleSet>> {
+        known!(self, Need::ScaleSet(id.clone()), Answer::ScaleSet).map(|set| set.map(|boxed| *boxed))
+    }
+
+    pub fn members(&self, set: &ScaleSet) -> Known<Arc<Vec<Machine>>> {
+        known!(self, Need::Members(Box::new(set.clone())), Answer::Members)
+    }
+
+    pub fn part(&self, id: &ResourceId) -> Known<Option<Part>> {
+        known!(self, Need::Part(id.clone()), Answer::Part).map(|part| part.map(|boxed| *boxed))
+    }
+
+    pub fn poll(&self, subscription: &str, operation: &Operation) -> Known<Polled> {
+        let operation = Operation { not_before: None, ..operation.clone() };
+        known!(self, Need::Poll { subscription: subscription.to_owned(), operation }, Answer::Poll)
+    }
+
+    pub fn nics(&self, group: ScopePath) -> Known<Shared<BTreeMap<ResourceId, Part>>> {
+        known!(self, Need::Nics(group), Answer::Nics)
+    }
+
+    pub fn ages(&self, group: ScopePath) -> Known<Shared<BTreeMap<ResourceId, Time>>> {
+        known!(self, Need::Ages(group), Answer::Ages)
+    }
+
+    pub fn log(&self, group: ScopePath) -> Known<Option<Shared<Vec<Logged>>>> {
+        known!(self, Need::Log(group), Answer::Log)
+    }
+
+    pub fn usages(&self, subscription: &str, location: &str) -> Known<Shared<Vec<Usage>>> {
+        known!(self, Need::Usages(place(subscription, location)), Answer::Usages)
+    }
+
+    /// The sizes of a location as far as known: without them a signal holds less, but still goes.
+    pub fn sizes(&self, subscription: &str, location: Option<&str>) -> Known<Shared<Vec<Size>>> {
+        let none = || Arc::new(Fetched { at: Time::UNIX_EPOCH, value: Vec::new() });
+        let Some(location) = location else { return Ok(none()) };
+        let read = || known!(self, Need::Sizes(place(subscription, location)), Answer::Sizes);
+        Ok(tried(read())?.unwrap_or_else(|_| none()))
+    }
+
+    pub fn roster(&self, set: &ResourceId) -> Known<Option<Roster>> {
+        known!(self, Need::Roster(set.clone()), Answer::Roster)
+    }
+
+    pub fn backoffs(&self) -> Known<Vec<Backoff>> {
+        known!(self, Need::Backoffs, Answer::Backoffs)
+    }
+
+    pub fn turn(&self, id: &ResourceId, lane: Lane) -> Known<Option<Time>> {
+        known!(self, Need::Turn(id.clone(), lane), Answer::Turn)
+    }
+
+    fn answer(&self, need: Need) -> Known<&Answer> {
+        match self.answers.iter().rfind(|(other, ..)| *other == need) {
+            None => Err(Halt::Read(vec![need])),
+            Some((_, Answer::Failed(error), _)) => Err(Halt::Failed(error.clone())),
+            Some((_, answer, _)) => Ok(answer),
+        }
+    }
+}
+
+fn place(subscription: &str, location: &str) -> Place {
+    Place { subscription: subscription.to_owned(), location: location.to_owned() }
+}

@@ -1,0 +1,96 @@
+//! The pieces of a step, in the order in which they usually come.
+
+use super::{
+    command::{Command, Intent},
+    snapshot::Known,
+};
+use crate::{
+    model::{
+        Time,
+        hint::Unexplained,
+        id::{ResourceId, VmId},
+        observed::Part,
+        signal::Class,
+    },
+    rules::signals::backoff::Failure,
+};
+
+/// The tasks that follow from a task, or why it could not finish.
+pub type Planned = Known<Vec<Task>>;
+
+pub enum Task {
+    /// Reads the VM, the scale set with its members, or the NIC that the case is about.
+    ReadResource,
+    /// Looks for the NICs that are named for a VM that does not exist.
+    FindNics,
+    SaveAddresses {
+        nics: Vec<Part>,
+        since: Time,
+    },
+    FindNicsAgain,
+
+    /// Signals the failures that the machines show.
+    SignalFailures,
+    ClearShortages,
+    Announce {
+        failures: Vec<Failure>,
+        counted: Vec<(Time, Class)>,
+    },
+    /// Begins the search for the cause of failures that no machine shows.
+    StartInquiry,
+    AskUsages,
+    NoteUsagesChecked {
+        until: Time,
+    },
+    ReadLog,
+    EndInquiry {
+        explained: Vec<Unexplained>,
+        next: Option<Time>,
+    },
+
+    /// Finds out what became of a target, and of our request for it.
+    FollowMachine {
+        id: ResourceId,
+        vm_id: VmId,
+    },
+    ListCandidates,
+    /// Decides whether a Flexible member is worth its reads now.
+    AdmitMember(ResourceId),
+    JudgeMachine(ResourceId),
+    IntendBatch,
+
+    /// Makes due the parts that no longer wait for a machine or a NIC.
+    FreeParts,
+    StartParts,
+    NextPart {
+        judged: Vec<ResourceId>,
+    },
+    JudgePart(ResourceId),
+    JudgeUnclaimed(Box<Part>),
+
+    /// Reads everything but the resources themselves, so that the last look is the last thing to happen.
+    ReadSupport(Intent),
+    LastLook(Intent),
+
+    Do(Box<Command>),
+}
+
+impl Task {
+    pub fn command(command: Command) -> Self {
+        Self::Do(Box::new(command))
+    }
+
+    /// The machine or part that is to be tried again if a read fails. `None` is the case's own resource.
+    pub fn subject(&self) -> Option<&ResourceId> {
+        match self {
+            Self::FollowMachine { id, .. } | Self::AdmitMember(id) | Self::JudgeMachine(id) | Self::JudgePart(id) => {
+                Some(id)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn is_left_out_of_previews(&self) -> bool {
+        matches!(self, Self::Do(_) | Self::SignalFailures | Self::ClearShortages | Self::StartInquiry)
+    }
+}

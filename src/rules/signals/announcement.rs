@@ -1,0 +1,91 @@
+//! A change that is wanted of one key's backoff. The outbox applies it to whatever the key's last backoff is by then.
+
+use super::{backoff, freeze};
+use crate::model::{
+    Time,
+    decision::{Outcome, Reason},
+    policy::Policy,
+    pool::PoolId,
+    signal::{Backoff, Change},
+};
+
+#[derive(Clone, Debug)]
+pub enum Announcement {
+    /// A failure calls for this first backoff, or for a longer one if the key has had one lately.
+    Strike(Box<Backoff>),
+    /// A machine of the kind that it holds was created then.
+    Disprove {
+        key: String,
+        created: Time,
+    },
+    Freeze {
+        pool: PoolId,
+        code: &'static str,
+    },
+    Thaw {
+        pool: PoolId,
+    },
+    /// Nothing changes, but what is pending for the key is sent.
+    Resend {
+        key: String,
+    },
+}
+
+/// What came of an announcement.
+#[derive(Clone, Debug)]
+pub struct Announced {
+    pub announcement: Announcement,
+    /// The key's backoff now.
+    pub backoff: Option<Backoff>,
+    /// Whether this announcement changed it.
+    pub news: bool,
+    /// Whether all of the key's signals have reached every sink.
+    pub delivered: bool,
+}
+
+impl Announcement {
+    pub fn key(&self) -> String {
+        match self {
+            Self::Strike(proposed) => proposed.key.clone(),
+            Self::Disprove { key, .. } | Self::Resend { key } => key.clone(),
+            Self::Freeze { pool, .. } | Self::Thaw { pool } => freeze::key(pool),
+        }
+    }
+
+    /// The backoff that follows `earlier`, or `None` if this is no news.
+    pub fn apply(&self, earlier: Option<&Backoff>, policy: &Policy, now: Time) -> Option<(Change, Backoff)> {
+        match self {
+            Self::Strike(proposed) => Some((Change::Set, backoff::strike(earlier, proposed, policy)?)),
+            Self::Disprove { created, .. } => {
+                let disproved = earlier.filter(|earlier| backoff::is_disproved(earlier, *created))?;
+                Some((Change::Cleared, backoff::clear(disproved, now)?))
+            }
+            Self::Freeze { pool, code } => Some((Change::Set, freeze::impose(earlier, pool, code, policy, now)?)),
+            Self::Thaw { .. } => Some((Change::Cleared, backoff::clear(earlier?, now)?)),
+            Self::Resend { .. } => None,
+        }
+    }
+}
+
+impl Announced {
+    /// What a case or the log says of it, if anything.
+    pub fn decision(&self, now: Time) -> Option<(Outcome, Reason, String)> {
+        let backoff = self.backoff.as_ref()?;
+        let Backoff { class, code, evidence, .. } = backoff;
+        let (what, until) = (backoff.applies_to.label(), backoff.until.format("%FT%TZ"));
+        match self.announcement {
+            Announcement::Strike(_) | Announcement::Freeze { .. } => {
+                let sentence = format!("{class} backoff ({code}, from {evidence}): {what}, until {until}.");
+                match self.news {
+                    true => Some((Outcome::Signal, Reason::BackoffSet, sentence)),
+                    false => (now < backoff.until).then_some((Outcome::NoSignal, Reason::AlreadyHeld, sentence)),
+                }
+            }
+            Announcement::Disprove { .. } | Announcement::Thaw { .. } => {
+                let sentence = format!("{class} backoff cleared at {until}: {what}.");
+                self.news.then_some((Outcome::Signal, Reason::BackoffCleared, sentence))
+            }
+            Announcement::Resend { .. } => None,
+        }
+    }
+}

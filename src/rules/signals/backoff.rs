@@ -1,0 +1,171 @@
+//! From a failure to a backoff: exactly what it holds, and for how long.
+
+use chrono::TimeDelta;
+
+use super::{
+    quota,
+    table::{self, Reach},
+};
+use crate::model::{
+    Time,
+    cause::{Cause, Circumstances, Diagnosis, Fault},
+    observed::Size,
+    policy::Policy,
+    signal::{AppliesTo, Backoff, Class, Evidence, Priority, Quota},
+};
+
+/// An older failure says nothing about now.
+pub const OLDEST_NEWS: TimeDelta = TimeDelta::minutes(30);
+/// This long after a hold, the next one starts short again.
+const QUIET: TimeDelta = TimeDelta::hours(3);
+
+/// A failure whose cause has been learned.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub diagnosis: Diagnosis,
+    pub circumstances: Circumstances,
+    pub resource: String,
+    pub at: Time,
+    pub evidence: Evidence,
+}
+
+impl Failure {
+    pub fn class(&self) -> Class {
+        table::row(self.diagnosis.fault).class
+    }
+
+    pub fn cause(&self) -> Cause {
+        Cause { class: self.class(), code: self.diagnosis.code.clone() }
+    }
+
+    pub fn location(&self) -> Option<&str> {
+        self.circumstances.location.as_deref().or(self.diagnosis.location.as_deref())
+    }
+
+    /// Why it signals nothing, if so.
+    pub fn silence(&self, now: Time) -> Option<&'static str> {
+        if table::row(self.diagnosis.fault).reach.is_none() {
+            Some("it says nothing about the next request")
+        } else if self.circumstances.existed && !self.class().is_shortage() {
+            Some("the machine existed before, and only shortages speak for new ones")
+        } else if now - self.at > OLDEST_NEWS {
+            Some("it is over 30 minutes old")
+        } else {
+            None
+        }
+    }
+}
+
+/// The first hold that a failure calls for, given the sizes of its location as far as known.
+pub fn propose(failure: &Failure, sizes: &[Size], policy: &Policy, now: Time) -> Option<Backoff> {
+    let Failure { diagnosis, circumstances, .. } = failure;
+    let row = table::row(diagnosis.fault);
+    let reach = row.reach.filter(|_| failure.silence(now).is_none())?;
+    let min_vcpus = quota::min_vcpus(diagnosis);
+    let pool_alone = AppliesTo { pool: Some(circumstances.pool.to_string()), ..AppliesTo::default() };
+    let mut applies_to = aim(failure, reach, min_vcpus.is_some()).unwrap_or(pool_alone);
+    applies_to.subscription.clone_from(&circumstances.subscription);
+    let hopeless =
+        row.class == Class::Quota && diagnosis.fault != Fault::OtherQuota && diagnosis.quota.limit == Some(0);
+    Some(Backoff {
+        sizes: held_sizes(&applies_to, min_vcpus, sizes),
+        min_vcpus,
+        quota: Some(diagnosis.quota).filter(|quota| row.class == Class::Quota && *quota != Quota::default()),
+        code: diagnosis.code.clone(),
+        failed_at: failure.at,
+        until: now + table::holds(row.class, hopeless, policy).first,
+        needs_person: row.needs_person() || hopeless,
+        resource: failure.resource.clone(),
+        pool: circumstances.pool.to_string(),
+        evidence: failure.evidence,
+        ..blank(row.class, applies_to, now)
+    })
+}
+
+pub(super) fn blank(class: Class, applies_to: AppliesTo, now: Time) -> Backoff {
+    Backoff {
+        key: applies_to.key(class),
+        sequence: 1,
+        class,
+        error_class: if class.is_shortage() { "OutOfResource" } else { "Other" }.into(),
+        code: String::new(),
+        applies_to,
+        sizes: None,
+        min_vcpus: None,
+        quota: None,
+        failed_at: now,
+        since: now,
+        until: now,
+        strikes: 1,
+        needs_person: false,
+        resource: String::new(),
+        pool: String::new(),
+        evidence: Evidence::Inventory,
+    }
+}
+
+/// `None` where a needed fact is missing. That must never widen a backoff, so the pool alone is held.
+fn aim(failure: &Failure, reach: Reach, room_known: bool) -> Option<AppliesTo> {
+    let Failure { diagnosis, circumstances: known, .. } = failure;
+    let located = || Some(AppliesTo { location: Some(failure.location()?.to_owned()), ..AppliesTo::default() });
+    let sized = || Some(AppliesTo { size: Some(diagnosis.size.clone().or(known.size.clone())?), ..located()? });
+    let placed = |zonal: bool, priority| {
+        let zone = if zonal { Some(known.zone.clone()?) } else { None };
+        Some(AppliesTo { zone, priority, ..sized()? }).filter(|_| !known.pinned)
+    };
+    let cores = |priority| Some(AppliesTo { priority: Some(priority), ..located()? }).filter(|_| room_known);
+    match reach {
+        Reach::Size { zonal } => placed(zonal, Some(known.priority?).filter(|priority| *priority == Priority::Spot)),
+        Reach::Constrained { zonal } => placed(zonal, Some(known.priority?)),
+        Reach::Family => Some(AppliesTo { family: Some(diagnosis.family.clone()?), ..cores(Priority::Regular)? }),
+        Reach::RegularCores => cores(Priority::Regular),
+        Reach::SpotCores => cores(Priority::Spot),
+        Reach::Offer => Some(AppliesTo {
+            priority: known.priority,
+            pool: known.priority.is_none().then(|| known.pool.to_string()),
+            ..sized()?
+        }),
+        Reach::Subnet => {
+            Some(AppliesTo { subnet: Some(diagnosis.subnet.clone().or(known.subnet.clone())?), ..AppliesTo::default() })
+        }
+        Reach::Pool => None,
+    }
+}
+
+fn held_sizes(applies_to: &AppliesTo, min_vcpus: Option<u64>, sizes: &[Size]) -> Option<Vec<String>> {
+    let at_least = |family: &str, vcpus: u64| {
+        let mut held: Vec<_> =
+            sizes.iter().filter(|it| quota::same_name(&it.family, family) && it.vcpus >= vcpus).collect();
+        held.sort_by_key(|size| (size.vcpus, &size.name));
+        held.into_iter().map(|size| size.name.clone()).collect::<Vec<_>>()
+    };
+    if let Some(family) = &applies_to.family {
+        return Some(at_least(family, min_vcpus?));
+    }
+    let name = applies_to.size.as_ref()?;
+    let larger = quota::find_size(sizes, name).map(|size| at_least(&size.family, size.vcpus + 1));
+    Some(std::iter::once(name.clone()).chain(larger.into_iter().flatten()).collect())
+}
+
+/// The backoff that follows `earlier` under the same key, or `None` if this failure is no news.
+pub fn strike(earlier: Option<&Backoff>, proposed: &Backoff, policy: &Policy) -> Option<Backoff> {
+    let Some(earlier) = earlier else { return Some(proposed.clone()) };
+    let (failed_at, now) = (proposed.failed_at.min(proposed.since), proposed.since);
+    if failed_at < earlier.until || proposed.failed_at == earlier.failed_at {
+        return None;
+    }
+    let strikes = if failed_at - earlier.until >= QUIET { 1 } else { earlier.strikes.saturating_add(1) };
+    let longest = table::holds(proposed.class, false, policy).longest;
+    let hold = (1..strikes.min(40)).fold(proposed.until - now, |hold, _| (hold * 2).min(longest));
+    Some(Backoff { sequence: earlier.sequence + 1, strikes, until: now + hold, ..proposed.clone() })
+}
+
+/// Whether a machine that the backoff holds, and that was created then, shows that its cause is over.
+pub fn is_disproved(backoff: &Backoff, created: Time) -> bool {
+    backoff.class.is_shortage() && created > backoff.failed_at
+}
+
+/// A backoff ended now, or `None` if it is over already.
+pub fn clear(backoff: &Backoff, now: Time) -> Option<Backoff> {
+    (now < backoff.until).then(|| Backoff { sequence: backoff.sequence + 1, until: now, ..backoff.clone() })
+}

@@ -1,0 +1,9 @@
+//! What does this failure mean? From Azure's error to a backoff, and from the backoffs to an answer.
+
+pub mod announcement;
+pub mod backoff;
+pub mod classify;
+pub mod freeze;
+pub mod question;
+pub mod quota;
+pub mod table;

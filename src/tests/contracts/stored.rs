@@ -1,0 +1,160 @@
+//! What earlier versions stored still opens, and what later ones stored is left alone.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+
+use crate::tests::support::rig::*;
+use crate::{
+    engine::WORK_QUEUE,
+    model::case::State,
+    ports::{Etag, Queues},
+};
+
+const KEYS: &str = "owner_tags = { team = \"ci\" }\ndelete_unregistered = true\nmachines_per_hour = 3";
+
+/// Never regenerate this file: it is what version 1 wrote, in the middle of its work.
+const VERSION_1: &str = include_str!("../../../tests/fixtures/version-1.json");
+
+/// Every field of a version 1 case is there: as it was, or where version 2 has it.
+fn assert_opens_whole(old: &Value, new: &Value) {
+    let same_but = |old: &Value, new: &Value, moved: &[&str]| {
+        let kept = old.as_object().unwrap().iter().filter(|(field, _)| !moved.contains(&field.as_str()));
+        kept.for_each(|(field, value)| assert_eq!(value, &new[field], "{field}"));
+    };
+    same_but(old, new, &["work"]);
+    let (old, new) = (&old["work"], &new["work"]);
+    same_but(old, new, &["heard", "look_at", "looked_at", "listed_at", "targets", "parts"]);
+    same_but(&old["heard"], &new["heard"], &["last_write_failure"]);
+    assert!(new["heard"]["write_failures"].to_string().contains(&old["heard"]["last_write_failure"].to_string()));
+    assert_eq!((&old["look_at"], &old["looked_at"]), (&new["next_read"], &new["read_tried_at"]));
+    for (index, old) in old["targets"].as_array().unwrap().iter().enumerate() {
+        let (new, flight) = (&new["targets"][index], &old["removal"]["flight"]);
+        same_but(old, new, &["unregistered", "accepted", "removal"]);
+        let accepted =
+            json!({ "is": "accepted", "action": "delete", "at": flight["since"], "operation": flight["operation"] });
+        assert_eq!((&new["deletion"]["state"], &new["stage"]["is"]), (&accepted, &json!("deleting")));
+    }
+    for (index, old) in old["parts"].as_array().unwrap().iter().enumerate() {
+        let new = &new["parts"][index];
+        same_but(old, new, &["claim", "machine_deleted", "kept_by_policy", "next", "removal"]);
+        same_but(&old["claim"], &new["claim"], &[]);
+        assert_eq!(old["next"], new["state"]["at"]);
+    }
+}
+
+/// A janitor whose store and subscription are a fixture's, after `change`.
+fn restored(fixture: &str, change: impl FnOnce(&mut Value)) -> (Rig, Value) {
+    let (rig, mut saved) = (Rig::new(KEYS), serde_json::from_str::<Value>(fixture).unwrap());
+    change(&mut saved);
+    *rig.world() = serde_json::from_value(saved["subscription"].clone()).unwrap();
+    for (key, record) in saved["records"].as_object().unwrap() {
+        let bytes = if record.is_null() { Vec::new() } else { record.to_string().into() };
+        rig.memory.stored.lock().unwrap().records.insert(key.clone(), (bytes, Etag("saved".into())));
+    }
+    (rig, saved)
+}
+
+async fn queue_jobs(rig: &Rig, saved: &Value) {
+    for job in saved["jobs"].as_array().unwrap() {
+        rig.line.send(WORK_QUEUE, BASE64_STANDARD.encode(job.to_string()), seconds(0)).await.unwrap();
+    }
+}
+
+fn stored_version(rig: &Rig, key: &str) -> Value {
+    serde_json::from_slice::<Value>(&rig.memory.stored.lock().unwrap().records[key].0).unwrap()["version"].take()
+}
+
+#[tokio::test(start_paused = true)]
+async fn version_1_opens_whole_and_its_work_is_finished() {
+    let (rig, saved) = restored(VERSION_1, |_| {});
+    rig.run(seconds(21)).await;
+    for (key, stored) in saved["records"].as_object().unwrap().iter().filter(|(key, _)| key.starts_with("cases/")) {
+        assert_opens_whole(&stored["record"], &json!(rig.engine.cases.get(&key[6..]).await.unwrap()));
+    }
+    assert_eq!(
+        (rig.engine.in_force.list().await.unwrap().len(), rig.engine.tally.counts().await.unwrap().hours.len()),
+        (2, 1)
+    );
+    assert!(
+        rig.engine.control.paused_since().await.unwrap().is_some()
+            && rig.engine.sweeper.last_finished().await.unwrap().is_some()
+    );
+    queue_jobs(&rig, &saved).await;
+    rig.run(minutes(1)).await;
+    assert_eq!(
+        (rig.signals().len(), rig.last_word(&id(VMS, "vm")).await.as_str()),
+        (2, "gone deleted"),
+        "the jobs ran, and the outbox was sent"
+    );
+    rig.engine.sweeper.resume().await.unwrap();
+    rig.provoke(failing("next").tagged("team", "ci")).await;
+    rig.run(minutes(20)).await;
+    assert_eq!(rig.last_word(&id(VMS, "next")).await, "wait budget-spent");
+    assert!(rig.engine.sweeper.sweep().await.unwrap().errors.is_empty());
+    rig.run(minutes(5)).await;
+    assert_eq!(rig.deleted(), ["0", "1", "rejected-nic", "vm", "vm-nic", "vm-os"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_record_from_a_newer_version_is_left_untouched_and_hides_no_other() {
+    let rig = Rig::new("");
+    let event = rig.order(failing("newer"));
+    rig.send(&event).await;
+    let (key, newer) =
+        (format!("cases/{}", parsed(&event.subject).fingerprint()), br#"{"version":3,"layout":"unknown"}"#);
+    rig.memory.stored.lock().unwrap().records.get_mut(&key).unwrap().0 = newer.into();
+    rig.provoke(failing("vm")).await;
+    rig.sweep_for(minutes(90)).await;
+    let hint = crate::http::events::read(&event.to_json(), rig.now()).unwrap();
+    assert!(rig.engine.intake.receive(vec![hint]).await.unwrap_err().to_string().contains("version 3, which is newer"));
+    assert!(rig.engine.worker.work(r#"{"version":2}"#).await.is_err(), "a newer job waits for a newer worker");
+    assert_eq!(rig.memory.stored.lock().unwrap().records[&key].0, newer);
+    assert_eq!((rig.deleted().len(), rig.cases(State::Closed).await.len()), (3, 1));
+}
+
+const VM_CASE: &str = "cases/d2a6db77863e5a6c1f6bbaa7";
+
+#[tokio::test(start_paused = true)]
+async fn a_step_of_the_old_release_keeps_its_case_until_its_lease_ends_and_is_then_taken_over() {
+    let (rig, saved) = restored(VERSION_1, |saved| {
+        let case = &mut saved["records"][VM_CASE]["record"];
+        case["lease"] = json!({ "holder": "old", "until": "2027-01-15T08:00:30Z" });
+        // It has saved its intent and sent its request, and has yet to save the answer.
+        case["work"]["targets"][0]["accepted"] = Value::Null;
+        case["work"]["targets"][0]["removal"]["flight"]["accepted"] = json!(false);
+        case["work"]["targets"][0]["removal"]["flight"]["operation"] = Value::Null;
+    });
+    queue_jobs(&rig, &saved).await;
+    rig.run(seconds(29)).await;
+    assert_eq!(stored_version(&rig, VM_CASE), 1, "the old instance can still write it");
+    rig.engine.sweeper.resume().await.unwrap();
+    rig.run(minutes(20)).await;
+    assert_eq!(rig.deleted(), ["0", "1", "rejected-nic", "vm", "vm-nic", "vm-os"]);
+    assert_eq!(stored_version(&rig, VM_CASE), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_machine_that_was_repaired_under_the_old_release_stays_under_this_one() {
+    let (rig, saved) = restored(VERSION_1, |_| {});
+    rig.world().provision(&id(VMS, "vm"), "Updating", None, rig.now());
+    rig.edit_machine(&id(VMS, "vm"), |vm| vm.power = Some("stopped".into()));
+    queue_jobs(&rig, &saved).await;
+    rig.engine.sweeper.resume().await.unwrap();
+    rig.sweep_for(minutes(60)).await;
+    assert_eq!(rig.deleted(), ["0", "1", "rejected-nic"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_cases_have_a_new_version_so_the_old_release_shares_the_rest() {
+    let rig = Rig::new(KEYS);
+    rig.provoke(failing("pool").tagged("team", "ci").times(1)).await;
+    rig.provoke(rejected("vm").tagged("team", "ci")).await;
+    rig.sweep_for(minutes(5)).await;
+    rig.engine.control.set_paused(true).await.unwrap();
+    rig.provoke(failing("waiting").tagged("team", "ci")).await;
+    let keys: Vec<_> = rig.memory.stored.lock().unwrap().records.keys().cloned().collect();
+    for key in keys.iter().filter(|key| !key.starts_with("index/")) {
+        assert_eq!(stored_version(&rig, key), if key.starts_with("cases/") { 2 } else { 1 }, "{key}");
+    }
+    let job = BASE64_STANDARD.decode(rig.line.peek(WORK_QUEUE).await.unwrap().remove(0)).unwrap();
+    assert!(keys.len() > 10 && job.starts_with(br#"{"version":1,"#));
+}

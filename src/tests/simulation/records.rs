@@ -1,0 +1,65 @@
+//! What the referee reads of stored cases. It has its own types for them, as an outside reader would.
+
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+struct Envelope<T> {
+    record: Record<T>,
+}
+
+#[derive(Deserialize)]
+struct Record<T> {
+    work: T,
+}
+
+#[derive(Deserialize)]
+pub struct Saved {
+    pub targets: Vec<Target>,
+    pub parts: Vec<Part>,
+}
+
+#[derive(Deserialize)]
+pub struct Target {
+    pub vm_id: String,
+    pub deletion: Deletion,
+}
+
+#[derive(Deserialize)]
+pub struct Deletion {
+    pub state: DeletionState,
+}
+
+#[derive(Deserialize)]
+pub struct DeletionState {
+    pub is: String,
+    pub operation: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Part {
+    pub id: String,
+}
+
+#[derive(Deserialize)]
+pub struct Timeline {
+    pub decisions: Vec<Decision>,
+}
+
+#[derive(Deserialize)]
+pub struct Decision {
+    pub resource: String,
+    pub outcome: String,
+    pub sentence: String,
+}
+
+impl Timeline {
+    /// Whether the last word on a resource says that it went or why it stays.
+    pub fn has_ended(&self, resource: &str) -> bool {
+        let last = self.decisions.iter().rfind(|decision| decision.resource == resource);
+        last.is_some_and(|decision| matches!(decision.outcome.as_str(), "gone" | "keep" | "would-delete"))
+    }
+}
+
+pub fn work<T: for<'a> Deserialize<'a>>(case: &[u8]) -> T {
+    serde_json::from_slice::<Envelope<T>>(case).unwrap().record.work
+}

@@ -1,0 +1,96 @@
+//! What a seed chooses before its run begins: the policy, and how Azure and the clocks behave.
+
+use fastrand::Rng;
+
+use crate::{
+    model::policy::Policy,
+    tests::support::rig::{TimeDelta, World, minutes, policy},
+};
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Pace {
+    /// A creation or a start takes five seconds or more, and a process never stalls with a request on the wire.
+    #[default]
+    Real,
+    Instant,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Modes {
+    #[default]
+    AlwaysDelete,
+    /// Report mode until everything has come to rest in it.
+    ReportFirst,
+    /// From delete mode to report mode and back, in the middle of the storm.
+    Interlude,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Setup {
+    pub pace: Pace,
+    pub modes: Modes,
+    pub budget: usize,
+    pub fast_delete: bool,
+    /// The policy has `delete_booted`, `clean_after_delete` and `delete_unregistered`.
+    pub opted_in: bool,
+    pub deallocate_first: bool,
+    /// The policy has the `terraform` preset.
+    pub disks_only: bool,
+    /// A process may start with a wall clock that is hours off.
+    pub wrong_clocks: bool,
+}
+
+impl Setup {
+    pub fn choose(random: &mut Rng, pace: Pace) -> Self {
+        Self {
+            pace,
+            modes: match random.u8(..10) {
+                0 | 1 => Modes::ReportFirst,
+                2 => Modes::Interlude,
+                _ => Modes::AlwaysDelete,
+            },
+            budget: if random.u8(..6) == 0 { 3 } else { 1000 },
+            fast_delete: random.u8(..4) > 0,
+            opted_in: random.u8(..3) == 0,
+            deallocate_first: random.bool(),
+            disks_only: random.u8(..12) == 0,
+            wrong_clocks: random.u8(..5) == 0,
+        }
+    }
+
+    /// Short with the opt-ins, so that their deletes fall in the storm.
+    pub fn failed_grace(&self) -> TimeDelta {
+        minutes(if self.opted_in { 7 } else { 20 })
+    }
+
+    /// Whether a machine that may go does so within minutes.
+    pub fn deletes_promptly(&self) -> bool {
+        self.modes == Modes::AlwaysDelete && self.budget > 100
+    }
+
+    pub fn policy(&self, reporting: bool) -> Policy {
+        let Self { budget, fast_delete, opted_in, deallocate_first, .. } = self;
+        let mode = if reporting { "report" } else { "delete" };
+        let preset = if self.disks_only { "preset = \"terraform\"" } else { "" };
+        policy(&format!(
+            "mode = \"{mode}\"\n{preset}\nowner_tags = {{ team = \"ci\" }}\nmachines_per_hour = {budget}
+             fast_delete = {fast_delete}\nfailed_grace = \"{}m\"\ndeallocate_first = {deallocate_first}
+             delete_booted = {opted_in}\nclean_after_delete = {opted_in}\ndelete_unregistered = {opted_in}
+             register_within = \"5m\"",
+            self.failed_grace().num_minutes()
+        ))
+    }
+}
+
+/// Picks one of the ways in which Azure may behave, the unconfirmed ones included.
+pub fn choose_conditions(random: &mut Rng, world: &mut World) {
+    let conditions = &mut world.conditions;
+    conditions.quotas.insert("standardESv5Family".into(), (64, 64));
+    conditions.list_lag_ms = if random.u8(..10) < 3 { random.i64(0..240_000) } else { 0 };
+    conditions.log_lag_ms = random.i64(0..600_000);
+    conditions.delete_ms = random.i64(500..60_000);
+    conditions.page_size = 3;
+    conditions.trim_members = random.u8(..4) > 0;
+    conditions.failure_assigns_mac = random.u8(..4) == 0;
+    conditions.failure_deallocates = random.bool();
+}

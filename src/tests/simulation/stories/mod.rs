@@ -1,0 +1,47 @@
+//! What creators do. Each story tries to make one kind of rule wrong, and says what must go and what must stay.
+
+mod opt_ins;
+mod sets;
+mod vms;
+mod worked;
+
+use std::sync::Arc;
+
+use tokio::task::JoinSet;
+
+use super::{creator::Creator, run::Run};
+use crate::tests::support::rig::minutes;
+
+const CREATORS: usize = 4;
+
+pub fn start(run: &Arc<Run>) -> JoinSet<()> {
+    let mut creators = JoinSet::new();
+    for number in 0..CREATORS {
+        let (name, zone) = (format!("m{number}"), (number + 1).to_string());
+        creators.spawn_local(tell_one(Creator { run: run.clone(), name, zone, deliveries: JoinSet::new() }));
+    }
+    creators
+}
+
+async fn tell_one(mut creator: Creator) {
+    let it = &mut creator;
+    it.wait_up_to(minutes(5)).await;
+    let story = it.run.random.lock().unwrap().u8(..if it.run.setup.opted_in { 26 } else { 20 });
+    match story {
+        0..=2 => vms::retry_a_rejected_vm(it).await,
+        3 | 4 => vms::fail_a_vm(it).await,
+        5 | 6 => vms::take_the_name_as_soon_as_it_is_free(it).await,
+        7 => vms::retry_a_failed_creation(it).await,
+        8 => vms::fail_with_anothers_parts(it).await,
+        9 | 10 => sets::grow_a_set(it, story == 10).await,
+        11 => sets::keep_some_flexible_members(it).await,
+        12 => sets::fail_behind_a_stuck_delete(it).await,
+        13 => worked::break_an_old_vm(it).await,
+        14 | 15 => worked::fail_to_start_a_young_machine(it).await,
+        16 | 17 => worked::repair_a_machine_that_is_being_deleted(it).await,
+        18 | 20 | 21 => opt_ins::boot_a_vm_that_fails_to_provision(it).await,
+        19 | 22 | 23 => opt_ins::delete_a_working_vm(it).await,
+        _ => opt_ins::run_a_cluster(it).await,
+    }
+    creator.deliveries.join_all().await;
+}

@@ -1,0 +1,4 @@
+//! What the other tests stand on: ports in memory, and one janitor over one subscription.
+
+pub mod memory;
+pub mod rig;
