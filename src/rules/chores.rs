@@ -12,6 +12,8 @@ use crate::model::{
 
 const RETENTION: TimeDelta = TimeDelta::days(14);
 const BLOCKED_REST: TimeDelta = TimeDelta::hours(1);
+/// From the time stamped on a closed case until the store shows it.
+const SLOWEST_SAVE: TimeDelta = TimeDelta::minutes(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -36,9 +38,14 @@ pub enum Remedy {
 }
 
 impl Chore {
-    pub fn of_a_sweep(policy_changed: bool) -> Vec<Self> {
-        let outdated = policy_changed.then_some(Self::ReopenOutdated);
-        [Self::WakeOverdue, Self::RetryBlocked, Self::Retire].into_iter().chain(outdated).collect()
+    pub const OF_A_SWEEP: [Self; 4] = [Self::WakeOverdue, Self::RetryBlocked, Self::Retire, Self::ReopenOutdated];
+
+    /// If it is only about cases that entered its state after some time, the rest need not be read. `compared` is when
+    /// a sweep last compared the closed cases with today's policy. During a deploy, a process that still has the old
+    /// policy can close more of them.
+    pub fn only_after(self, compared: Option<Time>, now: Time) -> Option<Time> {
+        let compared = compared.filter(|at| self == Self::ReopenOutdated && *at <= now)?;
+        Some(compared - SLOWEST_SAVE)
     }
 
     /// The state of the cases that it is about.

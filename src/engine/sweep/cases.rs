@@ -9,7 +9,7 @@ use crate::{
         intake::Intake,
         store::{Cases, Jobs, Listed, newest_first, read_entry},
     },
-    model::{hint::Heard, policy::Policy},
+    model::{Time, hint::Heard, policy::Policy},
     ports::{Clock, StoreResult},
     rules::chores::{self, Chore, Remedy},
 };
@@ -25,10 +25,12 @@ pub struct Chores {
 }
 
 impl Chores {
-    /// Does a chore for one page of cases, and says where the next page starts.
-    pub async fn do_page(&self, chore: Chore, after: &str) -> StoreResult<Option<String>> {
+    /// Does a chore for one page of cases, and says where the next page starts. With `since`, it ends at the first case
+    /// that entered its state before then.
+    pub async fn do_page(&self, chore: Chore, after: &str, since: Option<Time>) -> StoreResult<Option<String>> {
         let first = chore.only_before(self.clock.now()).map(newest_first).unwrap_or_default();
-        let entries = self.cases.entries(chore.state(), after.max(first.as_str()), PAGE).await?;
+        let mut entries = self.cases.entries(chore.state(), after.max(first.as_str()), PAGE).await?;
+        entries.retain(|entry| read_entry(entry).is_none_or(|(written, _)| Some(written) >= since));
         let next = entries.get(PAGE - 1).map(|entry| Cases::position(entry).to_owned());
         let listed = self.cases.resolve(entries).await?;
         try_join_all(listed.iter().map(|listed| self.do_one(chore, listed))).await?;

@@ -42,8 +42,9 @@ struct Progress {
     todo: VecDeque<Task>,
     /// Two sweeps at once would be harmless, but wasteful.
     running_until: Option<Time>,
-    /// The fingerprint of the policy that finished cases were last compared with.
+    /// The fingerprint of the policy that closed cases were last compared with, and when.
     policy: Option<String>,
+    compared: Option<Time>,
     finished: Option<Time>,
 }
 
@@ -61,7 +62,7 @@ impl Progress {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "task", rename_all = "camelCase")]
 enum Task {
-    Cases { chore: Chore, after: String },
+    Cases { chore: Chore, after: String, since: Option<Time> },
     Outboxes,
     Vms { scope: ScopePath },
     ScaleSets { scope: ScopePath },
@@ -120,7 +121,7 @@ impl Sweeper {
         self.control.set_paused(false).await?;
         let mut after = Some(String::new());
         while let Some(position) = after {
-            after = self.chores.do_page(Chore::WakeAll, &position).await?;
+            after = self.chores.do_page(Chore::WakeAll, &position, None).await?;
         }
         Ok(())
     }
@@ -129,11 +130,13 @@ impl Sweeper {
         if progress.todo.is_empty() {
             progress.todo = self.policy.outermost_paths().into_iter().flat_map(|path| self.lists_of(path)).collect();
         }
-        let policy = self.policy.fingerprint();
-        let changed = progress.policy.as_ref() != Some(&policy);
+        let (policy, now) = (self.policy.fingerprint(), self.clock.now());
+        let compared = progress.compared.filter(|_| progress.policy.as_ref() == Some(&policy));
         progress.policy = Some(policy);
-        let chores = Chore::of_a_sweep(changed).into_iter().map(|chore| Task::Cases { chore, after: String::new() });
-        for task in chores.chain([Task::Outboxes]).rev() {
+        progress.compared = Some(now);
+        let task_of =
+            |chore: Chore| Task::Cases { chore, after: String::new(), since: chore.only_after(compared, now) };
+        for task in Chore::OF_A_SWEEP.map(task_of).into_iter().chain([Task::Outboxes]).rev() {
             if !progress.todo.contains(&task) {
                 progress.todo.push_front(task);
             }
@@ -199,9 +202,9 @@ impl Sweeper {
     /// Returns the tasks that follow from this one.
     async fn perform(&self, task: &Task) -> Result<Vec<Task>, Error> {
         let finds = match task {
-            Task::Cases { chore, after } => {
-                let after = self.chores.do_page(*chore, after).await?;
-                return Ok(after.map(|after| Task::Cases { chore: *chore, after }).into_iter().collect());
+            &Task::Cases { chore, ref after, since } => {
+                let after = self.chores.do_page(chore, after, since).await?;
+                return Ok(after.map(|after| Task::Cases { chore, after, since }).into_iter().collect());
             }
             Task::ScaleSets { scope } => {
                 let sets = self.discovery.list_sets(scope).await?;

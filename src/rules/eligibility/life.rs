@@ -2,6 +2,7 @@
 
 use chrono::TimeDelta;
 
+use super::creation::CLOCK_DOUBT;
 use crate::{
     model::{
         Time,
@@ -9,7 +10,7 @@ use crate::{
         excerpt,
         id::{Kind, ResourceId},
         observed::{Machine, Provisioning},
-        removal::{Grounds, Stage, Target},
+        removal::{Action, Flight, Grounds, Stage, Target},
     },
     rules::signals::classify::{is_guest_code, is_late_guest_code, is_shortage},
 };
@@ -108,6 +109,13 @@ fn failed_by_anothers_hand(target: &Target, machine: &Machine) -> bool {
         matches!(target.stage, Stage::DeleteFailed { ended: Some(ended), .. } if machine.failed_at() != Some(ended));
     // No delete or deallocation fails for a shortage.
     !is_as_judged(target, machine) && (failed_since_ours || machine.failure().is_some_and(is_shortage))
+}
+
+/// Whether a delete whose answer was lost has come and failed, all between two reads.
+pub fn shows_failed_delete(target: &Target, machine: &Machine, flight: &Flight) -> bool {
+    let failed_since = machine.failed_at().is_some_and(|at| at + CLOCK_DOUBT >= flight.since);
+    let failed_anew = failed_since && !is_as_judged(target, machine);
+    flight.action == Action::Delete && failed_anew && !machine.failure().is_some_and(is_shortage)
 }
 
 /// Whether it still shows the very failure that it was judged on.

@@ -44,7 +44,11 @@ pub fn follow_machine(draft: &mut Draft<'_>, snapshot: &Snapshot, vm_id: &VmId) 
 }
 
 fn follow_request(draft: &mut Draft<'_>, snapshot: &Snapshot, target: &Target, machine: &Machine) -> Known<()> {
-    if let Some(flight) = target.deletion.flight() {
+    if let Some(mut flight) = target.deletion.flight() {
+        if !flight.accepted && life::shows_failed_delete(target, machine, &flight) {
+            note_accepted(draft, &target.id, None);
+            flight.accepted = true;
+        }
         let arrived = flight::undergoing(machine) == Some(flight.action);
         match (follow_flight(draft, snapshot, &target.id, &flight, arrived)?, flight.action) {
             (None, _) => {}

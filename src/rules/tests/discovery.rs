@@ -63,8 +63,10 @@ fn each_chore_takes_the_cases_that_need_it() {
     assert_eq!([remedy(WakeAll, &|it| it.work.next_read = Some(at(99))), remedy(WakeAll, &|_| {})], [Reopen, Nothing]);
     assert_eq!((remedy(Retire, &|_| {}), Retire.only_before(now())), (Remove, Some(at(-14 * 86_400))));
     assert_eq!([WakeAll, RetryBlocked, Retire].map(Chore::state), [State::Open, State::Blocked, State::Closed]);
-    assert_eq!(Chore::of_a_sweep(true), [WakeOverdue, RetryBlocked, Retire, ReopenOutdated]);
-    assert_eq!((Chore::of_a_sweep(false).len(), WakeAll.only_before(now())), (3, None));
+    assert_eq!(Chore::OF_A_SWEEP, [WakeOverdue, RetryBlocked, Retire, ReopenOutdated]);
+    assert_eq!((WakeAll.only_before(now()), WakeAll.only_after(Some(at(-300)), now())), (None, None));
+    let compared = [None, Some(at(-300)), Some(now()), Some(at(1))];
+    assert_eq!(compared.map(|it| ReopenOutdated.only_after(it, now())), [None, Some(at(-420)), Some(at(-120)), None]);
     assert_eq!([None, Some(at(-3601)), Some(at(-3600))].map(|at| chores::is_litter(at, now())), [true, true, false]);
 }
 

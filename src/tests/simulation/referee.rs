@@ -245,13 +245,13 @@ impl Referee {
     }
 
     /// A disk stays if the store never learned that its machine's delete had left or, beside a successor, never
-    /// learned that delete's operation. Only a crash, a failed write or a lost reply can bring either about.
+    /// learned that delete's operation. It takes a crash, a lost lease, a failed write or a lost reply.
     fn is_unproven(&self, world: &World, disk: &str) -> bool {
         let Some((id, uid)) = self.made_with.get(disk) else { return false };
         let Some(recorded) = self.recorded.get(uid).filter(|_| self.machines.contains_key(uid)) else { return false };
         match world.get(id) {
             Some(machine) => machine.uid != *uid && recorded.operation.is_none(),
-            None => recorded.is == "intended",
+            None => recorded.is == "intended" || recorded.is == "notSent",
         }
     }
 
