@@ -20,7 +20,7 @@ use crate::{
     rules::{
         eligibility::ruling::Ruling,
         pace::{Lane, Urgency},
-        plan::{Answer, Need, Next, Planner, Preview, cases_that_may_claim},
+        plan::{Answer, Need, Next, Planner, Preview, cases_that_may_claim, is_final, prevailing},
     },
 };
 
@@ -74,20 +74,26 @@ impl Previewer {
         Ok(vm.and_then(|vm| vm.set).unwrap_or_else(|| id.clone()))
     }
 
-    /// Judges a part as the first case that has a claim on it would or, with none, as the sweep would.
+    /// Judges a part as the first case that has a claim on it would, and as the sweep would where that leaves it.
     async fn preview_part(
         &self,
         part: &Part,
         claims: &Claims,
         focus: Option<&ResourceId>,
     ) -> Result<Option<(Ruling, Vec<Ruling>)>, Error> {
+        let mut claimed = None;
         for case in self.cases_for(part, claims).await? {
-            if let Some(rulings) = self.preview_case(&case, focus).await?.rulings_on(part) {
-                return Ok(Some(rulings));
+            claimed = self.preview_case(&case, focus).await?.rulings_on(part);
+            if claimed.is_some() {
+                break;
             }
         }
+        if claimed.as_ref().is_some_and(|(ruling, _)| is_final(part, ruling)) {
+            return Ok(claimed);
+        }
         let planner = Planner::preview_unclaimed(part.clone(), focus, &self.policy, self.clock.now());
-        Ok(self.follow(planner, part.id.subscription()).await?.rulings_on(part))
+        let unclaimed = self.follow(planner, part.id.subscription()).await?.rulings_on(part);
+        Ok(prevailing(claimed, unclaimed))
     }
 
     /// The cases that remember the part, or that its name or its NIC's name leads to, and that of the machine that uses it.

@@ -33,7 +33,7 @@ use std::collections::VecDeque;
 pub use self::{
     command::{Braking, Command, Done, Intent, PoolReview, Signals},
     permit::{Permit, Request},
-    preview::{Preview, Previewed, cases_that_may_claim},
+    preview::{Preview, Previewed, cases_that_may_claim, is_final, prevailing},
     snapshot::{Answer, Need, Place},
 };
 use self::{

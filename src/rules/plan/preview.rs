@@ -67,6 +67,19 @@ pub fn cases_that_may_claim(part: &Part, policy: &Policy) -> Vec<ResourceId> {
     user.into_iter().chain(scope.map(|scope| scope.vms_of(&part.id)).unwrap_or_default()).collect()
 }
 
+/// Whether a case's ruling on a part is the last word. The sweep may yet take a NIC that a case keeps for an orphan.
+pub fn is_final(part: &Part, ruling: &Ruling) -> bool {
+    !ruling.keeps() || !forecast::is_unattached_nic(part)
+}
+
+/// Of a case's keep and the sweep's ruling, each with its forecasts. If both keep the part, the case says more.
+pub fn prevailing<T>(claimed: Option<(Ruling, T)>, unclaimed: Option<(Ruling, T)>) -> Option<(Ruling, T)> {
+    match &unclaimed {
+        Some((ruling, _)) if !ruling.keeps() => unclaimed,
+        Some(_) | None => claimed.or(unclaimed),
+    }
+}
+
 pub fn judge_unclaimed(draft: &mut Draft<'_>, snapshot: &Snapshot, part: &Part) -> Planned {
     let ruling = match forecast::is_unattached_nic(part) {
         true => judge_as_orphan(draft, snapshot, part)?,
