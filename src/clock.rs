@@ -48,3 +48,14 @@ impl Clock for SteadyClock {
         *self.anchor.lock().unwrap_or_else(PoisonError::into_inner) = (corrected, Instant::now());
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn it_moves_only_when_azures_date_rules_its_time_out() {
+    let at = |seconds: i64| Time::UNIX_EPOCH + TimeDelta::seconds(1000 + seconds);
+    let after_a_reply_dated = |date| {
+        let clock = SteadyClock::starting_at(at(0));
+        clock.follow(at(date), TimeDelta::seconds(4));
+        clock.now()
+    };
+    assert_eq!([-8, -7, 0, 2, 3].map(after_a_reply_dated), [-3, 0, 0, 0, 3].map(at));
+}

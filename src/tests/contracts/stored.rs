@@ -11,8 +11,9 @@ use crate::{
 
 const KEYS: &str = "owner_tags = { team = \"ci\" }\ndelete_unregistered = true\nmachines_per_hour = 3";
 
-/// Never regenerate this file: it is what version 1 wrote, in the middle of its work.
+/// Never regenerate these files: each is what its version wrote, in the middle of its work.
 const VERSION_1: &str = include_str!("../../../tests/fixtures/version-1.json");
+const VERSION_2: &str = include_str!("../../../tests/fixtures/version-2.json");
 
 /// Every field of a version 1 case is there: as it was, or where version 2 has it.
 fn assert_opens_whole(old: &Value, new: &Value) {
@@ -157,4 +158,16 @@ async fn only_cases_have_a_new_version_so_the_old_release_shares_the_rest() {
     }
     let job = BASE64_STANDARD.decode(rig.line.peek(WORK_QUEUE).await.unwrap().remove(0)).unwrap();
     assert!(keys.len() > 10 && job.starts_with(br#"{"version":1,"#));
+}
+
+#[tokio::test(start_paused = true)]
+async fn version_2_opens_whole_and_its_work_is_finished() {
+    let (rig, saved) = restored(VERSION_2, |_| {});
+    rig.run(seconds(20)).await;
+    for (key, stored) in saved["records"].as_object().unwrap().iter().filter(|(key, _)| key.starts_with("cases/")) {
+        assert_eq!(stored["record"], json!(rig.engine.cases.get(&key[6..]).await.unwrap()));
+    }
+    queue_jobs(&rig, &saved).await;
+    rig.run_to_rest().await;
+    assert_eq!(rig.deleted(), ["0", "rejected-nic", "slow", "slow-nic", "slow-os", "vm", "vm-ip", "vm-nic", "vm-os"]);
 }

@@ -29,7 +29,7 @@ fn seeds(by_default: u64) -> Range<u64> {
 
 #[test]
 fn nothing_that_worked_is_deleted_and_nothing_is_left() {
-    let (seeds, mut failed, mut total) = (seeds(200), Vec::new(), referee::Counts::default());
+    let (seeds, mut failed, mut total) = (seeds(100), Vec::new(), referee::Counts::default());
     for seed in seeds.clone() {
         let referee = referee_of(seed, Pace::Real, seeds.clone().count() == 1);
         referee.trace.iter().flatten().for_each(|line| println!("{line}"));

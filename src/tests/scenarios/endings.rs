@@ -1,0 +1,97 @@
+//! Every case comes to rest, and nothing that it knew of ends without a decision.
+
+use crate::{model::case::State, tests::support::rig::*};
+
+fn instance(number: usize) -> String {
+    format!("{}/virtualMachines/{number}", id(SETS, "pool"))
+}
+
+#[tokio::test(start_paused = true)]
+async fn in_report_mode_members_whose_graces_end_apart_come_to_rest() {
+    for flexible in [false, true] {
+        let rig = Rig::new("mode = \"report\"");
+        let order = Order { flexible, ..healthy("pool").with_code("InternalExecutionError").times(1) };
+        for _ in 0..2 {
+            rig.provoke(order.clone()).await;
+            rig.run(seconds(7)).await;
+        }
+        rig.run(minutes(30)).await;
+        let calls = rig.calls("").len();
+        rig.run(minutes(600)).await;
+        assert_eq!((rig.calls("").len(), rig.case(&order.id()).await.state), (calls, State::Closed));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pre_empted_batch_is_sent_again_and_freezes_nothing() {
+    let rig = Rig::new("");
+    rig.provoke(failing("pool").times(5)).await;
+    (0..5).for_each(|number| rig.edit(&instance(number), |it| it.delete_errors = vec!["OperationPreempted".into()]));
+    rig.sweep_for(minutes(30)).await;
+    assert_eq!((rig.deleted().len(), rig.writes().len()), (5, 2));
+    assert!(!rig.said().concat().contains("frozen"), "{:?}", rig.said());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_old_disk_goes_beside_a_successor_unless_that_points_at_it() {
+    for (taken_over, word) in [(false, "gone deleted"), (true, "keep vm-exists")] {
+        let rig = Rig::new("");
+        rig.world().conditions.delete_ms = 1000;
+        let vm = rig.provoke(failing("vm")).await;
+        let disk = rig.world().resources.values().find(|it| it.name().contains("-os-")).unwrap().id.clone();
+        rig.run(seconds(2)).await;
+        rig.order(healthy("vm"));
+        if taken_over {
+            rig.world().link(&vm, Link { id: disk.clone(), cascade: false, attach: true });
+        }
+        rig.run_to_rest().await;
+        assert_eq!(rig.last_word(&disk).await, word);
+        assert!(rig.world().get(&vm).is_some() && rig.world().get(&id(NICS, "vm-nic")).is_some());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_creation_that_fails_again_after_minute_ten_goes_after_a_full_grace_if_a_write_says_so() {
+    for (heard, served, word) in
+        [(true, false, "gone deleted"), (false, false, "keep failed-later"), (true, true, "keep may-have-run")]
+    {
+        let rig = Rig::new("");
+        let vm = rig.provoke(healthy("vm").with_code("InternalExecutionError")).await;
+        rig.run(minutes(12)).await;
+        rig.world().provision(&vm, "Updating", Some("ZonalAllocationFailed"), rig.now());
+        rig.edit(&id(NICS, "vm-nic"), |nic| nic.has_mac = served);
+        if heard {
+            rig.send(&rig.event("ResourceWriteFailure", &vm, "write")).await;
+        }
+        rig.run(minutes(19)).await;
+        assert_eq!(rig.deleted(), NOTHING);
+        rig.run_to_rest().await;
+        assert_eq!(rig.last_word(&vm).await, word);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_instance_that_fails_behind_a_stuck_delete_has_a_decision() {
+    let rig = Rig::new("");
+    rig.provoke(failing("pool").times(1)).await;
+    rig.edit(&instance(0), |it| it.delete_ms = Some(minutes(25).num_milliseconds()));
+    rig.run(minutes(5)).await;
+    rig.provoke(failing("pool").times(1)).await;
+    rig.run(minutes(1)).await;
+    assert_eq!(rig.last_word(&instance(1)).await, "wait set-busy");
+    rig.run_to_rest().await;
+    assert_eq!(rig.deleted(), ["0", "1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_case_that_the_old_policy_closes_after_the_new_one_has_swept_is_reopened() {
+    let mut rig = Rig::new("");
+    rig.sweep_for(minutes(5)).await;
+    rig.restart("mode = \"report\"");
+    rig.provoke(Order { public_ip: true, ..rejected("vm") }).await;
+    rig.run(minutes(30)).await;
+    assert_eq!(rig.last_word(&id(NICS, "vm-nic")).await, "would-delete report-mode");
+    rig.restart("");
+    rig.sweep_for(minutes(10)).await;
+    assert_eq!(rig.deleted(), ["vm-ip", "vm-nic"]);
+}
