@@ -342,9 +342,13 @@ fn report(draft: &mut Draft<'_>, machine: &Machine, ruling: &Ruling, parts: &[Li
     if let Some(until) = linked::note_forecasts(draft, &forecasts) {
         return revisit_after_a_poll(draft, machine, until);
     }
+    remember_judged(draft, machine, Judged::WouldGo);
+    // After a request of ours, only its target says why it looks as it does, should delete mode come back.
+    if draft.work.target(machine.vm_id.as_ref()).is_some_and(|target| target.stage != Stage::Untouched) {
+        return;
+    }
     draft.work.parts.retain(|part| !forecasts.iter().any(|forecast| forecast.resource == part.id));
     let_stay(draft, machine);
-    remember_judged(draft, machine, Judged::WouldGo);
 }
 
 fn add_to_preview(draft: &mut Draft<'_>, machine: &Machine, ruling: Ruling, parts: &[LinkedPart]) {

@@ -95,3 +95,22 @@ async fn a_case_that_the_old_policy_closes_after_the_new_one_has_swept_is_reopen
     rig.sweep_for(minutes(10)).await;
     assert_eq!(rig.deleted(), ["vm-ip", "vm-nic"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_machine_that_we_deallocated_rests_in_report_mode_and_goes_afterwards_unless_it_has_run() {
+    const KEYS: &str = "delete_booted = true\ndeallocate_first = true\nfailed_grace = \"1m\"";
+    for (has_run, deleted) in [(false, &["vm", "vm-nic", "vm-os"][..]), (true, &NOTHING)] {
+        let mut rig = Rig::new(KEYS);
+        let vm = rig.provoke(healthy("vm").with_code("OSProvisioningClientError")).await;
+        rig.run(seconds(62)).await;
+        rig.restart(&format!("{KEYS}\nmode = \"report\""));
+        rig.sweep_for(minutes(30)).await;
+        assert_eq!((rig.writes().len(), rig.case(&vm).await.state), (1, State::Closed));
+        if has_run {
+            rig.edit_machine(&vm, |it| it.enter("Succeeded", None, rig.now()));
+        }
+        rig.restart(KEYS);
+        rig.sweep_for(minutes(10)).await;
+        assert_eq!(rig.deleted(), deleted);
+    }
+}
