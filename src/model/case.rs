@@ -79,7 +79,7 @@ pub struct Work {
     pub search: Search,
     pub inquiry: Inquiry,
     pub cause: Option<Cause>,
-    /// The keys of backoffs whose signals have not reached every queue.
+    /// The keys of backoffs whose signals have not reached every sink.
     pub unsent: BTreeSet<String>,
     pub targets: Vec<Target>,
     pub parts: Vec<SavedPart>,

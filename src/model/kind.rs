@@ -22,7 +22,7 @@ pub enum PartKind {
     PublicIp,
 }
 
-/// Everything that the rules need to know of a kind of part.
+/// What the rules need to know of any kind of part. NICs have further rules: only they are found by name or as orphans.
 pub struct PartTraits {
     pub resource_type: &'static str,
     pub noun: &'static str,

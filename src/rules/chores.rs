@@ -28,7 +28,7 @@ pub enum Chore {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Remedy {
+pub enum ChoreAction {
     Nothing,
     /// Send it a wake-up, in case its own was lost.
     Wake,
@@ -63,20 +63,20 @@ impl Chore {
     }
 
     /// For a case that [`Self::state`] and [`Self::only_before`] select.
-    pub fn remedy(self, case: &Case, policy: &Policy, now: Time) -> Remedy {
+    pub fn action(self, case: &Case, policy: &Policy, now: Time) -> ChoreAction {
         let reopen = match self {
-            Self::Retire => return Remedy::Remove,
+            Self::Retire => return ChoreAction::Remove,
             Self::WakeOverdue => false,
             Self::RetryBlocked => now - case.since >= BLOCKED_REST,
             Self::ReopenOutdated => case.work.kept_by_policy.as_ref().is_some_and(|it| *it != policy.fingerprint()),
             Self::WakeAll => schedule::cleanup_due(&case.work).is_some() || case.lease.is_some(),
         };
         if reopen {
-            Remedy::Reopen
+            ChoreAction::Reopen
         } else if schedule::is_overdue(case, &policy.timing, now) {
-            Remedy::Wake
+            ChoreAction::Wake
         } else {
-            Remedy::Nothing
+            ChoreAction::Nothing
         }
     }
 }

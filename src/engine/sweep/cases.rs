@@ -11,7 +11,7 @@ use crate::{
     },
     model::{Time, hint::Heard, policy::Policy},
     ports::{Clock, StoreResult},
-    rules::chores::{self, Chore, Remedy},
+    rules::chores::{self, Chore, ChoreAction},
 };
 
 pub const PAGE: usize = 100;
@@ -43,11 +43,11 @@ impl Chores {
             let written = read_entry(&listed.entry).map(|(written, _)| written);
             return if chores::is_litter(written, now) { self.cases.remove(listed).await } else { Ok(()) };
         };
-        match chore.remedy(case, &self.policy, now) {
-            Remedy::Nothing => Ok(()),
-            Remedy::Wake => self.jobs.wake(case, now).await,
-            Remedy::Reopen => self.intake.notify(&case.resource, &Heard::default()).await,
-            Remedy::Remove => self.cases.remove(listed).await,
+        match chore.action(case, &self.policy, now) {
+            ChoreAction::Nothing => Ok(()),
+            ChoreAction::Wake => self.jobs.wake(case, now).await,
+            ChoreAction::Reopen => self.intake.notify(&case.resource, &Heard::default()).await,
+            ChoreAction::Remove => self.cases.remove(listed).await,
         }
     }
 }

@@ -7,7 +7,7 @@ use super::{
     command::{Braking, Chosen, Command, Intent},
     draft::Draft,
     linked, machines,
-    parts::{self, Found},
+    parts::{self, PartReading},
     permit::{self, AFTER_ANSWER, AFTER_SUPPORT, Permit},
     resource, retry,
     snapshot::{Known, Snapshot, all, both, tried},
@@ -172,10 +172,10 @@ fn read_support_of(draft: &mut Draft<'_>, snapshot: &Snapshot, chosen: &Chosen) 
     let Some((machine, _)) = &chosen.machine else {
         // A part that was the last thing to be read, a moment ago, has had its last look.
         return Ok(match parts::read_and_rule(draft, snapshot, chosen.id())? {
-            Found::Ruled { part, attachments, .. } => {
+            PartReading::Ruled { part, attachments, .. } => {
                 !attachments.is_empty() || draft.now - part.read.answered > AFTER_ANSWER / 2
             }
-            Found::Gone | Found::VmUndecided { .. } | Found::TakenByNewNic => false,
+            PartReading::Gone | PartReading::VmUndecided { .. } | PartReading::TakenByNewNic => false,
         });
     };
     let protection = draft.scene.flexible_set().map(|set| snapshot.protection(&set.id, &machine.id)).transpose();
@@ -236,8 +236,13 @@ fn approve_again(draft: &mut Draft<'_>, snapshot: &Snapshot, chosen: &Chosen, li
             machines::rule(draft, &machine, fleet, Some(&parts))
         }
         None => match parts::read_and_rule(draft, snapshot, chosen.id())? {
-            Found::Ruled { ruling, attachments, .. } if attachments.iter().all(|it| is_saved(draft, it)) => *ruling,
-            Found::Ruled { .. } | Found::Gone | Found::VmUndecided { .. } | Found::TakenByNewNic => return Ok(None),
+            PartReading::Ruled { ruling, attachments, .. } if attachments.iter().all(|it| is_saved(draft, it)) => {
+                *ruling
+            }
+            PartReading::Ruled { .. }
+            | PartReading::Gone
+            | PartReading::VmUndecided { .. }
+            | PartReading::TakenByNewNic => return Ok(None),
         },
     };
     Ok(ruling.approval().cloned())

@@ -104,7 +104,8 @@ pub fn read_log(draft: &mut Draft<'_>, snapshot: &Snapshot) -> Planned {
         work.inquiry.counted_until = latest(work.inquiry.counted_until, Some(newest.at));
         work.cause = Some(newest.cause());
     }
-    let asked_since = work.heard_at.unwrap_or(now);
+    // A process whose clock was behind may have stamped the news with a time before the failure itself.
+    let asked_since = latest(work.heard_at, work.heard.unexplained.first().map(|newest| newest.at)).unwrap_or(now);
     let deadline = asked_since + timing.cause_timeout;
     let next = (now < deadline).then(|| deadline.min(now + delays::retry_after_waiting(timing, now - asked_since)));
     Ok(vec![Task::Announce { failures, counted }, Task::EndInquiry { explained, next }])

@@ -90,18 +90,18 @@ pub fn judge(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId) -> Pla
         }
     }
     match read_and_rule(draft, snapshot, id)? {
-        Found::Gone => drop_gone(draft, &saved),
-        Found::VmUndecided { unread } => {
+        PartReading::Gone => drop_gone(draft, &saved),
+        PartReading::VmUndecided { unread } => {
             draft.set_part_state(id, PartState::Attached);
             if unread {
                 draft.read_again(draft.now);
             }
         }
-        Found::TakenByNewNic => {
+        PartReading::TakenByNewNic => {
             draft.note(id, Outcome::Keep, Reason::InUse, "A new NIC of the old one's name has it.");
             drop_kept(draft, id);
         }
-        Found::Ruled { ruling, attachments, .. } => return Ok(conclude(draft, *ruling, &attachments)),
+        PartReading::Ruled { ruling, attachments, .. } => return Ok(conclude(draft, *ruling, &attachments)),
     }
     Ok(Vec::new())
 }
@@ -121,7 +121,7 @@ fn last_failure(draft: &Draft<'_>) -> Option<Time> {
     draft.work.heard.last_failure.filter(|_| draft.resource.kind() == Kind::Vm)
 }
 
-pub enum Found {
+pub enum PartReading {
     Gone,
     /// The creator is back, and what becomes of its VM decides what becomes of the part. `unread` if this step has
     /// not read that VM as its own resource.
@@ -137,8 +137,8 @@ pub enum Found {
 }
 
 /// Reads a saved part's age, its VMs, itself and its attachments, in that order, and runs the rules.
-pub fn read_and_rule(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId) -> Known<Found> {
-    let Some(mut saved) = draft.work.part(id).cloned() else { return Ok(Found::Gone) };
+pub fn read_and_rule(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId) -> Known<PartReading> {
+    let Some(mut saved) = draft.work.part(id).cloned() else { return Ok(PartReading::Gone) };
     if saved.created.is_none() && saved.claim.window().is_some() {
         saved.created = linked::read_age(draft, snapshot, id, saved.seen)?;
         draft.work.part_mut(id).into_iter().for_each(|part| part.created = saved.created);
@@ -148,11 +148,11 @@ pub fn read_and_rule(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId
     if let Some(undecided) = namesakes.iter().find_map(|vm| undecided(draft, &saved, vm)) {
         return Ok(undecided);
     }
-    let Some(part) = snapshot.part(id)? else { return Ok(Found::Gone) };
+    let Some(part) = snapshot.part(id)? else { return Ok(PartReading::Gone) };
     if let Some(nic) = saved.via.as_ref().filter(|_| part.user.is_some())
         && snapshot.part(nic)?.is_some()
     {
-        return Ok(Found::TakenByNewNic);
+        return Ok(PartReading::TakenByNewNic);
     }
     let vms_read = saved.vms.iter().filter_map(|vm| snapshot.answered(vm)).min().unwrap_or(draft.now);
     let facts = Facts {
@@ -170,17 +170,21 @@ pub fn read_and_rule(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId
         false => Some(linked::read(draft, snapshot, &part.attachments, Some(id))?),
     };
     let ruling = draft.judge(|policy| part::judge(&Facts { attachments: attachments.as_deref(), policy, ..facts }));
-    Ok(Found::Ruled { ruling: Box::new(ruling), part: Box::new(part), attachments: attachments.unwrap_or_default() })
+    Ok(PartReading::Ruled {
+        ruling: Box::new(ruling),
+        part: Box::new(part),
+        attachments: attachments.unwrap_or_default(),
+    })
 }
 
-fn undecided(draft: &Draft<'_>, saved: &SavedPart, vm: &Machine) -> Option<Found> {
+fn undecided(draft: &Draft<'_>, saved: &SavedPart, vm: &Machine) -> Option<PartReading> {
     if draft.preview.is_some() || part::is_left_behind_by(saved, vm) {
         return None;
     }
     let is_the_cases = vm.id == draft.resource;
     let unread = is_the_cases && draft.scene.machine(&vm.id).is_none_or(|read| read.vm_id != vm.vm_id);
     let watched = draft.work.target(vm.vm_id.as_ref()).is_some() || is_the_cases && draft.work.next_read.is_some();
-    (unread || watched).then_some(Found::VmUndecided { unread })
+    (unread || watched).then_some(PartReading::VmUndecided { unread })
 }
 
 fn conclude(draft: &mut Draft<'_>, ruling: Ruling, attachments: &[LinkedPart]) -> Vec<Task> {

@@ -46,7 +46,7 @@ pub fn follow_machine(draft: &mut Draft<'_>, snapshot: &Snapshot, vm_id: &VmId) 
 fn follow_request(draft: &mut Draft<'_>, snapshot: &Snapshot, target: &Target, machine: &Machine) -> Known<()> {
     if let Some(mut flight) = target.deletion.flight() {
         if !flight.accepted && life::shows_failed_delete(target, machine, &flight) {
-            note_accepted(draft, &target.id, None);
+            note_arrived(draft, &target.id, flight.action);
             flight.accepted = true;
         }
         let arrived = flight::undergoing(machine) == Some(flight.action);
@@ -148,7 +148,7 @@ fn follow_flight(
     // A poll that fails is no news: the resource's own state then has to tell.
     let status = poll(draft, snapshot, flight)?.unwrap_or(OperationStatus::Unknown);
     if arrived && !flight.accepted {
-        note_accepted(draft, id, None);
+        note_arrived(draft, id, flight.action);
     }
     let flight = Flight { accepted: flight.accepted || arrived, ..flight.clone() };
     let deleting = arrived && flight.action == Action::Delete;
@@ -176,6 +176,19 @@ fn poll(draft: &mut Draft<'_>, snapshot: &Snapshot, flight: &Flight) -> Known<Cl
         operation.not_before = polled.retry_at;
     }
     Ok(polled.map(|polled| polled.status))
+}
+
+/// The request's answer was lost, so the timeline does not have it yet.
+fn note_arrived(draft: &mut Draft<'_>, id: &ResourceId, action: Action) {
+    note_accepted(draft, id, None);
+    draft.note(id, outcome_of(action), Reason::DeleteUnfinished, "A read shows that our request has arrived.");
+}
+
+pub fn outcome_of(action: Action) -> Outcome {
+    match action {
+        Action::Delete => Outcome::Delete,
+        Action::Deallocate => Outcome::Deallocate,
+    }
 }
 
 /// Notes that Azure has the request that was sent. From here on, the state that this causes is no sign of life.

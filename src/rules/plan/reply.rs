@@ -14,7 +14,7 @@ use crate::{
         decision::{Outcome, Reason},
         fingerprint,
         id::ResourceId,
-        removal::{Action, DeletionState, Operation, Stage},
+        removal::{Action, DeletionState, Operation, Stage, Tries},
         reply::{CloudError, CloudResult, Started},
     },
     rules::eligibility::ruling::Approval,
@@ -25,6 +25,7 @@ pub fn apply(draft: &mut Draft<'_>, permit: &Permit, reply: &CloudResult<Started
         let id = approval.resource();
         match reply {
             Ok(Started::Accepted(operation)) => accept(draft, approval, permit.action(), operation.as_ref()),
+            // Only a read says that it is gone. This counts as a try, so that a read which disagrees cannot make a loop.
             Ok(Started::Absent) => progress::retry_or_give_up(draft, id, "Azure found nothing to delete"),
             Ok(Started::TooLate) => {
                 let soon = draft.now + draft.timing().poll;
@@ -41,11 +42,7 @@ fn accept(draft: &mut Draft<'_>, approval: &Approval, action: Action, operation:
     let key = operation.map(|operation| fingerprint(&operation.url));
     draft.work.operations.extend(key.clone().zip(operation.cloned()));
     progress::note_accepted(draft, id, key);
-    let outcome = match action {
-        Action::Delete => Outcome::Delete,
-        Action::Deallocate => Outcome::Deallocate,
-    };
-    draft.note(id, outcome, approval.reason(), approval.sentence());
+    draft.note(id, progress::outcome_of(action), approval.reason(), approval.sentence());
     draft.revisit(id, draft.now + draft.timing().poll);
 }
 
@@ -59,7 +56,9 @@ fn after_error(draft: &mut Draft<'_>, id: &ResourceId, permit: &Permit, error: &
         CloudError::Throttled { until } => {
             return postpone(draft, id, Reason::Throttled, "Azure is throttling deletes.", *until);
         }
-        CloudError::Refused { retry_at: Some(until), .. } if !progress::has_tried_for_a_day(draft, id) => {
+        CloudError::Refused { status, code, retry_at: Some(until) }
+            if flight::needs_a_person(*status, code).is_none() && !progress::has_tried_for_a_day(draft, id) =>
+        {
             return postpone(draft, id, Reason::Retrying, &format!("It is to be tried again later: {error}."), *until);
         }
         CloudError::Refused { status, code, .. } => flight::refusal(*status, code, permit.force()),
@@ -87,6 +86,9 @@ fn after_refused_delete(draft: &mut Draft<'_>, id: &ResourceId, refusal: Refusal
         Refusal::Reserved | Refusal::Retry => progress::retry_or_give_up(draft, id, &error.to_string()),
         Refusal::Block(reason, remedy) => {
             draft.set_deletion(id, DeletionState::NotSent);
+            // The time that a person takes does not count towards giving up.
+            let afresh = Tries { since: draft.now, failures: 0 };
+            draft.work.deletion_mut(id).into_iter().for_each(|deletion| deletion.tries = Some(afresh));
             // A person may take days, so a machine that we have not touched is judged from the start afterwards.
             if draft.work.target_at(id).is_some_and(|target| target.stage == Stage::Untouched) {
                 drop_machine(draft, id);

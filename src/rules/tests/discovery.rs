@@ -12,7 +12,7 @@ use crate::{
         roster::Roster,
     },
     rules::{
-        chores::{self, Chore, Remedy},
+        chores::{self, Chore, ChoreAction},
         discovery::{self, Unattached},
         eligibility::fleet::Fleet,
         signals::freeze,
@@ -53,9 +53,9 @@ fn a_case_is_read_tried_at_again_when_something_changed_or_it_has_rested() {
 
 #[test]
 fn each_chore_takes_the_cases_that_need_it() {
-    use {Chore::*, Remedy::*};
+    use {Chore::*, ChoreAction::*};
     let remedy =
-        |chore: Chore, change: &dyn Fn(&mut Case)| chore.remedy(&case(chore.state(), change), &policy(""), now());
+        |chore: Chore, change: &dyn Fn(&mut Case)| chore.action(&case(chore.state(), change), &policy(""), now());
     assert_eq!([-3600, -3599].map(|since| remedy(RetryBlocked, &|it| it.since = at(since))), [Reopen, Nothing]);
     let kept_by = |policy: Option<String>| remedy(ReopenOutdated, &|it| it.work.kept_by_policy.clone_from(&policy));
     assert_eq!([text("old"), Some(policy("").fingerprint()), None].map(kept_by), [Reopen, Nothing, Nothing]);

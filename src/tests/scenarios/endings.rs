@@ -114,3 +114,28 @@ async fn a_machine_that_we_deallocated_rests_in_report_mode_and_goes_afterwards_
         assert_eq!(rig.deleted(), deleted);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_lock_blocks_whatever_its_retry_after_and_its_days_do_not_count_towards_giving_up() {
+    let (rig, nic) = (Rig::new(""), id(NICS, "vm-nic"));
+    let lock = Fault { status: 409, code: "ScopeLocked".into(), retry_after: Some(60), ..matching_all(&["DELETE"]) };
+    rig.add_fault(lock);
+    rig.provoke(rejected("vm")).await;
+    rig.sweep_for(minutes(30)).await;
+    assert_eq!(rig.last_word(&nic).await, "blocked locked");
+    rig.sweep_for(minutes(25 * 60)).await;
+    rig.heal();
+    rig.fault(&["DELETE"], 409, "Conflict", Some(1));
+    rig.sweep_for(minutes(70)).await;
+    assert_eq!(rig.deleted(), ["vm-nic"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_delete_whose_answer_was_lost_is_in_the_timeline_once_a_read_shows_it() {
+    let rig = Rig::new("");
+    rig.world().conditions.delete_ms = 600_000;
+    let vm = rig.provoke(failing("vm")).await;
+    rig.intercept(|call| (seconds(0), if call.starts_with("DELETE") { Fate::FailAfter } else { Fate::Fine }));
+    rig.run(minutes(1)).await;
+    assert_eq!((rig.writes().len(), rig.last_word(&vm).await.as_str()), (1, "delete delete-unfinished"));
+}

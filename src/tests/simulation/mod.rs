@@ -61,14 +61,14 @@ fn what_remains_with_instant_machines_and_stalls_in_mid_request() {
 
 fn report(seeds: &Range<u64>, total: &mut referee::Counts) {
     total.gaps.sort();
-    let referee::Counts { gaps, mishaps, working_hit, starting_hit, parts_refused, disks_unproven } = total;
+    let referee::Counts { gaps, mishaps, working_hit, starting_hit, parts_refused, unproven_left } = total;
     let gap =
         |share: usize| gaps.get(gaps.len().saturating_sub(1) * share / 100).map_or(0, TimeDelta::num_milliseconds);
     println!("seeds {seeds:?}: {mishaps} faults injected, {} deletes", gaps.len());
     println!(
         "after a change since the last read: {working_hit} hit a working machine, {starting_hit} one that was starting,"
     );
-    println!("and {parts_refused} a part that Azure then refused; {disks_unproven} disks stayed for want of proof");
+    println!("and {parts_refused} a part that Azure then refused; {unproven_left} resources stayed for want of proof");
     println!("from last read to delete: median {} ms, p99 {} ms, longest {} ms", gap(50), gap(99), gap(100));
 }
 

@@ -49,6 +49,8 @@ pub struct Referee {
     saved_parts: HashMap<String, Vec<String>>,
     /// By a machine's uid: the last that any case stored of its delete.
     recorded: HashMap<String, DeletionState>,
+    /// The uids of the machines that a case has stored a request as having left for.
+    recorded_as_sent: BTreeSet<String>,
     /// By a disk's uid: the id and the uid of the machine that it was made with.
     made_with: HashMap<String, (String, String)>,
 }
@@ -69,8 +71,8 @@ pub struct Counts {
     pub working_hit: usize,
     pub starting_hit: usize,
     pub parts_refused: usize,
-    /// Disks that stay because a fault kept the janitor from knowing that its own delete removed their machine.
-    pub disks_unproven: usize,
+    /// What stays because a fault kept the janitor from knowing of its own request.
+    pub unproven_left: usize,
 }
 
 impl Counts {
@@ -80,7 +82,7 @@ impl Counts {
         self.working_hit += other.working_hit;
         self.starting_hit += other.starting_hit;
         self.parts_refused += other.parts_refused;
-        self.disks_unproven += other.disks_unproven;
+        self.unproven_left += other.unproven_left;
     }
 }
 
@@ -213,6 +215,8 @@ impl Referee {
             return;
         }
         let Saved { targets, parts } = records::work(new);
+        let sent = targets.iter().filter(|target| ["sent", "accepted"].contains(&target.deletion.state.is.as_str()));
+        self.recorded_as_sent.extend(sent.map(|target| target.vm_id.clone()));
         self.recorded.extend(targets.into_iter().map(|target| (target.vm_id, target.deletion.state)));
         let parts: Vec<_> = parts.into_iter().map(|part| part.id).collect();
         let mut dropped = self.saved_parts.insert(key.to_owned(), parts.clone()).unwrap_or_default();
@@ -239,7 +243,7 @@ impl Referee {
         let remains = |(id, uid): &(String, String)| {
             let resource = world.get(id).filter(|it| it.uid == *uid && !self.precious.contains(uid))?;
             let may_go = !self.setup.disks_only || is_disk(resource) || resource.machine().is_some();
-            may_go.then(|| (id.clone(), self.is_unproven(world, uid)))
+            may_go.then(|| (id.clone(), self.is_unproven(world, uid) || self.was_deallocated_unrecorded(world, uid)))
         };
         self.must_go.iter().filter_map(remains).collect()
     }
@@ -249,10 +253,20 @@ impl Referee {
     fn is_unproven(&self, world: &World, disk: &str) -> bool {
         let Some((id, uid)) = self.made_with.get(disk) else { return false };
         let Some(recorded) = self.recorded.get(uid).filter(|_| self.machines.contains_key(uid)) else { return false };
-        match world.get(id) {
-            Some(machine) => machine.uid != *uid && recorded.operation.is_none(),
-            None => recorded.is == "intended" || recorded.is == "notSent",
+        if world.get(id).is_some_and(|machine| machine.uid == *uid) {
+            return false;
         }
+        let had_successor = self.made_with.values().any(|(other_id, other)| other_id == id && other != uid);
+        if had_successor { recorded.operation.is_none() } else { recorded.is == "intended" || recorded.is == "notSent" }
+    }
+
+    /// For the same causes, our deallocation can pass for its owner's. That machine stays, and so do its parts.
+    fn was_deallocated_unrecorded(&self, world: &World, uid: &str) -> bool {
+        let unrecorded =
+            |it: &&Resource| self.machines.contains_key(&it.uid) && !self.recorded_as_sent.contains(&it.uid);
+        let deallocated = |it: &&Resource| it.machine().is_some_and(|machine| machine.state == "Succeeded");
+        let machines = world.resources.values().filter(unrecorded).filter(deallocated);
+        machines.flat_map(|machine| with_parts(world, machine, false)).any(|it| it.uid == uid)
     }
 
     /// What the janitor has yet to do.
@@ -277,7 +291,7 @@ impl Referee {
     /// The checks that need the run to be over.
     pub fn close(&mut self, memory: &Memory) {
         let remaining = self.remaining(&memory.world.lock().unwrap());
-        self.counts.disks_unproven = remaining.iter().filter(|(_, unproven)| *unproven).count();
+        self.counts.unproven_left = remaining.iter().filter(|(_, unproven)| *unproven).count();
         // No story has enough deletes fail or hang to freeze a pool; many are pre-empted.
         let frozen = Rig::signals_in(memory, "signals").into_iter().filter(|it| it.backoff.class == Class::Frozen);
         self.faults.extend(frozen.take(1).map(|signal| format!("{} was frozen", signal.backoff.pool)));
