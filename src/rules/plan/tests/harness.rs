@@ -1,0 +1,440 @@
+//! Azure and the engine, as plain values. Every call ends at once unless a test lets time pass during it.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
+
+use super::transcript::{Transcript, name_of};
+pub use crate::{
+    model::{
+        Time,
+        case::Work,
+        hint::{Heard, Hint, News},
+        id::{Kind, ResourceId},
+        observed::{Attachment, Machine, Part, Provisioning::*, ScaleSet},
+        removal::{Action, DeletionState, Fate, Operation, Stage, Target},
+        reply::{CloudError, CloudResult, OperationStatus as Status, Started},
+    },
+    rules::{plan::Braking, tests::fixtures::*},
+};
+use crate::{
+    model::{
+        case::Case,
+        cause::Logged,
+        observed::{Fetched, ReadTime, Usage},
+        policy::Policy,
+        reply::Polled,
+        roster::Roster,
+        signal::{Backoff, Class},
+    },
+    rules::{
+        budget::Ledger,
+        interest,
+        plan::{
+            Answer, Command, Done, Intent, Need, Next, Permit, Planner, PoolReview, Request,
+            schedule::{self, Admission},
+        },
+        signals::announcement::{Announced, Announcement},
+    },
+};
+
+type Change = Box<dyn FnOnce(&mut World)>;
+
+pub struct World {
+    pub now: Time,
+    pub policy: Policy,
+    pub case: Case,
+
+    // What Azure has, each by its name or number.
+    pub set: Option<ScaleSet>,
+    pub machines: BTreeMap<String, Machine>,
+    pub parts: BTreeMap<String, Part>,
+    pub operation: Polled,
+    pub usages: Vec<Usage>,
+    /// `None` while another case is fetching it.
+    pub log: Option<Vec<Logged>>,
+
+    // How it answers.
+    /// Names that lists leave out.
+    pub unlisted: Vec<&'static str>,
+    /// How old the lists that cases share are.
+    pub list_age: TimeDelta,
+    /// Reads that fail, by their name in a transcript.
+    pub failing: BTreeMap<&'static str, CloudError>,
+    /// The replies to the next requests. Any further one is accepted.
+    pub replies: VecDeque<CloudResult<Started>>,
+
+    // What the engine has.
+    pub roster: Option<Roster>,
+    pub backoffs: BTreeMap<String, Backoff>,
+    pub sinks_are_up: bool,
+    /// What the pace says to a question for a turn.
+    pub turn: Option<Time>,
+    /// Stops the next intent.
+    pub brake: Option<Braking>,
+    pub ledgers: BTreeMap<String, Ledger>,
+    /// Passes between the next answer and the planner's next turn.
+    pub stall: TimeDelta,
+
+    // What the planner has handed to it.
+    pub saves: Vec<Work>,
+    /// Each with the time at which its permit expires.
+    pub requests: Vec<(Request, Time)>,
+    pub reviews: Vec<PoolReview>,
+    pub counted: Vec<(Time, Class)>,
+    pub handed_over: Vec<(ResourceId, Heard)>,
+
+    pub cues: VecDeque<(String, Change)>,
+}
+
+impl World {
+    /// An empty group, and a case that the sweep has just opened.
+    pub fn about(resource: ResourceId, keys: &str) -> Self {
+        let mut case = Case::new(resource, now());
+        interest::deliver(&mut case, Heard::default(), now());
+        Self {
+            now: now(),
+            policy: one_nic_policy(keys),
+            case,
+            set: None,
+            machines: BTreeMap::new(),
+            parts: BTreeMap::new(),
+            operation: Polled { status: Status::Running, retry_at: None },
+            usages: Vec::new(),
+            log: Some(Vec::new()),
+            unlisted: Vec::new(),
+            list_age: TimeDelta::zero(),
+            failing: BTreeMap::new(),
+            replies: VecDeque::new(),
+            roster: None,
+            backoffs: BTreeMap::new(),
+            sinks_are_up: true,
+            turn: None,
+            brake: None,
+            ledgers: BTreeMap::new(),
+            stall: TimeDelta::zero(),
+            saves: Vec::new(),
+            requests: Vec::new(),
+            reviews: Vec::new(),
+            counted: Vec::new(),
+            handed_over: Vec::new(),
+            cues: VecDeque::new(),
+        }
+    }
+
+    /// The VM `vm`, which may go at once.
+    pub fn failed_vm(keys: &str) -> Self {
+        Self::about(failed().id, keys).with(failed())
+    }
+
+    /// The NIC `vm-nic`, whose VM was said to have failed at `when` and does not exist.
+    pub fn rejected_vm(when: i64, keys: &str) -> Self {
+        let mut world = Self::about(failed().id, keys);
+        world.add_part(Kind::NIC, "vm-nic").created = Some(at(when - 10));
+        world.hear(News::SeenFailed, when);
+        world
+    }
+
+    /// The Uniform set `pool`, with failed instances numbered from 1.
+    pub fn uniform(count: usize, keys: &str) -> Self {
+        let world = Self { set: Some(set()), ..Self::about(set().id, keys) };
+        (1..=count).fold(world, |world, number| world.with(failed().numbered(&number.to_string())))
+    }
+
+    /// The Flexible set `pool`, with failed members of these names.
+    pub fn flexible(names: &[&str], keys: &str) -> Self {
+        let world = Self { set: Some(ScaleSet { flexible: true, ..set() }), ..Self::about(set().id, keys) };
+        names.iter().fold(world, |world, name| world.with(member(name)))
+    }
+
+    pub fn with(mut self, machine: Machine) -> Self {
+        self.put(machine);
+        self
+    }
+
+    /// Gives `vm` a disk that was made with it, and that Azure leaves behind.
+    pub fn with_disk(mut self) -> Self {
+        self.attach("vm", Kind::DISK, "disk");
+        self
+    }
+
+    pub fn put(&mut self, machine: Machine) {
+        self.machines.insert(machine.id.leaf().into(), machine);
+    }
+
+    pub fn change(&mut self, name: &str, change: impl FnOnce(Machine) -> Machine) {
+        self.put(change(self.machines[name].clone()));
+    }
+
+    /// Only a list of ages gives the `created` of a NIC or an address.
+    pub fn add_part(&mut self, kind: Kind, name: &str) -> &mut Part {
+        let part = Part { id: id(kind, name), uid: text(name), created: Some(at(-90)), ..part(kind) };
+        self.parts.entry(name.into()).insert_entry(part).into_mut()
+    }
+
+    pub fn attach(&mut self, holder: &str, kind: Kind, name: &str) -> &mut Attachment {
+        let user = self.machines.get(holder).map_or_else(|| self.parts[holder].id.to_string(), |it| it.id.to_string());
+        self.add_part(kind, name).user = Some(user);
+        let attachments = match self.machines.get_mut(holder) {
+            Some(machine) => &mut machine.attachments,
+            None => &mut self.parts.get_mut(holder).unwrap().attachments,
+        };
+        attachments.push(Attachment { id: Some(id(kind, name)), cascades: false, preexisting: false });
+        attachments.last_mut().unwrap()
+    }
+
+    pub fn part(&mut self, name: &str) -> &mut Part {
+        self.parts.get_mut(name).unwrap()
+    }
+
+    /// Takes a machine or a part away, which frees what it held.
+    pub fn remove(&mut self, name: &str) {
+        let id = self.machines.remove(name).map_or_else(|| self.parts.remove(name).unwrap().id, |it| it.id);
+        for part in self.parts.values_mut() {
+            part.user.take_if(|user| id.contains(user));
+        }
+    }
+
+    /// An event about the case's own resource.
+    pub fn hear(&mut self, news: News, when: i64) {
+        let hint = Hint { resource: self.case.resource.clone(), news, at: at(when), correlation: None };
+        interest::deliver(&mut self.case, hint.into(), self.now);
+    }
+
+    /// The sweep's visit, which is news of nothing in particular.
+    pub fn nudge(&mut self) {
+        interest::deliver(&mut self.case, Heard::default(), self.now);
+    }
+
+    /// Makes a change during the call that has this line in the next step's transcript. Cues come in their order.
+    pub fn during(&mut self, line: &str, change: impl FnOnce(&mut Self) + 'static) -> &mut Self {
+        self.cues.push_back((line.into(), Box::new(change)));
+        self
+    }
+
+    pub fn takes(&mut self, line: &str, millis: i64) -> &mut Self {
+        self.during(line, move |world| world.now += TimeDelta::milliseconds(millis))
+    }
+
+    pub fn stalls_after(&mut self, line: &str, millis: i64) -> &mut Self {
+        self.during(line, move |world| world.stall = TimeDelta::milliseconds(millis))
+    }
+
+    pub fn work(&self) -> &Work {
+        &self.case.work
+    }
+
+    pub fn target(&self) -> &Target {
+        &self.case.work.targets[0]
+    }
+
+    /// The latest sentence on the case.
+    pub fn said(&self) -> &str {
+        &self.case.work.decisions.last().unwrap().sentence
+    }
+
+    /// Waits until the case is due and admitted, and steps it.
+    #[track_caller]
+    pub fn step(&mut self) -> Transcript {
+        self.now = self.now.max(self.case.due.unwrap());
+        let wake_up = self.case.wake_up("token".into());
+        if let Admission::NotBefore(until) = schedule::admit(&self.case, &wake_up, &self.policy.timing, self.now) {
+            self.now = until;
+        }
+        let policy = self.policy.clone();
+        schedule::begin_step(&mut self.case, "me", &policy, self.now);
+        let mut planner = Planner::new(self.case.resource.clone(), self.case.work.clone(), &policy, self.now);
+        let mut transcript = self.follow(&mut planner);
+        self.case.work = planner.work().clone();
+        schedule::end_step(&mut self.case, &wake_up, &policy.timing, self.now);
+        transcript.note_end(&self.case, self.now);
+        transcript
+    }
+
+    /// Steps the case then, whether that is early or late.
+    #[track_caller]
+    pub fn step_at(&mut self, when: i64) -> Transcript {
+        (self.now, self.case.due) = (at(when), self.case.due.map(|due| due.min(at(when))));
+        self.step()
+    }
+
+    /// The world after one step.
+    pub fn stepped(mut self) -> Self {
+        self.step();
+        self
+    }
+
+    /// Does what the planner says until it rests.
+    #[track_caller]
+    pub fn follow(&mut self, planner: &mut Planner<'_>) -> Transcript {
+        let mut transcript = Transcript::default();
+        loop {
+            let next = planner.next(self.now);
+            planner.take_decisions().iter().for_each(|decision| transcript.note_decision(decision));
+            match next {
+                Next::Read(needs) => {
+                    let asked = self.now;
+                    self.take_cue(&transcript.note_reads(&needs));
+                    needs.iter().for_each(|need| planner.observe(need, self.answer(need, asked), self.now));
+                    self.now += std::mem::take(&mut self.stall);
+                }
+                Next::Do(strand, command) => {
+                    self.take_cue(&transcript.note_command(&command));
+                    planner.apply(strand, self.execute(*command), self.now);
+                }
+                Next::Wait => panic!("it waits with nothing under way: {}", transcript.all()),
+                Next::Rest => break,
+            }
+        }
+        assert_eq!(self.cues.front().map(|(line, _)| line), None, "a cue never came: {}", transcript.all());
+        transcript
+    }
+
+    fn take_cue(&mut self, line: &str) {
+        if let Some((_, change)) = self.cues.pop_front_if(|(cue, _)| cue == line) {
+            change(self);
+        }
+    }
+
+    pub fn answer(&self, need: &Need, asked: Time) -> Answer {
+        if let Some(error) = self.failing.get(name_of(need).as_str()) {
+            return Answer::Failed(error.clone());
+        }
+        let read = ReadTime { asked, answered: self.now };
+        let is_listed = |id: &ResourceId| !self.unlisted.contains(&id.leaf());
+        let listed_parts = self.parts.values().filter(|part| is_listed(&part.id));
+        let machine = |it: &Machine| {
+            let is_flexible_member = it.set.is_some() && it.id.kind() == Kind::Vm;
+            Machine { read, protected: it.protected.filter(|_| !is_flexible_member), ..it.clone() }
+        };
+        let part = |it: &Part| Part { read, created: it.created.filter(|_| !it.id.kind().is_network()), ..it.clone() };
+        match need {
+            Need::Machine(id) => Answer::Machine(self.machines.get(id.leaf()).map(machine).map(Box::new)),
+            Need::Protection { member, .. } => {
+                Answer::Protection(self.machines.get(member.leaf()).and_then(|it| it.protected))
+            }
+            Need::ScaleSet(_) => Answer::ScaleSet(self.set.clone().map(|set| Box::new(ScaleSet { read, ..set }))),
+            Need::Members(set) => {
+                let members = self.machines.values().filter(|it| it.set.is_some() && is_listed(&it.id)).map(machine);
+                let bare = |it| if set.flexible { Machine { size: None, tags: tags(&[]), ..it } } else { it };
+                Answer::Members(Arc::new(members.map(bare).collect()))
+            }
+            Need::Part(id) => Answer::Part(self.parts.get(id.leaf()).map(part).map(Box::new)),
+            Need::Poll { .. } => Answer::Poll(self.operation.clone()),
+            Need::Nics(_) => Answer::Nics(self.shared(listed_parts.map(|it| (it.id.clone(), part(it))).collect())),
+            Need::Ages(_) => {
+                Answer::Ages(self.shared(listed_parts.filter_map(|it| Some((it.id.clone(), it.created?))).collect()))
+            }
+            Need::Log(_) => Answer::Log(self.log.clone().map(|log| self.shared(log))),
+            Need::Usages(_) => Answer::Usages(self.shared(self.usages.clone())),
+            Need::Sizes(_) => Answer::Sizes(self.shared(sizes())),
+            Need::Roster(_) => Answer::Roster(self.roster.clone()),
+            Need::Backoffs => {
+                Answer::Backoffs(self.backoffs.values().filter(|it| self.now < it.until).cloned().collect())
+            }
+            Need::Turn(..) => Answer::Turn(self.turn),
+        }
+    }
+
+    fn shared<T>(&self, value: T) -> Arc<Fetched<T>> {
+        Arc::new(Fetched { at: self.now - self.list_age, value })
+    }
+
+    pub fn execute(&mut self, command: Command) -> Done {
+        match command {
+            Command::Signal(signals) => {
+                self.counted.extend(signals.counted);
+                Done::Announced(signals.announcements.into_iter().map(|it| self.announce(it)).collect())
+            }
+            Command::Review(review) => {
+                let announcement = review.apply(&mut None, &self.policy, self.now);
+                self.reviews.push(review);
+                Done::Announced(announcement.into_iter().map(|it| self.announce(it)).collect())
+            }
+            Command::HandOver { set, heard } => {
+                self.handed_over.push((set, heard));
+                Done::HandedOver
+            }
+            Command::Intend(intent) => {
+                let braking = self.brake.take().unwrap_or_else(|| self.charge(&intent));
+                Done::Braked(intent, braking)
+            }
+            Command::Save { work, intent } => {
+                self.saves.push(*work);
+                Done::Saved(intent, self.case.inbox.clone())
+            }
+            Command::Request { permit, save } => {
+                self.saves.extend(save.map(|work| *work));
+                let reply = self.request(&permit);
+                Done::Replied(permit, reply)
+            }
+        }
+    }
+
+    fn announce(&mut self, announcement: Announcement) -> Announced {
+        let key = announcement.key();
+        let change = announcement.apply(self.backoffs.get(&key), &self.policy, self.now);
+        let news = change.is_some();
+        self.backoffs.extend(change.map(|(_, backoff)| (key.clone(), backoff)));
+        Announced { announcement, backoff: self.backoffs.get(&key).cloned(), news, delivered: self.sinks_are_up }
+    }
+
+    fn charge(&mut self, intent: &Intent) -> Braking {
+        let mut unpaid = BTreeMap::new();
+        for (budget, ids) in &intent.charges {
+            for id in ids {
+                let ledger = self.ledgers.entry(budget.name.clone()).or_default();
+                if !unpaid.contains_key(id) && ledger.charge(1, budget.limit, self.now) == 0 {
+                    unpaid.insert(id.clone(), budget.clone());
+                }
+            }
+        }
+        Braking::Released { unpaid }
+    }
+
+    fn request(&mut self, permit: &Permit) -> CloudResult<Started> {
+        self.requests.push((permit.request().clone(), permit.expires()));
+        if let Some(reply) = self.replies.pop_front() {
+            return reply;
+        }
+        for name in permit.approvals().iter().map(|it| it.resource().leaf()) {
+            let state = if permit.action() == Action::Delete { Deleting } else { Updating };
+            self.machines.entry(name.into()).and_modify(|machine| machine.state = state);
+            self.parts.entry(name.into()).and_modify(|part| part.deleting = true);
+        }
+        self.operation.status = Status::Running;
+        let url = format!("operation {}", self.requests.len());
+        Ok(Started::Accepted(Some(Operation { url, by_location: false, not_before: None })))
+    }
+}
+
+/// A VM has one possible NIC, which keeps transcripts short.
+pub fn one_nic_policy(keys: &str) -> Policy {
+    let names = if keys.contains("nic_names") { "" } else { "nic_names = [\"{vm}-nic\"]\n" };
+    policy(&format!("{names}{keys}"))
+}
+
+/// A failed member of the Flexible set.
+pub fn member(name: &str) -> Machine {
+    Machine { id: id(Kind::Vm, name), vm_id: Some(vm_id(name)), set: Some(set().id), ..failed() }
+}
+
+/// Another machine of the same name, created then and working.
+pub fn successor(created: i64) -> Machine {
+    Machine { vm_id: Some(vm_id("second")), ..failed().lived(created, created).working() }
+}
+
+pub fn refused(status: u16, code: &str) -> CloudError {
+    CloudError::Refused { status, code: code.into(), retry_at: None }
+}
+
+pub fn no_answer() -> CloudError {
+    CloudError::Unavailable("timed out".into())
+}
+
+pub fn failure(code: &str) -> Status {
+    Status::Failed { code: code.into() }
+}
+
+pub const DAY: i64 = 86_400;
