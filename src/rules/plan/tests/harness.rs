@@ -173,9 +173,14 @@ impl World {
         self.parts.entry(name.into()).insert_entry(part).into_mut()
     }
 
+    /// Gives a machine or a NIC a part that was made with it.
     pub fn attach(&mut self, holder: &str, kind: Kind, name: &str) -> &mut Attachment {
-        let user = self.machines.get(holder).map_or_else(|| self.parts[holder].id.to_string(), |it| it.id.to_string());
-        self.add_part(kind, name).user = Some(user);
+        let (user, created) = match self.machines.get(holder) {
+            Some(machine) => (machine.id.to_string(), machine.created),
+            None => (self.parts[holder].id.to_string(), self.parts[holder].created),
+        };
+        let part = self.add_part(kind, name);
+        (part.user, part.created) = (Some(user), created);
         let attachments = match self.machines.get_mut(holder) {
             Some(machine) => &mut machine.attachments,
             None => &mut self.parts.get_mut(holder).unwrap().attachments,
@@ -229,6 +234,10 @@ impl World {
         &self.case.work.targets[0]
     }
 
+    pub fn saved_parts(&self) -> Vec<&str> {
+        self.case.work.parts.iter().map(|part| part.id.leaf()).collect()
+    }
+
     /// The latest sentence on the case.
     pub fn said(&self) -> &str {
         &self.case.work.decisions.last().unwrap().sentence
@@ -252,10 +261,10 @@ impl World {
         transcript
     }
 
-    /// Steps the case then, whether that is early or late.
+    /// Steps an open case as if it were due then.
     #[track_caller]
     pub fn step_at(&mut self, when: i64) -> Transcript {
-        (self.now, self.case.due) = (at(when), self.case.due.map(|due| due.min(at(when))));
+        (self.now, self.case.due) = (at(when), self.case.due.and(Some(at(when))));
         self.step()
     }
 

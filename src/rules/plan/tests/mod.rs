@@ -1,8 +1,15 @@
 //! The planner, with [`harness::World`] playing Azure and the engine.
 
+mod cause;
 mod harness;
+mod inquiry;
 mod last_moment;
+mod machines;
+mod names;
+mod parts;
+mod preview;
 mod progress;
 mod replies;
 mod sets;
+mod steps;
 mod transcript;

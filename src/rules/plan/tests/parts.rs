@@ -1,0 +1,185 @@
+//! A saved part, from its machine's delete to its own.
+
+use super::harness::*;
+
+/// The world just after our delete has removed `vm`, which had the NIC `vm-nic` with the address `ip`.
+fn machine_gone(keys: &str, prepare: impl FnOnce(&mut World)) -> World {
+    let mut world = World::failed_vm(keys);
+    world.attach("vm", Kind::NIC, "vm-nic");
+    world.attach("vm-nic", Kind::PUBLIC_IP, "ip");
+    prepare(&mut world);
+    world.step();
+    world.remove("vm");
+    world.operation.status = Status::Succeeded;
+    world
+}
+
+const NIC_GOES: &str = "DELETE vm-nic; vm-nic delete left-by-machine; next 5";
+
+#[test]
+fn the_machine_goes_first_then_its_nic_and_disk_and_then_the_address() {
+    let mut world = machine_gone("", |it| it.attach("vm", Kind::DISK, "disk").cascades = false);
+    let expected = "vm gone deleted; DELETE vm-nic; vm-nic delete left-by-machine; \
+        DELETE disk; disk delete left-by-machine; next 5";
+    assert_eq!(world.step().outline(), expected);
+    world.remove("vm-nic");
+    assert_eq!(world.step().outline(), "vm-nic gone deleted; DELETE ip; ip delete left-by-machine; next 5");
+    world.remove("disk");
+    world.remove("ip");
+    assert_eq!(world.step().outline(), "disk gone deleted; ip gone deleted; closed");
+}
+
+#[test]
+fn a_part_that_must_stay_is_dropped_with_its_address() {
+    let changes: [(fn(&mut Part), &str); 4] = [
+        (|nic| nic.user = text("another VM"), "in-use"),
+        (|nic| nic.uid = text("second"), "replaced"),
+        (|nic| nic.tags = tags(&[("vm-janitor-keep", "")]), "keep-tag"),
+        (|nic| nic.has_served = true, "has-served"),
+    ];
+    for (change, reason) in changes {
+        let mut world = machine_gone("", |_| {});
+        change(world.part("vm-nic"));
+        let transcript = world.step();
+        assert_eq!(transcript.after("read vm-nic"), format!("ip keep holder-kept; vm-nic keep {reason}; closed"));
+        assert!(world.work().parts.is_empty());
+    }
+}
+
+#[test]
+fn a_part_that_is_older_than_the_attempt_or_was_only_attached_stays() {
+    let mut world = machine_gone("", |it| {
+        it.part("vm-nic").created = Some(at(-3691));
+        it.attach("vm", Kind::DISK, "disk").preexisting = true;
+    });
+    let expected = "vm gone deleted; ip keep holder-kept; vm-nic keep not-own-part; disk keep not-own-part; closed";
+    assert_eq!(world.step().outline(), expected);
+    assert!(world.work().parts.is_empty());
+}
+
+#[test]
+fn a_part_that_only_the_policy_keeps_goes_under_a_later_one() {
+    let mut world = machine_gone("parts = [\"disk\"]", |_| {});
+    assert_eq!(world.step().outline(), "vm gone deleted; ip keep holder-kept; vm-nic keep not-in-parts; closed");
+    assert_eq!(world.work().kept_by_policy, Some(world.policy.fingerprint()));
+    world.policy = one_nic_policy("");
+    world.nudge();
+    assert_eq!(world.step().outline(), NIC_GOES);
+}
+
+#[test]
+fn a_part_that_azure_still_shows_attached_is_waited_for_for_a_day() {
+    let outline = |when| {
+        let mut world = machine_gone("", |_| {});
+        world.part("vm-nic").user = Some(failed().id.to_string());
+        world.step_at(when).outline()
+    };
+    assert_eq!(outline(DAY), "vm gone deleted; vm-nic wait still-attached; next 300");
+    assert_eq!(outline(DAY + 1), "vm gone deleted; vm-nic blocked gave-up; blocked");
+}
+
+#[test]
+fn an_age_is_taken_only_from_a_list_that_is_no_older_than_the_parts_first_read() {
+    let outline = |age| World { list_age: seconds(age), ..machine_gone("", |_| {}) }.step().outline();
+    assert_eq!(outline(5), format!("vm gone deleted; {NIC_GOES}"));
+    assert_eq!(outline(6), "vm gone deleted; vm-nic wait age-unknown; next 30");
+}
+
+#[test]
+fn a_machine_waits_for_the_age_of_a_nic_that_it_would_take_along() {
+    let mut world = World::failed_vm("");
+    world.attach("vm", Kind::NIC, "vm-nic").cascades = true;
+    world.list_age = seconds(1);
+    assert_eq!(world.step().after("read vm-nic"), "read ages; vm wait age-unknown; next 30");
+    assert_eq!(world.step().outline(), "DELETE vm; vm delete failed-creation; next 5");
+}
+
+#[test]
+fn an_address_that_says_it_goes_with_its_nic_must_be_the_attempts_own() {
+    let mut world = World::rejected_vm(-180, "");
+    world.attach("vm-nic", Kind::PUBLIC_IP, "ip");
+    (world.part("ip").cascades, world.part("ip").created) = (true, Some(at(-DAY)));
+    assert_eq!(world.step().outline(), "ip keep holder-kept; vm-nic keep would-cascade; closed");
+}
+
+#[test]
+fn an_address_that_went_with_its_nic_is_credited_to_whoever_deleted_that() {
+    for (when, reason) in [(-180, "deleted"), (-100, "deleted-by-other")] {
+        let mut world = World::rejected_vm(when, "");
+        world.attach("vm-nic", Kind::PUBLIC_IP, "ip").cascades = true;
+        world.step();
+        world.parts.clear();
+        assert_eq!(world.step().outline(), format!("vm-nic gone {reason}; ip gone {reason}; closed"));
+    }
+}
+
+#[test]
+fn the_pace_is_asked_before_a_part_is_read() {
+    let mut world = World { turn: Some(at(9)), ..machine_gone("", |_| {}) };
+    assert_eq!(world.step().after("vm gone deleted"), "read turn; next 4");
+}
+
+#[test]
+fn the_parts_of_one_vm_share_a_read_of_it_for_two_seconds() {
+    let after = |millis| {
+        let mut world = machine_gone("", |it| it.attach("vm", Kind::DISK, "disk").cascades = false);
+        world.takes("DELETE vm-nic", millis).step().after("vm-nic delete left-by-machine")
+    };
+    assert!(after(2000).starts_with("read turn; read disk; intend disk"));
+    assert!(after(2001).starts_with("read turn; read vm; read disk; intend disk"));
+}
+
+#[test]
+fn a_part_that_is_replaced_during_its_delete_is_gone_and_its_successor_is_left_alone() {
+    let mut world = World::rejected_vm(-180, "").stepped();
+    world.add_part(Kind::NIC, "vm-nic").uid = text("second");
+    assert_eq!(world.step().all(), "read vm-nic; vm-nic gone deleted; closed");
+}
+
+#[test]
+fn an_address_that_a_new_nic_of_the_old_name_has_taken_stays() {
+    let mut world = machine_gone("", |_| {}).stepped();
+    world.add_part(Kind::NIC, "vm-nic").uid = text("second");
+    assert_eq!(world.step().outline(), "vm-nic gone deleted; ip keep in-use; closed");
+}
+
+#[test]
+fn a_part_that_is_gone_after_a_step_was_cut_off_says_so() {
+    let mut world = World::rejected_vm(-180, "").stepped();
+    world.case.work = world.saves[0].clone();
+    world.remove("vm-nic");
+    assert_eq!(world.step().outline(), "vm-nic gone deleted-by-other; closed");
+    assert!(world.said().contains("A step was cut off"));
+}
+
+#[test]
+fn a_failed_read_of_one_part_does_not_hold_up_the_next() {
+    let mut world = machine_gone("", |it| it.attach("vm", Kind::DISK, "disk").cascades = false);
+    world.failing.insert("vm-nic", no_answer());
+    let expected = "vm gone deleted; vm-nic wait retrying; DELETE disk; disk delete left-by-machine; next 5";
+    assert_eq!(world.step().outline(), expected);
+}
+
+#[test]
+fn a_disk_that_someone_detached_is_forgotten_but_a_nic_is_not() {
+    let mut world = World::failed_vm("").with_disk();
+    world.attach("vm", Kind::DISK, "data");
+    world.attach("vm", Kind::NIC, "vm-nic");
+    world.brake = Some(Braking::Paused);
+    world.step();
+    world.machines.get_mut("vm").unwrap().attachments.truncate(1);
+    assert_eq!(world.step().outline(), "data keep not-own-part; DELETE vm; vm delete failed-creation; next 5");
+    assert_eq!(world.saved_parts(), ["disk", "vm-nic"]);
+}
+
+#[test]
+fn an_orphan_goes_only_if_it_is_the_nic_that_the_sweep_watched() {
+    let outline = |watched: Option<&str>| {
+        let mut world = World::about(id(Kind::NIC, "vm-nic"), "any_owner = false\nowner_tags = { team = \"a\" }");
+        world.add_part(Kind::NIC, "vm-nic").tags = tags(&[("team", "a")]);
+        world.case.inbox = Some(Heard { orphan: watched.map(String::from), ..Heard::default() });
+        world.step().outline()
+    };
+    assert_eq!(outline(Some("vm-nic")), "DELETE vm-nic; vm-nic delete orphaned; next 5");
+    assert_eq!([outline(Some("earlier")), outline(None)], ["vm-nic keep replaced; closed", "closed"]);
+}

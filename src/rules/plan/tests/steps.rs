@@ -1,0 +1,71 @@
+//! A step as a whole: its two strands, its clock and its scope.
+
+use super::{harness::*, transcript::name_of};
+use crate::rules::plan::{Need, Next, Planner, schedule};
+
+#[test]
+fn cleanup_goes_on_while_the_log_is_unanswered_and_the_step_waits_for_it() {
+    let mut world = World::rejected_vm(-180, "");
+    world.hear(News::WriteFailed, -180);
+    let policy = world.policy.clone();
+    schedule::begin_step(&mut world.case, "me", &policy, now());
+    let mut planner = Planner::new(failed().id, world.work().clone(), &policy, now());
+
+    // Answers come one at a time, so that both strands have something under way. The log's comes last.
+    let (mut reads, mut commands, mut asked) = (Vec::<Need>::new(), Vec::new(), Vec::new());
+    for _ in 0..100 {
+        match planner.next(now()) {
+            Next::Read(needs) => reads.extend(needs),
+            Next::Do(strand, command) => commands.push((strand, command)),
+            Next::Wait => {
+                reads.sort_by_key(|need| !matches!(need, Need::Log(_)));
+                if let Some((strand, command)) = commands.pop() {
+                    planner.apply(strand, world.execute(*command), now());
+                } else {
+                    let need = reads.pop().unwrap();
+                    asked.push((name_of(&need), world.requests.len()));
+                    planner.observe(&need, world.answer(&need, now()), now());
+                }
+            }
+            Next::Rest => break,
+        }
+    }
+    assert_eq!(asked.iter().filter(|(name, _)| name == "log").collect::<Vec<_>>(), [&("log".to_owned(), 1)]);
+    assert!(reads.is_empty() && commands.is_empty() && matches!(planner.next(now()), Next::Rest));
+}
+
+#[test]
+fn what_was_due_is_still_due_when_an_answer_sets_the_clock_back() {
+    let outline = |back: i64| {
+        let mut world = World::rejected_vm(-170, "").stepped();
+        world.nudge();
+        world.turn = Some(at(60));
+        world.now = at(30);
+        world.takes("read vm", -back * 1000).step().all()
+    };
+    assert_eq!(outline(10), "read vm; next 10");
+    assert_eq!(outline(11), "read vm; read turn; next 0");
+}
+
+#[test]
+fn a_case_that_the_policy_no_longer_covers_rests_and_keeps_what_it_saved() {
+    let mut world = World::failed_vm("fast_delete = false").with_disk().stepped();
+    world.policy = one_nic_policy("mode = \"ignore\"");
+    assert_eq!(world.step().all(), "disk keep out-of-scope; vm keep out-of-scope; closed");
+    assert_eq!(world.saved_parts(), ["disk"]);
+}
+
+#[test]
+fn a_step_with_two_failed_reads_is_one_troubled_step() {
+    let mut world = World::flexible(&["a", "b"], "");
+    world.failing = [("a", no_answer()), ("b", no_answer())].into();
+    assert_eq!(world.step().outline(), "pool keep not-failed; a wait retrying; b wait retrying; next 5");
+    assert_eq!(world.work().trouble.unwrap().count, 1);
+}
+
+#[test]
+fn a_step_that_reads_nothing_for_cleanup_does_not_end_a_run_of_trouble() {
+    let mut world = World { failing: [("vm", no_answer())].into(), ..World::failed_vm("") }.stepped();
+    assert_eq!(world.step_at(4).all(), "next 1");
+    assert_eq!(world.step().outline(), "next 10");
+}
