@@ -218,6 +218,11 @@ impl World {
         self
     }
 
+    /// Makes the cues that follow wait for this line.
+    pub fn past(&mut self, line: &str) -> &mut Self {
+        self.during(line, |_| {})
+    }
+
     pub fn takes(&mut self, line: &str, millis: i64) -> &mut Self {
         self.during(line, move |world| world.now += TimeDelta::milliseconds(millis))
     }

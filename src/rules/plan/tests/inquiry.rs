@@ -104,13 +104,12 @@ fn a_rejected_vm_gets_its_location_from_its_nic() {
 
 #[test]
 fn the_inquiry_waits_for_the_nics_unless_they_cannot_be_listed_and_name_no_pool() {
-    let asks_the_log = |keys, change: fn(&mut World)| {
+    let asks_the_log = |keys| {
         let mut world = World::rejected_vm(0, keys).stepped();
         world.hear(News::WriteFailed, 5);
-        change(&mut world);
+        world.failing.insert("nics", no_answer());
         let reads = [world.step().reads(), world.step().reads()];
         reads.iter().any(|it| it.contains("log"))
     };
-    let failing = |it: &mut World| it.failing = [("nics", no_answer())].into();
-    assert_eq!([asks_the_log("", failing), asks_the_log("pool_tag = \"pool\"", failing)], [true, false]);
+    assert_eq!(["", "pool_tag = \"pool\""].map(asks_the_log), [true, false]);
 }

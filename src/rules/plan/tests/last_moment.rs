@@ -47,14 +47,14 @@ fn the_intent_is_saved_with_the_parts_and_the_request_is_saved_as_it_leaves() {
 
 #[test]
 fn a_request_leaves_within_a_second_and_a_half_of_the_answer() {
-    let after = |millis| World::failed_vm("").takes("save", 0).stalls_after("read vm", millis).step().after("save");
+    let after = |millis| World::failed_vm("").past("save").stalls_after("read vm", millis).step().after("save");
     assert_eq!(after(1500), format!("read vm; {SENT}"));
     assert_eq!(after(1501), format!("read vm; {SENT_AT_THE_SECOND_TRY}"));
 }
 
 #[test]
 fn a_request_leaves_within_six_seconds_of_the_question() {
-    let after = |millis| World::failed_vm("").takes("save", 0).takes("read vm", millis).step().after("save");
+    let after = |millis| World::failed_vm("").past("save").takes("read vm", millis).step().after("save");
     assert_eq!(after(6000), format!("read vm; {SENT}"));
     assert_eq!(after(6001), format!("read vm; {SENT_AT_THE_SECOND_TRY}"));
 }
@@ -83,7 +83,7 @@ fn support_that_has_used_half_of_its_time_is_read_again_before_the_last_look() {
 #[test]
 fn a_second_slow_look_sends_nothing_and_is_not_paid_for_again() {
     let mut world = World::failed_vm("machines_per_hour = 1");
-    world.takes("save", 0).takes("read vm", 6001).takes("read vm", 6001);
+    world.past("save").takes("read vm", 6001).takes("read vm", 6001);
     assert_eq!(world.step().after("save"), "read vm; intend vm; save; read vm; vm wait stale-read; next 5");
     assert_eq!(world.target().deletion, Default::default());
     assert_eq!(world.step().outline(), SENT);
@@ -153,7 +153,7 @@ fn nothing_is_sent_for_a_machine_that_has_changed_since_it_was_judged() {
         |it| it.remove("vm"),
         |it| it.change("vm", |vm| vm.tagged("vm-janitor-keep", "")),
         |it| it.change("vm", |vm| Machine { vm_id: Some(vm_id("second")), ..vm }),
-        |it| it.attach("vm", Kind::DISK, "data").cascades = false,
+        |it| _ = it.attach("vm", Kind::DISK, "data"),
     ];
     for change in changes {
         let mut world = World::failed_vm("");
@@ -270,7 +270,7 @@ fn nothing_is_sent_for_a_nic_that_has_changed_since_it_was_judged() {
         |it| it.put(successor(0)),
         |it| it.part("vm-nic").user = text("another VM"),
         |it| it.part("vm-nic").uid = text("second"),
-        |it| it.attach("vm-nic", Kind::PUBLIC_IP, "new").cascades = false,
+        |it| _ = it.attach("vm-nic", Kind::PUBLIC_IP, "new"),
         |it| it.part("ip").uid = text("second"),
     ];
     for change in changes {

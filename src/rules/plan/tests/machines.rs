@@ -138,8 +138,7 @@ fn the_pace_ends_a_round_of_flexible_members() {
 
 #[test]
 fn a_flexible_member_that_only_waits_is_passed_over_but_counts_as_leaving() {
-    let mut world = World::flexible(&["a"], "fast_delete = false\nmin_count = 1").with(member("b").working());
-    world.change("b", |b| b.being(Creating));
+    let mut world = World::flexible(&["a"], "fast_delete = false\nmin_count = 1").with(member("b").being(Creating));
     assert_eq!(world.step().outline(), "pool keep not-failed; a wait failed-grace; next 1140");
     world.put(member("b"));
     world.case.work.next_read = Some(at(10));
@@ -187,4 +186,36 @@ fn a_members_own_case_hands_what_it_heard_to_its_set() {
     assert_eq!(world.step().all(), "read a; a keep handed-to-scale-set; hand over; closed");
     let (to, heard) = &world.handed_over[0];
     assert_eq!((to, heard.last_failure, heard.unexplained[0].update), (&set().id, Some(at(-60)), true));
+}
+
+#[test]
+fn a_member_that_was_waited_for_gets_a_last_word_once_it_is_sound() {
+    let mut world = World::uniform(0, "").with(Machine { view: None, ..failed().numbered("1") });
+    assert_eq!(world.step().outline(), "pool keep not-failed; 1 wait in-transition; next 5");
+    world.change("1", Machine::working);
+    assert_eq!(world.step().outline(), "1 keep not-failed; closed");
+}
+
+#[test]
+fn a_blocked_member_is_not_tried_again_while_another_is_followed() {
+    let mut world = World::flexible(&["a", "b"], "");
+    world.replies.push_back(Err(refused(409, "ScopeLocked")));
+    world = world.stepped();
+    assert_eq!(world.step().outline(), "next 5");
+    world.remove("b");
+    assert_eq!(world.step().outline(), "b gone deleted; blocked");
+}
+
+#[test]
+fn a_member_that_leaves_its_set_after_the_list_is_not_judged_as_a_member() {
+    let mut world = World::flexible(&[], "").with(member("a").lived(-9000, -8990));
+    world.during("read turn", |it| it.change("a", |a| Machine { set: None, protected: None, ..a }));
+    assert_eq!(world.step().outline(), "pool keep not-failed; a keep missing-fact; closed");
+}
+
+#[test]
+fn a_waiting_vm_that_has_outlived_its_set_is_judged_by_itself() {
+    let mut world = World { set: None, ..World::flexible(&["a"], PATIENT).stepped() };
+    world.change("a", |a| Machine { set: None, ..a });
+    assert_eq!(world.step().outline(), "pool keep nothing-left; DELETE a; a delete failed-creation; next 5");
 }

@@ -64,6 +64,7 @@ fn where_the_list_has_no_nic_each_name_is_read() {
 #[test]
 fn a_second_nic_that_the_first_list_missed_is_found_in_a_later_one() {
     let mut world = World::rejected_vm(0, "nic_names = [\"{vm}-nic\", \"{vm}-back\"]").stepped();
+    assert_eq!(world.work().search.repeat_at, Some(at(180)));
     world.add_part(Kind::NIC, "vm-back");
     let expected = "DELETE vm-nic; vm-nic delete left-by-rejection; \
         DELETE vm-back; vm-back delete left-by-rejection; next 5";

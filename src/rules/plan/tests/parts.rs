@@ -14,11 +14,23 @@ fn machine_gone(keys: &str, prepare: impl FnOnce(&mut World)) -> World {
     world
 }
 
+/// The case of `vm-nic`, with the identity that the sweep has long seen unattached.
+fn orphan(watched: Option<&str>) -> World {
+    let mut world = World::about(id(Kind::NIC, "vm-nic"), "any_owner = false\nowner_tags = { team = \"a\" }");
+    world.add_part(Kind::NIC, "vm-nic").tags = tags(&[("team", "a")]);
+    world.case.inbox = Some(Heard { orphan: watched.map(String::from), ..Heard::default() });
+    world
+}
+
+fn add_disk(world: &mut World) {
+    world.attach("vm", Kind::DISK, "disk");
+}
+
 const NIC_GOES: &str = "DELETE vm-nic; vm-nic delete left-by-machine; next 5";
 
 #[test]
 fn the_machine_goes_first_then_its_nic_and_disk_and_then_the_address() {
-    let mut world = machine_gone("", |it| it.attach("vm", Kind::DISK, "disk").cascades = false);
+    let mut world = machine_gone("", add_disk);
     let expected = "vm gone deleted; DELETE vm-nic; vm-nic delete left-by-machine; \
         DELETE disk; disk delete left-by-machine; next 5";
     assert_eq!(world.step().outline(), expected);
@@ -31,7 +43,8 @@ fn the_machine_goes_first_then_its_nic_and_disk_and_then_the_address() {
 
 #[test]
 fn a_part_that_must_stay_is_dropped_with_its_address() {
-    let changes: [(fn(&mut Part), &str); 4] = [
+    type Change = fn(&mut Part);
+    let changes: [(Change, &str); 4] = [
         (|nic| nic.user = text("another VM"), "in-use"),
         (|nic| nic.uid = text("second"), "replaced"),
         (|nic| nic.tags = tags(&[("vm-janitor-keep", "")]), "keep-tag"),
@@ -122,7 +135,7 @@ fn the_pace_is_asked_before_a_part_is_read() {
 #[test]
 fn the_parts_of_one_vm_share_a_read_of_it_for_two_seconds() {
     let after = |millis| {
-        let mut world = machine_gone("", |it| it.attach("vm", Kind::DISK, "disk").cascades = false);
+        let mut world = machine_gone("", add_disk);
         world.takes("DELETE vm-nic", millis).step().after("vm-nic delete left-by-machine")
     };
     assert!(after(2000).starts_with("read turn; read disk; intend disk"));
@@ -154,7 +167,7 @@ fn a_part_that_is_gone_after_a_step_was_cut_off_says_so() {
 
 #[test]
 fn a_failed_read_of_one_part_does_not_hold_up_the_next() {
-    let mut world = machine_gone("", |it| it.attach("vm", Kind::DISK, "disk").cascades = false);
+    let mut world = machine_gone("", add_disk);
     world.failing.insert("vm-nic", no_answer());
     let expected = "vm gone deleted; vm-nic wait retrying; DELETE disk; disk delete left-by-machine; next 5";
     assert_eq!(world.step().outline(), expected);
@@ -174,12 +187,36 @@ fn a_disk_that_someone_detached_is_forgotten_but_a_nic_is_not() {
 
 #[test]
 fn an_orphan_goes_only_if_it_is_the_nic_that_the_sweep_watched() {
-    let outline = |watched: Option<&str>| {
-        let mut world = World::about(id(Kind::NIC, "vm-nic"), "any_owner = false\nowner_tags = { team = \"a\" }");
-        world.add_part(Kind::NIC, "vm-nic").tags = tags(&[("team", "a")]);
-        world.case.inbox = Some(Heard { orphan: watched.map(String::from), ..Heard::default() });
-        world.step().outline()
-    };
+    let outline = |watched| orphan(watched).step().outline();
     assert_eq!(outline(Some("vm-nic")), "DELETE vm-nic; vm-nic delete orphaned; next 5");
     assert_eq!([outline(Some("earlier")), outline(None)], ["vm-nic keep replaced; closed", "closed"]);
+}
+
+#[test]
+fn an_orphan_needs_no_age_but_stays_for_a_vm_of_its_name() {
+    let transcript = orphan(Some("vm-nic")).with(successor(0)).step();
+    assert_eq!(transcript.all(), "read vm-nic; read turn; read vm; read vm-nic; vm-nic keep vm-exists; closed");
+}
+
+#[test]
+fn a_members_nic_stays_for_a_working_successor_and_waits_for_a_failed_one() {
+    let outline = |successor: Machine| {
+        let mut world = World::flexible(&["a", "b"], "");
+        world.attach("a", Kind::NIC, "a-nic");
+        world.step();
+        world.remove("a");
+        world.put(Machine { vm_id: Some(vm_id("second")), ..successor });
+        world.step().outline()
+    };
+    assert_eq!(outline(member("a").working()), "a gone deleted; a-nic keep vm-exists; next 5");
+    assert_eq!(outline(member("a").coded("InternalError")), "a gone deleted; a wait failed-grace; next 5");
+}
+
+#[test]
+fn a_delete_of_a_part_is_followed_to_its_end_although_its_vm_is_back() {
+    let mut world = World::rejected_vm(-180, "").stepped().with(successor(2));
+    world.nudge();
+    assert_eq!(world.step().outline(), "vm keep not-failed; next 5");
+    world.remove("vm-nic");
+    assert_eq!(world.step().outline(), "vm-nic gone deleted; closed");
 }

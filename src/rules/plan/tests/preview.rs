@@ -117,3 +117,9 @@ fn a_part_may_be_claimed_by_its_user_and_a_nic_by_the_vm_of_its_name() {
     assert_eq!(claimants(Kind::NIC), [member("user").id, failed().id]);
     assert_eq!(claimants(Kind::DISK), [member("user").id]);
 }
+
+#[test]
+fn a_preview_of_one_part_names_the_setting() {
+    let (_, preview) = preview(&mut World::rejected_vm(0, ""), Some(&id(Kind::NIC, "vm-nic")));
+    assert_eq!(preview.parts[0].setting, Some("nic_grace"));
+}

@@ -82,6 +82,7 @@ fn a_poll_that_fails_leaves_it_to_the_machines_state() {
     assert_eq!(world.step_at(1800).outline(), "vm wait retrying; next 5");
     assert_eq!(world.said(), "Its delete failed, and will be tried again: it is stuck.");
     assert_eq!(setbacks(&world), []);
+    assert_eq!(world.step().outline(), SENT_AGAIN);
 }
 
 #[test]
@@ -261,6 +262,13 @@ fn an_unanswered_delete_is_accepted_once_the_machine_is_deleting() {
 }
 
 #[test]
+fn a_delete_that_is_first_seen_to_have_arrived_has_the_patience_of_an_accepted_one() {
+    let mut world = World { policy: one_nic_policy("[timing]\nstuck_after = \"1s\""), ..unanswered() };
+    world.change("vm", |vm| vm.being(Deleting));
+    assert!(world.stepped().target().deletion.is_in_flight());
+}
+
+#[test]
 fn an_unanswered_delete_that_changed_nothing_is_sent_again() {
     let mut world = unanswered();
     assert_eq!(world.step().all(), "read vm; next 5");
@@ -333,6 +341,17 @@ fn a_deallocation_that_ends_between_the_read_and_the_poll_is_read_once_more() {
     let mut world = ended();
     world.change("vm", |vm| vm.working().lived(-90, 8));
     assert_eq!(world.step().outline(), "vm keep not-failed; closed");
+}
+
+#[test]
+fn a_deallocation_shows_its_end_only_in_both_the_state_and_the_power() {
+    for (state, power) in [(Updating, "deallocated"), (Succeeded, "running")] {
+        let mut world = booted().stepped();
+        world.change("vm", |vm| vm.being(state).powered(power));
+        world.operation.status = Status::Succeeded;
+        assert_eq!(world.step().outline(), "next 5");
+        assert_eq!(world.target().stage, Stage::Deallocated { at: at(10) });
+    }
 }
 
 #[test]

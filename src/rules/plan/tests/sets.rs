@@ -31,6 +31,7 @@ fn an_instance_that_recovers_during_the_save_is_left_out_of_the_batch() {
     let mut world = World::uniform(2, "");
     world.during("save", |it| it.change("1", Machine::working));
     assert_eq!(world.step().after("save"), "read 1, 2; DELETE 2; 2 delete failed-creation; next 5");
+    assert_eq!(world.step().outline(), "1 keep not-failed; next 5");
 }
 
 #[test]
@@ -59,7 +60,7 @@ fn more_than_thirty_two_instances_get_their_last_look_from_a_new_list() {
 #[test]
 fn after_a_slow_list_thirty_two_instances_get_a_second_try() {
     let mut world = World::uniform(33, "");
-    let transcript = world.takes("save", 0).takes("read members", 6001).step();
+    let transcript = world.past("save").takes("read members", 6001).step();
     assert!(transcript.after("save").starts_with("read members; 9 wait stale-read; intend 1 10 "));
     assert_eq!(batch_sizes(&world), [32]);
 }
@@ -183,7 +184,6 @@ fn a_failure_of_the_set_during_the_save_does_not_stop_the_delete_of_a_members_pa
 #[test]
 fn each_flexible_member_is_read_with_its_protection_and_has_its_own_request() {
     let mut world = World::flexible(&["a", "b"], "");
-    world.change("b", |it| it.coded("AllocationFailed"));
     let each = |name| {
         format!(
             "read turn; read protection of {name}; intend {name}; save; read {name}; DELETE {name}; {name} delete failed-creation"
@@ -220,4 +220,12 @@ fn only_its_own_read_says_that_a_flexible_member_is_gone() {
     assert_eq!(world.step().all(), "read pool; read members; read a; read operation; review; next 5");
     world.remove("a");
     assert_eq!(world.step().outline(), "a gone deleted; closed");
+}
+
+#[test]
+fn an_unregistered_instance_that_is_still_being_created_is_not_waited_for() {
+    let mut world = World { brake: Some(Braking::Paused), ..unregistered() };
+    world.remove("2");
+    world.change("1", |it| it.being(Creating));
+    assert_eq!(world.stepped().step().outline(), "DELETE 1; 1 delete never-registered; next 5");
 }

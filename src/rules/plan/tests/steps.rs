@@ -36,15 +36,13 @@ fn cleanup_goes_on_while_the_log_is_unanswered_and_the_step_waits_for_it() {
 
 #[test]
 fn what_was_due_is_still_due_when_an_answer_sets_the_clock_back() {
-    let outline = |back: i64| {
-        let mut world = World::rejected_vm(-170, "").stepped();
+    let step = |back: i64| {
+        let mut world = World { turn: Some(at(60)), ..World::rejected_vm(-170, "").stepped() };
         world.nudge();
-        world.turn = Some(at(60));
-        world.now = at(30);
-        world.takes("read vm", -back * 1000).step().all()
+        world.takes("read vm", -back * 1000).step_at(30).all()
     };
-    assert_eq!(outline(10), "read vm; next 10");
-    assert_eq!(outline(11), "read vm; read turn; next 0");
+    assert_eq!(step(10), "read vm; next 10");
+    assert_eq!(step(11), "read vm; read turn; next 0");
 }
 
 #[test]
