@@ -102,7 +102,8 @@ fn claim(draft: &mut Draft<'_>, nics: &[Part], scope: &Scope) {
         let known = draft.work.part(&nic.id).filter(|known| known.uid == nic.uid);
         let of_a_machine = known.is_some_and(|known| matches!(known.claim, Claim::Machine { .. }));
         if let Some(claim) = attempt::claim_by_name(nic, &draft.work, scope).filter(|_| !of_a_machine) {
-            linked::save(draft, nic, claim, &[draft.resource.clone()]);
+            let vms = [draft.resource.clone()];
+            linked::save(draft, nic, claim, &vms);
             parts::screen(draft, nic);
         }
     }

@@ -30,14 +30,17 @@ pub const STORM: TimeDelta = TimeDelta::minutes(15);
 /// Enough for a small budget to refill several times.
 const PATIENCE: TimeDelta = TimeDelta::hours(8);
 
+/// An engine, with what kills it.
+type Process = (Arc<Engine>, CancellationToken);
+
 pub struct Run {
     pub memory: Arc<Memory>,
     pub random: Mutex<Rng>,
     pub referee: Mutex<Referee>,
     pub setup: Setup,
     pub calm_from: Time,
-    /// Each worker's process, with what kills it.
-    processes: Mutex<Vec<Option<(Arc<Engine>, CancellationToken)>>>,
+    /// By worker.
+    processes: Mutex<Vec<Option<Process>>>,
     /// The mode in which the next process starts.
     reporting: AtomicBool,
 }
