@@ -255,7 +255,7 @@ fn a_read_without_an_identity_does_not_show_that_the_machine_is_gone() {
 fn an_unanswered_delete_is_accepted_once_the_machine_is_deleting() {
     let mut world = unanswered();
     world.change("vm", |vm| vm.being(Deleting));
-    assert_eq!(world.step().all(), "read vm; next 5");
+    assert_eq!(world.step().all(), "read vm; vm delete delete-unfinished; next 5");
     assert_eq!(world.target().stage, Stage::Deleting { since: now() });
     world.remove("vm");
     assert_eq!(world.step().outline(), DISK_FOLLOWS);
@@ -280,7 +280,7 @@ fn an_unanswered_delete_that_changed_nothing_is_sent_again() {
 fn an_unanswered_delete_that_failed_between_two_reads_is_recognised_and_sent_again() {
     let mut world = unanswered();
     world.change("vm", failed_anew("DiskError", 3));
-    assert_eq!(world.step().all(), "read vm; next 5");
+    assert_eq!(world.step().all(), "read vm; vm delete delete-unfinished; next 5");
     assert_eq!(
         world.target().deletion.state,
         DeletionState::Accepted { action: Action::Delete, at: now(), operation: None }
