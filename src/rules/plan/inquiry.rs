@@ -3,7 +3,7 @@
 //! Cleanup can save the case at any moment of this, so a failure counts as explained only after its signal is saved.
 
 use super::{
-    draft::Draft,
+    draft::{Draft, Reads},
     snapshot::{Snapshot, both, tried},
     task::{Planned, Task},
 };
@@ -46,7 +46,12 @@ pub fn start(draft: &mut Draft<'_>) -> Vec<Task> {
     if !due || draft.work.inquiry.circumstances.is_none() {
         return Vec::new();
     }
-    give_up_on(draft, |failure| now - failure.at > OLDEST_NEWS);
+    let is_old = |failure: &Unexplained| now - failure.at > OLDEST_NEWS;
+    // With no reply from Azure, the clock may be wrong. The read is tried again, and makes the inquiry due.
+    if draft.reads == Reads::Troubled && draft.work.heard.unexplained.iter().any(is_old) {
+        return Vec::new();
+    }
+    give_up_on(draft, is_old);
     if draft.work.heard.unexplained.is_empty() { Vec::new() } else { vec![Task::AskUsages, Task::ReadLog] }
 }
 

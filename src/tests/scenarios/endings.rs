@@ -139,3 +139,22 @@ async fn a_delete_whose_answer_was_lost_is_in_the_timeline_once_a_read_shows_it(
     rig.run(minutes(1)).await;
     assert_eq!((rig.writes().len(), rig.last_word(&vm).await.as_str()), (1, "delete delete-unfinished"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_wrong_clock_that_azure_has_yet_to_correct_does_not_end_the_search_for_a_cause() {
+    for hours in [-2, 2] {
+        let mut rig = Rig::new("");
+        rig.world().conditions.log_lag_ms = 120_000;
+        rig.fault(&["/usages"], 500, "InternalServerError", None);
+        rig.provoke(rejected("vm")).await;
+        rig.run(seconds(10)).await;
+        let mut clock = rig.memory.clock;
+        clock.skew = minutes(60 * hours);
+        rig.engine = std::sync::Arc::new(rig.line.engine("wrong", policy(""), clock));
+        rig.intercept(|call| (seconds(0), if call.starts_with("GET") { Fate::FailBefore } else { Fate::Fine }));
+        rig.run(seconds(40)).await;
+        rig.heal();
+        rig.sweep_for(minutes(15)).await;
+        assert!(rig.said().concat().contains("set quota"), "{hours} h off: {:?}", rig.said());
+    }
+}
