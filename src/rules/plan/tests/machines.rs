@@ -219,3 +219,43 @@ fn a_waiting_vm_that_has_outlived_its_set_is_judged_by_itself() {
     world.change("a", |a| Machine { set: None, ..a });
     assert_eq!(world.step().outline(), "pool keep nothing-left; DELETE a; a delete failed-creation; next 5");
 }
+
+#[test]
+fn a_machine_is_not_read_again_sooner_than_a_poll() {
+    let mut world = World::failed_vm(PATIENT).stepped();
+    world.nudge();
+    assert_eq!(world.step_at(1139).outline(), "next 5");
+}
+
+#[test]
+fn a_keep_that_took_only_the_list_is_judged_again_with_each_list() {
+    let mut world = World::uniform(2, PATIENT);
+    world.change("1", |it| it.tagged("vm-janitor-keep", ""));
+    world = world.stepped().with(failed().numbered("1"));
+    assert_eq!(world.step().outline(), "1 wait second-read; DELETE 2; 2 delete failed-creation; next 5");
+}
+
+#[test]
+fn a_member_that_vanishes_does_not_hurry_another_that_waits() {
+    let mut world = World::flexible(&["a"], PATIENT).with(member("b").lived(-9000, -8990));
+    world.past("read turn").during("read turn", |it| it.remove("b"));
+    assert_eq!(world.step().outline(), "pool keep not-failed; a wait failed-grace; next 1140");
+}
+
+#[test]
+fn a_successor_is_not_taken_for_the_target_whose_name_it_has() {
+    let mut world = World::failed_vm("").with_disk().stepped().with(Machine { view: None, ..successor(3) });
+    assert_eq!(world.step().outline(), "vm keep not-failed; next 5");
+}
+
+#[test]
+fn a_successor_spares_its_predecessors_nic_but_not_its_disk() {
+    let mut world = World::failed_vm("").with_disk();
+    world.attach("vm", Kind::NIC, "vm-nic");
+    world.step();
+    world.remove("vm");
+    world.operation.status = Status::Succeeded;
+    let expected = "vm gone deleted; vm-nic keep vm-exists; vm keep not-failed; \
+        DELETE disk; disk delete left-by-machine; next 5";
+    assert_eq!(world.with(successor(3)).step().outline(), expected);
+}
