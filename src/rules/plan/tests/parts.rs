@@ -220,3 +220,13 @@ fn a_delete_of_a_part_is_followed_to_its_end_although_its_vm_is_back() {
     world.remove("vm-nic");
     assert_eq!(world.step().outline(), "vm-nic gone deleted; closed");
 }
+
+#[test]
+fn a_disk_that_was_left_behind_does_not_wait_for_a_successor_that_has_failed() {
+    let successor = Machine { vm_id: Some(vm_id("second")), ..failed().coded("InternalError").lived(2, 4) };
+    let mut world = World::failed_vm("").with_disk().stepped();
+    world.remove("vm");
+    world.operation.status = Status::Succeeded;
+    let expected = "vm gone deleted; vm wait failed-grace; DELETE disk; disk delete left-by-machine; next 5";
+    assert_eq!(world.with(successor).step().outline(), expected);
+}
