@@ -12,10 +12,11 @@ use probes::{
         id::{ResourceId, ScopePath, is_instance_number, is_name},
         policy::Policy,
         policy_file::Switches,
+        pool::PoolId,
         roster::Roster,
         signal::Evidence,
     },
-    rules::{
+    rules::signals::{
         backoff::{Failure, propose},
         classify::classify,
     },
@@ -86,7 +87,9 @@ fn error(bytes: &[u8]) {
     for fact in [&diagnosis.location, &diagnosis.size, &diagnosis.family].into_iter().flatten() {
         assert!(is_name(&fact.replace(' ', "")) && fact.len() <= 60, "{fact:?}");
     }
-    let circumstances = Circumstances { subscription: "ours".into(), pool: "pool".into(), ..Circumstances::default() };
+    let group = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/fleet".parse().expect("a group");
+    let of_pool = Circumstances::of_pool(PoolId::Group { group, tag: None });
+    let circumstances = Circumstances { subscription: "ours".into(), ..of_pool };
     let (at, evidence) = (Time::UNIX_EPOCH, Evidence::ActivityLog);
     let failure = Failure { diagnosis, circumstances, resource: String::new(), at, evidence };
     if let Some(backoff) = propose(&failure, &[], &Policy::report_only(Switches::default()), at) {

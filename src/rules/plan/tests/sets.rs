@@ -186,7 +186,8 @@ fn each_flexible_member_is_read_with_its_protection_and_has_its_own_request() {
     let mut world = World::flexible(&["a", "b"], "");
     let each = |name| {
         format!(
-            "read turn; read protection of {name}; intend {name}; save; read {name}; DELETE {name}; {name} delete failed-creation"
+            "read turn; read protection of {name}; intend {name}; save; read {name}; \
+            DELETE {name}; {name} delete failed-creation"
         )
     };
     assert_eq!(world.step().after("review"), format!("{}; {}; next 5", each("a"), each("b")));
