@@ -10,6 +10,7 @@ use crate::{
         excerpt,
         id::{Kind, ResourceId},
         observed::{Machine, Provisioning},
+        pool::PoolId,
         removal::{Action, Flight, Grounds, Stage, Target},
     },
     rules::signals::classify::{is_guest_code, is_late_guest_code, is_shortage},
@@ -121,6 +122,14 @@ pub fn shows_failed_delete(target: &Target, machine: &Machine, flight: &Flight) 
 /// Whether it still shows the very failure that it was judged on.
 pub fn is_as_judged(target: &Target, machine: &Machine) -> bool {
     target.window.is_some_and(|window| machine.failed_at() == Some(window.last_failure))
+}
+
+/// For a machine that is gone: whether a successful write or a failed start has named it since its failure.
+pub fn was_heard_of_since(target: &Target, work: &Work) -> bool {
+    let Some(window) = target.window else { return false };
+    let written = work.heard.written.filter(|_| !matches!(target.pool, PoolId::ScaleSet(_)));
+    let start_failed = work.heard.start_failures.get(&target.id).copied();
+    written.into_iter().chain(start_failed).any(|at| at > window.last_failure)
 }
 
 fn sign_of_life(target: &Target, machine: &Machine, work: &Work) -> Option<String> {

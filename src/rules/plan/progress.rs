@@ -255,6 +255,9 @@ fn fate(draft: &mut Draft<'_>, snapshot: &Snapshot, target: &Target) -> Known<Op
     if !its_parts.any(|part| part.id.kind().has_data() && !part.cascades) {
         return Ok(Some(unconfirmed(flight.since)));
     }
+    // With a disk at stake, an event is reason enough to doubt a delete that no operation confirms.
+    let heard_of = life::was_heard_of_since(target, &draft.work);
+    let unconfirmed = |at| if heard_of { Fate::DeletedByOther } else { unconfirmed(at) };
     let patient = draft.now < flight.since + draft.timing().stuck_after;
     Ok(Some(match poll(draft, snapshot, &flight)? {
         Ok(OperationStatus::Succeeded) => Fate::DeletedByUs { at: flight.since, confirmed: true },

@@ -72,3 +72,19 @@ async fn an_intent_that_was_never_sent_is_not_our_delete() {
     assert_eq!(rig.deleted(), ["vm-nic"]);
     assert_eq!(rig.last_word(&disk).await, "keep machine-not-ours");
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_unanswered_delete_is_not_ours_if_an_event_shows_that_the_machine_was_used_since() {
+    for (kind, verb) in [("ResourceWriteSuccess", "write"), ("ResourceActionFailure", "start/action")] {
+        let rig = Rig::new("");
+        let vm = rig.provoke(failing("vm")).await;
+        let disk = rig.world().resources.values().find(|it| it.name().contains("-os-")).unwrap().id.clone();
+        rig.intercept(|call| (seconds(0), if call.starts_with("DELETE") { Fate::FailBefore } else { Fate::Fine }));
+        rig.run(seconds(3)).await;
+        rig.heal();
+        rig.send(&rig.event(kind, &vm, verb)).await;
+        rig.world().remove(&vm);
+        rig.run_to_rest().await;
+        assert_eq!(rig.last_word(&disk).await, "keep machine-not-ours", "{kind}");
+    }
+}
