@@ -285,7 +285,7 @@ fn an_unanswered_delete_that_failed_between_two_reads_is_recognised_and_sent_aga
         world.target().deletion.state,
         DeletionState::Accepted { action: Action::Delete, at: now(), operation: None }
     );
-    assert_eq!(world.step_at(30).outline(), "next 5");
+    assert_eq!(world.step_at(30).outline(), "vm wait retrying; next 5");
     assert_eq!(world.target().stage, Stage::DeleteFailed { since: now(), ended: Some(at(3)) });
     assert_eq!(world.step().outline(), SENT_AGAIN);
 }
