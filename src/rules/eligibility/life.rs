@@ -112,7 +112,7 @@ fn failed_by_anothers_hand(target: &Target, machine: &Machine) -> bool {
     !is_as_judged(target, machine) && (failed_since_ours || machine.failure().is_some_and(is_shortage))
 }
 
-/// Whether a delete whose answer was lost has come and failed, all between two reads.
+/// Whether the machine shows that our delete has come and failed. If its answer was lost, nothing else can.
 pub fn shows_failed_delete(target: &Target, machine: &Machine, flight: &Flight) -> bool {
     let failed_since = machine.failed_at().is_some_and(|at| at + CLOCK_DOUBT >= flight.since);
     let failed_anew = failed_since && !is_as_judged(target, machine);

@@ -182,7 +182,7 @@ impl<'a> Planner<'a> {
                 Err(Halt::Failed(error)) => retry::after_failed_read(&mut self.draft, task.subject(), &error),
                 Err(Halt::Read(needs)) => {
                     self.agendas[strand as usize].tasks.push_front(task);
-                    let new = self.snapshot.ask(needs);
+                    let new = self.snapshot.ask(needs, self.draft.now);
                     return (!new.is_empty()).then_some(Next::Read(new));
                 }
             }

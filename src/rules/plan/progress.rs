@@ -44,13 +44,15 @@ pub fn follow_machine(draft: &mut Draft<'_>, snapshot: &Snapshot, vm_id: &VmId) 
 }
 
 fn follow_request(draft: &mut Draft<'_>, snapshot: &Snapshot, target: &Target, machine: &Machine) -> Known<()> {
-    if let Some(mut flight) = target.deletion.flight() {
-        if !flight.accepted && life::shows_failed_delete(target, machine, &flight) {
-            note_arrived(draft, &target.id, flight.action);
-            flight.accepted = true;
-        }
-        let arrived = flight::undergoing(machine) == Some(flight.action);
-        match (follow_flight(draft, snapshot, &target.id, &flight, arrived)?, flight.action) {
+    if let Some(flight) = target.deletion.flight() {
+        let shown = if life::shows_failed_delete(target, machine, &flight) {
+            Shown::Failure
+        } else if flight::undergoing(machine) == Some(flight.action) {
+            Shown::Arrival
+        } else {
+            Shown::Nothing
+        };
+        match (follow_flight(draft, snapshot, &target.id, &flight, shown)?, flight.action) {
             (None, _) => {}
             (Some(status), Action::Deallocate) => end_deallocation(draft, machine, &status),
             (Some(status), Action::Delete) => end_delete(draft, machine, &flight, &status),
@@ -121,7 +123,8 @@ fn end_delete(draft: &mut Draft<'_>, machine: &Machine, flight: &Flight, status:
 }
 
 pub fn follow_part(draft: &mut Draft<'_>, snapshot: &Snapshot, part: &Part, flight: &Flight) -> Known<()> {
-    if let Some(status) = follow_flight(draft, snapshot, &part.id, flight, part.deleting)? {
+    let shown = if part.deleting { Shown::Arrival } else { Shown::Nothing };
+    if let Some(status) = follow_flight(draft, snapshot, &part.id, flight, shown)? {
         retry_or_give_up(draft, &part.id, why_over(&status, part.deleting));
     }
     Ok(())
@@ -136,22 +139,34 @@ fn why_over(status: &OperationStatus, deleting: bool) -> &str {
     }
 }
 
-/// For a resource that still exists, and whose state shows whether the request `arrived`. Schedules the next read
-/// while the request runs, and returns the operation's last status once it is over.
+/// What a resource's own state shows of our request.
+#[derive(Clone, Copy, PartialEq)]
+enum Shown {
+    Nothing,
+    Arrival,
+    Failure,
+}
+
+/// For a resource that still exists. Schedules the next read while the request runs, and returns the operation's last
+/// status once it is over.
 fn follow_flight(
     draft: &mut Draft<'_>,
     snapshot: &Snapshot,
     id: &ResourceId,
     flight: &Flight,
-    arrived: bool,
+    shown: Shown,
 ) -> Known<Option<OperationStatus>> {
     // A poll that fails is no news: the resource's own state then has to tell.
     let status = poll(draft, snapshot, flight)?.unwrap_or(OperationStatus::Unknown);
+    let arrived = shown != Shown::Nothing;
     if arrived && !flight.accepted {
         note_arrived(draft, id, flight.action);
     }
+    if shown == Shown::Failure && status == OperationStatus::Unknown {
+        return Ok(Some(status));
+    }
     let flight = Flight { accepted: flight.accepted || arrived, ..flight.clone() };
-    let deleting = arrived && flight.action == Action::Delete;
+    let deleting = shown == Shown::Arrival && flight.action == Action::Delete;
     match flight::progress(&flight, &status, deleting, draft.timing(), draft.now) {
         Progress::Over => return Ok(Some(status)),
         Progress::Running(_) if draft.now - flight.since >= GIVE_UP_AFTER => {

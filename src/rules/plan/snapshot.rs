@@ -7,7 +7,7 @@ use crate::{
         Time,
         cause::Logged,
         id::{ResourceId, ScopePath},
-        observed::{Fetched, Machine, Part, ScaleSet, Size, Usage},
+        observed::{Fetched, Machine, Part, ReadTime, ScaleSet, Size, Usage},
         removal::Operation,
         reply::{CloudError, CloudResult, Polled},
         roster::Roster,
@@ -122,9 +122,9 @@ pub fn tried<T>(fact: Known<T>) -> Known<CloudResult<T>> {
 
 #[derive(Default)]
 pub struct Snapshot {
-    /// Each with the time of its answer.
-    answers: Vec<(Need, Answer, Time)>,
-    under_way: Vec<Need>,
+    answers: Vec<(Need, Answer, ReadTime)>,
+    /// Each with when it was asked for.
+    under_way: Vec<(Need, Time)>,
 }
 
 /// The content of the answer to a need, which has the same variant name.
@@ -139,19 +139,21 @@ macro_rules! known {
 
 impl Snapshot {
     /// Returns those of `needs` that are not under way yet, and takes them to be from now on.
-    pub fn ask(&mut self, needs: Vec<Need>) -> Vec<Need> {
-        let already = self.under_way.len();
+    pub fn ask(&mut self, needs: Vec<Need>, now: Time) -> Vec<Need> {
+        let mut new = Vec::new();
         for need in needs {
-            if !self.under_way.contains(&need) {
-                self.under_way.push(need);
+            if self.under_way.iter().all(|(other, _)| *other != need) {
+                self.under_way.push((need.clone(), now));
+                new.push(need);
             }
         }
-        self.under_way[already..].to_vec()
+        new
     }
 
     pub fn add(&mut self, need: &Need, answer: Answer, now: Time) {
-        self.under_way.retain(|other| other != need);
-        self.answers.push((need.clone(), answer, now));
+        let asked = self.under_way.iter().find(|(other, _)| other == need).map_or(now, |(_, asked)| *asked);
+        self.under_way.retain(|(other, _)| other != need);
+        self.answers.push((need.clone(), answer, ReadTime { asked: asked.min(now), answered: now }));
     }
 
     /// Has the next question about a resource read it afresh. For a scale set, that is its list of members.
@@ -163,11 +165,12 @@ impl Snapshot {
         });
     }
 
-    /// Forgets each read of a single resource or a roster that was answered before `time`.
+    /// Forgets each read of a single resource or a roster that was asked for before `time`. An answer can be as old
+    /// as its question.
     pub fn forget_before(&mut self, time: Time) {
-        self.answers.retain(|(need, _, answered)| match need {
+        self.answers.retain(|(need, _, read)| match need {
             Need::Machine(_) | Need::Protection { .. } | Need::ScaleSet(_) | Need::Part(_) | Need::Roster(_) => {
-                *answered >= time
+                read.asked >= time
             }
             _ => true,
         });
@@ -176,7 +179,7 @@ impl Snapshot {
     /// When a machine was last read, whether or not it exists.
     pub fn answered(&self, machine: &ResourceId) -> Option<Time> {
         let need = Need::Machine(machine.clone());
-        self.answers.iter().rfind(|(other, ..)| *other == need).map(|(.., answered)| *answered)
+        self.answers.iter().rfind(|(other, ..)| *other == need).map(|(.., read)| read.answered)
     }
 
     pub fn machine(&self, id: &ResourceId) -> Known<Option<Machine>> {

@@ -83,6 +83,10 @@ impl Hook for Chaos {
     }
 
     fn before_put(&self, key: &str, old: Option<&[u8]>, new: &[u8]) {
-        self.run.referee.lock().unwrap().see_record(self.run.now(), key, old, new);
+        let mut referee = self.run.referee.lock().unwrap();
+        referee.see_record(self.run.now(), key, old, new);
+        if referee.announce_intents() {
+            self.dead.cancel();
+        }
     }
 }

@@ -35,6 +35,12 @@ pub struct DeletionState {
     pub operation: Option<String>,
 }
 
+impl DeletionState {
+    pub fn has_left(&self) -> bool {
+        self.is == "sent" || self.is == "accepted"
+    }
+}
+
 #[derive(Deserialize)]
 pub struct Part {
     pub id: String,

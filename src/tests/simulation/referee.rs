@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use tokio::sync::oneshot;
+
 use super::{
     records::{self, DeletionState, Saved, Timeline},
     run::STORM,
@@ -32,6 +34,8 @@ pub struct Referee {
     pub must_go: Vec<(String, String)>,
     /// Fragments of the keys that must be signalled.
     pub must_signal: BTreeSet<String>,
+    /// By a machine's uid: the creator who waits for the intent to delete it.
+    pub waiting_for_intent: HashMap<String, oneshot::Sender<()>>,
     pub paused_since: Option<Time>,
     pub faults: Vec<String>,
     /// Those faults that are deletes of something precious which had not changed since it was last read.
@@ -49,8 +53,8 @@ pub struct Referee {
     saved_parts: HashMap<String, Vec<String>>,
     /// By a machine's uid: the last that any case stored of its delete.
     recorded: HashMap<String, DeletionState>,
-    /// The uids of the machines that a case has stored a request as having left for.
-    recorded_as_sent: BTreeSet<String>,
+    /// The uids of the machines whose last request no case has stored as having left.
+    unrecorded: BTreeSet<String>,
     /// By a disk's uid: the id and the uid of the machine that it was made with.
     made_with: HashMap<String, (String, String)>,
 }
@@ -113,6 +117,13 @@ impl Referee {
     /// Whether a case has stored this machine as one that may go.
     pub fn is_target(&self, uid: &str) -> bool {
         self.recorded.contains_key(uid)
+    }
+
+    /// Tells each creator whose awaited intent has just been stored. Says whether there was one.
+    pub fn announce_intents(&mut self) -> bool {
+        let is_intended = |uid: &String| self.recorded.get(uid).is_some_and(|state| state.is == "intended");
+        let due = self.waiting_for_intent.extract_if(|uid, _| is_intended(uid));
+        due.filter_map(|(_, creator)| creator.send(()).ok()).count() > 0
     }
 
     pub fn start_counting_reads(&mut self) {
@@ -189,6 +200,9 @@ impl Referee {
             self.counts.starting_hit += 1;
             self.faults.extend((!overtaken).then(|| format!("{now}: {id} was seen to be starting")));
         }
+        if !self.recorded.get(&resource.uid).is_some_and(DeletionState::has_left) {
+            self.unrecorded.insert(resource.uid.clone());
+        }
         let first = !self.machines.contains_key(&resource.uid);
         let needs_grace = machine.error.as_ref().is_some_and(|(code, _)| code == "InternalExecutionError");
         // The janitor's clock follows Azure's to within three seconds.
@@ -215,8 +229,7 @@ impl Referee {
             return;
         }
         let Saved { targets, parts } = records::work(new);
-        let sent = targets.iter().filter(|target| ["sent", "accepted"].contains(&target.deletion.state.is.as_str()));
-        self.recorded_as_sent.extend(sent.map(|target| target.vm_id.clone()));
+        self.unrecorded.retain(|uid| !targets.iter().any(|it| it.vm_id == *uid && it.deletion.state.has_left()));
         self.recorded.extend(targets.into_iter().map(|target| (target.vm_id, target.deletion.state)));
         let parts: Vec<_> = parts.into_iter().map(|part| part.id).collect();
         let mut dropped = self.saved_parts.insert(key.to_owned(), parts.clone()).unwrap_or_default();
@@ -243,7 +256,7 @@ impl Referee {
         let remains = |(id, uid): &(String, String)| {
             let resource = world.get(id).filter(|it| it.uid == *uid && !self.precious.contains(uid))?;
             let may_go = !self.setup.disks_only || is_disk(resource) || resource.machine().is_some();
-            may_go.then(|| (id.clone(), self.is_unproven(world, uid) || self.was_deallocated_unrecorded(world, uid)))
+            may_go.then(|| (id.clone(), self.is_unproven(world, uid) || self.was_changed_unrecorded(world, uid)))
         };
         self.must_go.iter().filter_map(remains).collect()
     }
@@ -260,12 +273,15 @@ impl Referee {
         if had_successor { recorded.operation.is_none() } else { recorded.is == "intended" || recorded.is == "notSent" }
     }
 
-    /// For the same causes, our deallocation can pass for its owner's. That machine stays, and so do its parts.
-    fn was_deallocated_unrecorded(&self, world: &World, uid: &str) -> bool {
-        let unrecorded =
-            |it: &&Resource| self.machines.contains_key(&it.uid) && !self.recorded_as_sent.contains(&it.uid);
-        let deallocated = |it: &&Resource| it.machine().is_some_and(|machine| machine.state == "Succeeded");
-        let machines = world.resources.values().filter(unrecorded).filter(deallocated);
+    /// For the same causes, our deallocation or our failed delete can pass for its owner's doing. That machine stays,
+    /// and so do its parts.
+    fn was_changed_unrecorded(&self, world: &World, uid: &str) -> bool {
+        let unrecorded = |it: &&Resource| self.unrecorded.contains(&it.uid);
+        let changed = |it: &&Resource| {
+            let preempted = |error: &(String, String)| error.0 == "OperationPreempted";
+            it.machine().is_some_and(|it| it.state == "Succeeded" || it.error.as_ref().is_some_and(preempted))
+        };
+        let machines = world.resources.values().filter(unrecorded).filter(changed);
         machines.flat_map(|machine| with_parts(world, machine, false)).any(|it| it.uid == uid)
     }
 

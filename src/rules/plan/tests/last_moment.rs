@@ -67,10 +67,10 @@ fn a_request_leaves_within_fifteen_seconds_of_the_brakes() {
 }
 
 #[test]
-fn a_request_leaves_within_fifteen_seconds_of_asking_for_what_it_takes_along() {
+fn what_a_machine_takes_along_is_as_old_as_the_question_for_it() {
     let after = |millis| with_cascading_disk().takes("read disk", millis).step().after("save");
-    assert_eq!(after(15_000), format!("read vm; {SENT}"));
-    assert!(after(15_001).starts_with("read vm; intend vm; save; "));
+    assert_eq!(after(7500), format!("read vm; {SENT}"));
+    assert_eq!(after(7501), format!("read disk; read vm; {SENT}"));
 }
 
 #[test]

@@ -280,12 +280,7 @@ fn an_unanswered_delete_that_changed_nothing_is_sent_again() {
 fn an_unanswered_delete_that_failed_between_two_reads_is_recognised_and_sent_again() {
     let mut world = unanswered();
     world.change("vm", failed_anew("DiskError", 3));
-    assert_eq!(world.step().all(), "read vm; vm delete delete-unfinished; next 5");
-    assert_eq!(
-        world.target().deletion.state,
-        DeletionState::Accepted { action: Action::Delete, at: now(), operation: None }
-    );
-    assert_eq!(world.step_at(30).outline(), "vm wait retrying; next 5");
+    assert_eq!(world.step().all(), "read vm; vm delete delete-unfinished; vm wait retrying; next 5");
     assert_eq!(world.target().stage, Stage::DeleteFailed { since: now(), ended: Some(at(3)) });
     assert_eq!(world.step().outline(), SENT_AGAIN);
 }
@@ -298,7 +293,21 @@ fn a_shortage_or_an_earlier_failure_is_not_that_of_an_unanswered_delete() {
         world.stepped().target().stage
     };
     assert_eq!([stage("AllocationFailed", 3), stage("DiskError", -6)], [Stage::Untouched; 2]);
-    assert_eq!(stage("DiskError", -5), Stage::Deleting { since: now() });
+    assert_eq!(stage("DiskError", -5), Stage::DeleteFailed { since: now(), ended: Some(at(-5)) });
+}
+
+#[test]
+fn once_an_unanswered_delete_is_seen_to_fail_its_owners_delete_keeps_the_disk() {
+    let mut world = World::failed_vm("").with_disk();
+    world.replies.push_back(Err(no_answer()));
+    world.step();
+    world.change("vm", |vm| vm.being(Deleting));
+    world.step();
+    world.change("vm", failed_anew("DiskError", 8));
+    world.step();
+    world.remove("vm");
+    assert_eq!(world.step().outline(), "vm gone deleted-by-other; next 105");
+    assert!(world.step().outline().starts_with("disk keep "));
 }
 
 #[test]

@@ -69,7 +69,7 @@ fn after_a_slow_list_thirty_two_instances_get_a_second_try() {
 fn an_instance_whose_support_is_too_old_goes_in_a_later_batch() {
     let mut world = World::uniform(2, "");
     world.attach("1", Kind::DISK, "disk").cascades = true;
-    world.takes("read disk", 15_001);
+    world.takes("read members", 1000).takes("read disk", 7000).takes("read pool", 8001);
     let expected = "read pool; read 1, 2; 1 wait set-busy; DELETE 2; 2 delete failed-creation; next 5";
     assert_eq!(world.step().after("save"), expected);
 }

@@ -26,7 +26,7 @@ pub fn start(run: &Arc<Run>) -> JoinSet<()> {
 async fn tell_one(mut creator: Creator) {
     let it = &mut creator;
     it.wait_up_to(minutes(5)).await;
-    let story = it.run.random.lock().unwrap().u8(..if it.run.setup.opted_in { 26 } else { 20 });
+    let story = it.run.random.lock().unwrap().u8(..if it.run.setup.opted_in { 27 } else { 21 });
     match story {
         0..=2 => vms::retry_a_rejected_vm(it).await,
         3 | 4 => vms::fail_a_vm(it).await,
@@ -39,8 +39,9 @@ async fn tell_one(mut creator: Creator) {
         13 => worked::break_an_old_vm(it).await,
         14 | 15 => worked::fail_to_start_a_young_machine(it).await,
         16 | 17 => worked::repair_a_machine_that_is_being_deleted(it).await,
-        18 | 20 | 21 => opt_ins::boot_a_vm_that_fails_to_provision(it).await,
-        19 | 22 | 23 => opt_ins::delete_a_working_vm(it).await,
+        18 => vms::delete_a_vm_as_its_intent_is_saved(it).await,
+        19 | 21 | 22 => opt_ins::boot_a_vm_that_fails_to_provision(it).await,
+        20 | 23 | 24 => opt_ins::delete_a_working_vm(it).await,
         _ => opt_ins::run_a_cluster(it).await,
     }
     creator.deliveries.join_all().await;

@@ -74,6 +74,22 @@ pub async fn take_the_name_as_soon_as_it_is_free(it: &mut Creator) {
     }
 }
 
+/// The worker dies as it saves its intent, and at that moment the owner deletes the machine, and wants its disk.
+pub async fn delete_a_vm_as_its_intent_is_saved(it: &mut Creator) {
+    let order = Order { cascade: false, ..failure(it, true) };
+    let (vm, event) = (order.id(), it.order(&order).await);
+    let (sender, intent) = tokio::sync::oneshot::channel();
+    let uid = it.read(&vm, |vm| vm.uid.clone()).unwrap_or_default();
+    it.referee().waiting_for_intent.insert(uid, sender);
+    it.announce(event, LOSS);
+    let storm_lasts = (it.run.calm_from - it.run.now()).to_std().unwrap_or_default();
+    if tokio::time::timeout(storm_lasts, intent).await.is_err() {
+        return it.expect_gone();
+    }
+    it.treasure(|id| id.contains(DISKS));
+    it.change("deletes it", |world| world.remove(&vm));
+}
+
 /// The second failure comes more than ten minutes after the creation, and before the first one's grace is over.
 pub async fn retry_a_failed_creation(it: &mut Creator) {
     let order = failure(it, false);
