@@ -15,7 +15,7 @@ use crate::{
         id::{ResourceId, ScopePath},
         policy::{Mode, Scope},
     },
-    ports::CloudError,
+    ports::{CloudError, StoreError},
     rules::warnings,
 };
 
@@ -94,6 +94,7 @@ impl Doctor {
             self.engine.probe.queues().await.map(|names| names.join(", ")),
             &remedy("Storage Queue Data Contributor"),
         );
+        self.check_records(&mut report).await;
 
         let principal = self.arm.principal().await;
         report.principal = principal.clone().ok().flatten();
@@ -113,6 +114,14 @@ impl Doctor {
             }
         }
         report
+    }
+
+    async fn check_records(&self, report: &mut Report) {
+        match self.engine.inspector.unreadable().await {
+            Ok(errors) if errors.is_empty() => report.add("records", Status::Ok, "all that were tried can be read", ""),
+            Ok(errors) => errors.iter().for_each(|it| report.add("records", Status::Failed, it.to_string(), &mend(it))),
+            Err(error) => report.add("records", Status::Warning, error.to_string(), "Mend the storage first."),
+        }
     }
 
     async fn check_scope(&self, report: &mut Report, path: &ScopePath, scope: &Scope) {
@@ -175,6 +184,25 @@ impl Doctor {
         );
         report.result(&format!("{role} rights on {path}"), granted, &remedy);
     }
+}
+
+/// What to do about a record that cannot be read.
+fn mend(error: &StoreError) -> String {
+    let StoreError::Corrupt { key, .. } = error else {
+        return "Run the release that wrote it, or a later one.".into();
+    };
+    let meanwhile = match key.split('/').next() {
+        Some("control") => "Until then nothing is deleted; afterwards, pause again if you had.",
+        Some("cases") => {
+            "Until then its resource is left alone; tag that vm-janitor-keep first if a start of it has failed."
+        }
+        Some("backoffs") => "If you delete it, its key's sequence starts again; until then a spare record serves.",
+        _ => "Until then a spare record serves.",
+    };
+    format!(
+        "Restore it, or delete it: the blob {key} of the container vm-janitor, or that key's row of `records` in \
+         janitor.sqlite. {meanwhile}"
+    )
 }
 
 /// The locks on anything that the janitor might delete, each with whether it covers the whole scope.

@@ -15,7 +15,10 @@ use crate::{
         reply::{Polled, Started},
         signal::Signal,
     },
-    rules::plan::Permit,
+    rules::{
+        pace::{Lane, Urgency},
+        plan::Permit,
+    },
 };
 
 pub trait Clock: Send + Sync {
@@ -27,6 +30,12 @@ pub trait Clock: Send + Sync {
 /// Resource Manager. `None` is a 404, and a list is complete or an error.
 #[async_trait]
 pub trait Cloud: Send + Sync {
+    /// Whether the rate limits have room for a few calls: `None` to go ahead, or when to come back. A call that finds
+    /// none waits a few seconds at most.
+    fn turn(&self, group: &ScopePath, lane: Lane, urgency: Urgency) -> Option<Time>;
+    /// Azure has told some instance to wait.
+    fn hold(&self, subscription: &str, lane: Lane, until: Time);
+
     /// A VM or a Uniform instance, with its instance view.
     async fn machine(&self, id: &ResourceId) -> CloudResult<Option<Machine>>;
     /// Whether a Flexible member has instance protection, which shows only under its scale set.
@@ -43,6 +52,7 @@ pub trait Cloud: Send + Sync {
     /// When each NIC and public IP of a group was created.
     async fn ages(&self, group: &ScopePath) -> CloudResult<BTreeMap<ResourceId, Time>>;
 
+    /// Unlike the other lists, this gives what it has if a later page fails.
     async fn failed_operations(&self, group: &ScopePath, since: Time) -> CloudResult<Vec<LogEntry>>;
     async fn usages(&self, subscription: &str, location: &str) -> CloudResult<Vec<Usage>>;
     async fn sizes(&self, subscription: &str, location: &str) -> CloudResult<Vec<Size>>;
@@ -77,6 +87,13 @@ pub enum StoreError {
     Corrupt { key: String, why: String },
     #[error("storage is unavailable: {0}")]
     Unavailable(String),
+}
+
+impl StoreError {
+    /// Whether it is about one record's content, and so says nothing of the store or of other records.
+    pub fn is_unreadable(&self) -> bool {
+        matches!(self, Self::Newer { .. } | Self::Corrupt { .. })
+    }
 }
 
 pub type StoreResult<T> = Result<T, StoreError>;

@@ -105,7 +105,8 @@ resource app 'Microsoft.Web/sites@2023-12-01' = {
     }
     functionAppConfig: {
       runtime: { name: 'custom', version: '1.0' }
-      scaleAndConcurrency: { instanceMemoryMB: 2048, maximumInstanceCount: 40 }
+      // One instance can use a subscription's whole share of Azure's limits, and waiting cases would ask for dozens.
+      scaleAndConcurrency: { instanceMemoryMB: 2048, maximumInstanceCount: 4 }
       deployment: {
         storage: {
           type: 'blobContainer'

@@ -9,13 +9,14 @@ use std::{
 };
 
 use async_trait::async_trait;
-use chrono::{SecondsFormat, TimeDelta};
 use serde_json::Value;
 
 use super::{
+    activity_log::ActivityLog,
     compute, parts,
     sdk::{Clients, reply},
-    transport::{Reply, Transport, safe_code, unreadable, wrong_kind},
+    transport::Transport,
+    wire::{Reply, safe_code, unreadable, wrong_kind},
     writes,
 };
 use crate::{
@@ -29,7 +30,10 @@ use crate::{
         reply::{OperationStatus, Polled, Started},
     },
     ports::{Cloud, CloudError, CloudResult},
-    rules::plan::Permit,
+    rules::{
+        pace::{Lane, Urgency},
+        plan::Permit,
+    },
 };
 
 const COMPUTE: (&str, &str) = ("api-version", "2024-07-01");
@@ -38,12 +42,13 @@ const NETWORK: (&str, &str) = ("api-version", "2024-03-01");
 pub struct Arm {
     pub(super) transport: Arc<Transport>,
     clients: Clients,
+    log: ActivityLog,
 }
 
 impl Arm {
     pub fn new(transport: Transport) -> Self {
         let transport = Arc::new(transport);
-        Self { clients: Clients::over(&transport), transport }
+        Self { clients: Clients::over(&transport), transport, log: ActivityLog::default() }
     }
 
     fn now(&self) -> Time {
@@ -63,6 +68,14 @@ impl Arm {
 
 #[async_trait]
 impl Cloud for Arm {
+    fn turn(&self, group: &ScopePath, lane: Lane, urgency: Urgency) -> Option<Time> {
+        self.transport.pacer.turn(group, lane, urgency, self.now())
+    }
+
+    fn hold(&self, subscription: &str, lane: Lane, until: Time) {
+        self.transport.pacer.empty_until(subscription, lane, until, self.now());
+    }
+
     async fn machine(&self, id: &ResourceId) -> CloudResult<Option<Machine>> {
         let (compute, subscription, group, name) = (&self.clients.compute, id.subscription(), id.group(), id.name());
         match id.kind() {
@@ -143,18 +156,7 @@ impl Cloud for Arm {
     }
 
     async fn failed_operations(&self, group: &ScopePath, since: Time) -> CloudResult<Vec<LogEntry>> {
-        let [from, to] =
-            [since, self.now() + TimeDelta::minutes(1)].map(|at| at.to_rfc3339_opts(SecondsFormat::Secs, true));
-        let name = group.group().unwrap_or_default();
-        let filter =
-            format!("eventTimestamp ge '{from}' and eventTimestamp le '{to}' and resourceGroupName eq '{name}'");
-        let select = "correlationId,operationName,properties,resourceId,status";
-        let path = format!(
-            "/subscriptions/{}/providers/Microsoft.Insights/eventtypes/management/values",
-            group.subscription()
-        );
-        let query = [("api-version", "2015-04-01"), ("$filter", &filter), ("$select", select)];
-        self.transport.list(&path, &query, |entry, _| failed_operation(&entry)).await
+        self.log.failures(&self.transport, group, since).await
     }
 
     async fn usages(&self, subscription: &str, location: &str) -> CloudResult<Vec<Usage>> {
@@ -229,15 +231,4 @@ fn collection(scope: &ScopePath, kind: Kind) -> String {
 
 fn checked(location: &str) -> CloudResult<&str> {
     Some(location).filter(|name| is_name(name)).ok_or_else(|| unreadable("a location"))
-}
-
-fn failed_operation(entry: &Value) -> Option<LogEntry> {
-    entry["status"]["value"].as_str().filter(|status| status.eq_ignore_ascii_case("Failed"))?;
-    Some(LogEntry {
-        resource: entry["resourceId"].as_str()?.parse().ok()?,
-        correlation: entry["correlationId"].as_str()?.to_owned(),
-        operation: entry["operationName"]["value"].as_str().unwrap_or_default().to_owned(),
-        error: Some(AzureError::from_json(&entry["properties"]["statusMessage"]))
-            .filter(|it| !it.code.is_empty() || !it.details.is_empty())?,
-    })
 }

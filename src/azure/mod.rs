@@ -2,14 +2,17 @@
 
 pub mod access;
 pub mod actions;
+mod activity_log;
 mod arm;
 mod compute;
 pub mod credential;
 pub mod endpoint;
+pub mod pacer;
 mod parts;
 mod sdk;
 pub mod storage;
 pub mod transport;
+pub mod wire;
 mod writes;
 
 pub use arm::Arm;

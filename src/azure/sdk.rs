@@ -15,7 +15,10 @@ use azure_core_legacy::{
 };
 use reqwest::header::{HeaderName, HeaderValue};
 
-use super::transport::{Reply, Request, Transport};
+use super::{
+    transport::Transport,
+    wire::{Reply, Request},
+};
 use crate::ports::{CloudError, CloudResult};
 
 pub struct Clients {

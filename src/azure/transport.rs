@@ -1,127 +1,34 @@
-//! The one place where a request to Resource Manager gets its token and leaves the process.
+//! The one place where a request to Resource Manager gets its token and its turn, and leaves the process.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc};
 
-use async_trait::async_trait;
 use chrono::{DateTime, TimeDelta};
-use reqwest::{Method, header::HeaderMap};
+use reqwest::Method;
 use serde_json::Value;
-use tokio::{sync::OnceCell, time::Instant};
+use tokio::time::{Instant, sleep, timeout};
 use url::Url;
 
 use super::{
     actions,
     credential::Tokens,
-    endpoint::{Endpoint, is_loopback},
+    endpoint::Endpoint,
+    pacer::{Call, Pacer},
+    wire::{Reply, Request, Wire, unreadable},
 };
 use crate::{
-    model::{
-        Time,
-        cause::AzureError,
-        id::{ResourceId, is_name},
-        observed::ReadTime,
-    },
+    model::observed::ReadTime,
     ports::{Clock, CloudError, CloudResult},
 };
 
-/// A client that follows no redirect, and keeps loopback traffic away from proxies.
-pub fn http_client(target: &Url) -> reqwest::Result<reqwest::Client> {
-    let builder = reqwest::Client::builder()
-        .user_agent(concat!("vm-janitor/", env!("CARGO_PKG_VERSION")))
-        .redirect(reqwest::redirect::Policy::none())
-        .connect_timeout(Duration::from_secs(5))
-        .timeout(Duration::from_secs(60));
-    // Loading the system's certificates is slow, and plain http needs none.
-    let builder = if target.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
-    if is_loopback(target) { builder.no_proxy() } else { builder }.build()
-}
-
-pub struct Request {
-    pub method: Method,
-    pub url: Url,
-    pub body: Vec<u8>,
-}
-
-pub struct Reply {
-    pub status: u16,
-    pub headers: HeaderMap,
-    pub body: Vec<u8>,
-}
-
-impl Reply {
-    pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.get(name)?.to_str().ok()
-    }
-
-    pub fn json(&self) -> CloudResult<Value> {
-        serde_json::from_slice(&self.body).map_err(|_| unreadable("a reply"))
-    }
-
-    /// `Retry-After` is seconds or a date. An hour is three times the longest that Azure is known to ask for.
-    pub fn retry_at(&self, now: Time) -> Option<Time> {
-        let value = self.header("retry-after")?.trim();
-        let seconds = value.parse::<u32>().ok().map(|seconds| now + TimeDelta::seconds(seconds.into()));
-        let at = seconds.or_else(|| Some(DateTime::parse_from_rfc2822(value).ok()?.to_utc()))?;
-        Some(at.clamp(now + TimeDelta::seconds(1), now + TimeDelta::hours(1)))
-    }
-
-    /// The error's code alone: its message can name callers.
-    pub fn code(&self) -> String {
-        safe_code(self.json().map(|body| AzureError::from_json(&body).code).unwrap_or_default())
-    }
-}
-
-pub(super) fn safe_code(code: String) -> String {
-    if is_name(&code) && code.len() <= 100 { code } else { "UnknownError".into() }
-}
-
-pub(super) fn unreadable(what: &str) -> CloudError {
-    CloudError::Unavailable(format!("{what} from Azure did not parse"))
-}
-
-pub(super) fn wrong_kind(id: &ResourceId) -> CloudError {
-    CloudError::Unavailable(format!("that cannot be asked of a {}", id.kind().noun()))
-}
-
-/// Carries a request. Simulations put something else here than HTTP.
-#[async_trait]
-pub trait Wire: Send + Sync {
-    async fn send(&self, request: Request, token: &str) -> Result<Reply, String>;
-}
-
-/// Makes its client on first use, which keeps start-up short.
-#[derive(Default)]
-pub struct Http(OnceCell<reqwest::Client>);
-
-#[async_trait]
-impl Wire for Http {
-    async fn send(&self, request: Request, token: &str) -> Result<Reply, String> {
-        let client = self.0.get_or_try_init(|| async { http_client(&request.url) }).await.map_err(describe)?;
-        let mut builder = client.request(request.method.clone(), request.url).bearer_auth(token);
-        if request.method == Method::POST {
-            builder = builder
-                .header("content-type", "application/json")
-                .header("content-length", request.body.len())
-                .body(request.body);
-        }
-        let response = builder.send().await.map_err(describe)?;
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        Ok(Reply { status, headers, body: response.bytes().await.map_err(describe)?.into() })
-    }
-}
-
-/// The innermost cause, and not the URL, which can be signed.
-pub fn describe(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
-}
+/// A read waits this long at most for room in the rate limits.
+const LONGEST_WAIT: TimeDelta = TimeDelta::seconds(6);
 
 pub struct Transport {
     pub endpoint: Endpoint,
     pub tokens: Arc<dyn Tokens>,
     pub wire: Arc<dyn Wire>,
     pub clock: Arc<dyn Clock>,
+    pub pacer: Pacer,
 }
 
 impl Transport {
@@ -137,7 +44,7 @@ impl Transport {
         (result, ReadTime { asked: answered - began.elapsed(), answered })
     }
 
-    /// Sends once. `None` is a 404; every other status outside the 200s is an error.
+    /// `None` is a 404; every other status outside the 200s is an error.
     pub async fn send(&self, request: Request) -> CloudResult<Option<Reply>> {
         if request.url.origin() != self.endpoint.url().origin() {
             return Err(CloudError::Unavailable("Azure pointed to another origin, where no token is sent".into()));
@@ -147,13 +54,20 @@ impl Transport {
         }
         let (method, path) = (request.method.clone(), request.url.path().to_owned());
         let token = self.token().await?;
-        let (reply, read) = self.timed(self.wire.send(request, &token)).await;
+        let call = Call::of(&request);
+        // A write has had its turn, and its permit would not outlast a wait.
+        if method == Method::GET {
+            self.wait_for_room(&call).await?;
+        }
+        let (reply, read) = self.timed(timeout(call.timeout(), self.exchange(&call, request, &token))).await;
+        let reply = reply.unwrap_or_else(|_| Err("it did not answer in time".into()));
         let reply =
             reply.map_err(|why| CloudError::Unavailable(format!("Resource Manager could not be reached: {why}")))?;
         if let Some(date) = reply.header("date").and_then(|date| DateTime::parse_from_rfc2822(date).ok()) {
             self.clock.follow(date.to_utc(), read.answered - read.asked);
         }
         tracing::debug!(%method, path, status = reply.status, "called Resource Manager");
+        self.pacer.follow(&call, &reply, self.clock.now());
         if (200..300).contains(&reply.status) {
             return Ok(Some(reply));
         }
@@ -162,11 +76,46 @@ impl Transport {
             // The wrong tenant's token gets this 404, which says nothing of the resource.
             (404, _) if code != "SubscriptionNotFound" => Ok(None),
             (429, until) if code != "RetryableError" => {
-                Err(CloudError::Throttled { until: until.unwrap_or(now + TimeDelta::seconds(5)) })
+                let until = until.unwrap_or(now + TimeDelta::seconds(5));
+                let whole_lane = self.pacer.throttle(&call, &reply, until, now);
+                Err(if whole_lane { CloudError::Throttled { until } } else { CloudError::Paced { until } })
             }
             (503, Some(until)) => Err(CloudError::Throttled { until }),
             (status @ (400..=407 | 409..=499), retry_at) => Err(CloudError::Refused { status, code, retry_at }),
             (status, _) => Err(CloudError::Unavailable(format!("Azure answered {status} {code}"))),
+        }
+    }
+
+    async fn wait_for_room(&self, call: &Call) -> CloudResult<()> {
+        let mut waited = TimeDelta::zero();
+        while let Some(until) = self.pacer.opens(call, self.clock.now()) {
+            let wait = (until - self.clock.now()).max(TimeDelta::milliseconds(1));
+            waited += wait;
+            if waited > LONGEST_WAIT {
+                return Err(CloudError::Paced { until });
+            }
+            sleep(wait.to_std().unwrap_or_default()).await;
+        }
+        Ok(())
+    }
+
+    /// A read that seems to hang is sent once more, and the first answer counts. A write is sent only once.
+    async fn exchange(&self, call: &Call, request: Request, token: &str) -> Result<Reply, String> {
+        self.pacer.charge(call, self.clock.now());
+        let Some(patience) = call.repeat_after() else { return self.wire.send(request, token).await };
+        let mut first = pin!(self.wire.send(request.clone(), token));
+        if let Ok(reply) = timeout(patience, &mut first).await {
+            return reply;
+        }
+        let second = async {
+            self.wait_for_room(call).await.ok()?;
+            self.pacer.charge(call, self.clock.now());
+            Some(self.wire.send(request, token).await)
+        };
+        tokio::select! {
+            biased;
+            reply = first => reply,
+            Some(reply) = second => reply,
         }
     }
 
@@ -182,25 +131,36 @@ impl Transport {
         query: &[(&str, &str)],
         mut translate: impl FnMut(Value, ReadTime) -> Option<T>,
     ) -> CloudResult<Vec<T>> {
+        let mut items = Vec::new();
+        self.visit_list(path, query, |value, read| items.extend(translate(value, read))).await?;
+        Ok(items)
+    }
+
+    /// As [`Self::list`], for a caller that has a use for the pages before an error.
+    pub async fn visit_list(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+        mut visit: impl FnMut(Value, ReadTime),
+    ) -> CloudResult<()> {
         const MOST_PAGES: usize = 10_000;
         let mut url = self.endpoint.url().clone();
         url.set_path(path);
         url.query_pairs_mut().extend_pairs(query);
-        let mut items = Vec::new();
         for page in 0..MOST_PAGES {
             let (reply, read) = self.timed(self.get(url.clone())).await;
             let mut body = match reply? {
                 Some(reply) => reply.json()?,
-                None if page == 0 => return Ok(items),
+                None if page == 0 => return Ok(()),
                 None => return Err(CloudError::Unavailable("a page of a list was missing".into())),
             };
             let Some(Value::Array(values)) = body.get_mut("value").map(Value::take) else {
                 return Err(unreadable("a list"));
             };
-            items.extend(values.into_iter().filter_map(|value| translate(value, read)));
+            values.into_iter().for_each(|value| visit(value, read));
             url = match &body["nextLink"] {
-                Value::Null => return Ok(items),
-                Value::String(link) if link.is_empty() => return Ok(items),
+                Value::Null => return Ok(()),
+                Value::String(link) if link.is_empty() => return Ok(()),
                 link => link
                     .as_str()
                     .and_then(|link| url.join(link).ok())

@@ -5,7 +5,7 @@ use azure_mgmt_compute::package_2024_07_01::models as sdk;
 use super::{
     parts,
     sdk::{Clients, reply},
-    transport::{Reply, wrong_kind},
+    wire::{Reply, wrong_kind},
 };
 use crate::{
     model::{id::ResourceId, removal::Action},

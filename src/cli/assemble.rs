@@ -12,14 +12,17 @@ use crate::{
     azure::{
         Arm,
         credential::Credential,
+        pacer::Pacer,
         storage::{Blobs, Connection, StorageQueues},
-        transport::{Http, Transport},
+        transport::Transport,
+        wire::Http,
     },
     clock::SteadyClock,
     doctor::Doctor,
     embedded::Embedded,
     engine::{Engine, Options, Ports},
     http::App,
+    model::policy::Policy,
     ports::{Queues, Sink, Store},
     sinks::QueueSink,
 };
@@ -77,27 +80,29 @@ impl State {
 
 pub async fn janitor(settings: &Settings, purpose: Purpose) -> Result<App> {
     ensure!(cfg!(feature = "sandbox") || !settings.sandbox, "this build has no sandbox");
-    let options = settings.options(settings.policy()?)?;
+    let policy = settings.policy()?;
     let state = State::open(settings, purpose)?;
     #[cfg(feature = "sandbox")]
     if settings.sandbox {
         let file = settings.state_folder()?.join("subscription.json");
         let sandbox = crate::sandbox::Sandbox::stories(Some(file.clone()), purpose == Purpose::Run).await;
         let sandbox = sandbox.map_err(|why| anyhow!("cannot open the sandbox {}: {why}", file.display()))?;
-        return join(settings, state, Subscription::simulated(sandbox)?, options);
+        return join(settings, state, Subscription::simulated(sandbox)?, policy);
     }
-    join(settings, state, Subscription::real(settings)?, options)
+    join(settings, state, Subscription::real(settings)?, policy)
 }
 
-pub fn join(settings: &Settings, state: State, subscription: Subscription, options: Options) -> Result<App> {
+pub fn join(settings: &Settings, state: State, subscription: Subscription, policy: Policy) -> Result<App> {
     let Subscription { endpoint, tokens, credential, rehearsal } = subscription;
     let (clock, wire) = (Arc::new(SteadyClock::from_wall_clock()), Arc::new(Http::default()));
-    let arm = Arc::new(Arm::new(Transport { endpoint, tokens, wire, clock: clock.clone() }));
+    let pacer = Pacer::new(settings.arm_share()?);
+    let arm = Arc::new(Arm::new(Transport { endpoint, tokens, wire, clock: clock.clone(), pacer }));
     let sinks = sinks(settings, &state)?;
     let ports = Ports { cloud: arm.clone(), store: state.store, queues: state.queues, sinks, clock };
-    let engine = Arc::new(Engine::new(ports, options));
+    let instance = uuid::Uuid::new_v4().simple().to_string();
+    let engine = Arc::new(Engine::new(ports, Options { policy, instance }));
     let doctor = Doctor { engine: engine.clone(), arm, credential, storage: state.description };
-    Ok(App { doctor, engine, api_key: None, rehearsal })
+    Ok(App { doctor, engine, api_key: None, rehearsal, takes_first_steps: false })
 }
 
 /// Every place that signals are sent to.

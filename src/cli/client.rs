@@ -12,7 +12,7 @@ use super::settings::{Settings, api_key};
 use crate::{
     azure::{
         endpoint::private_url,
-        transport::{describe, http_client},
+        wire::{describe, http_client},
     },
     model::excerpt,
 };

@@ -38,12 +38,12 @@ struct Story {
 /// It reads no setting, so nothing on this machine can point it at Azure.
 pub async fn run(out: Output) -> Result<Exit> {
     let settings = Settings::default();
-    let options = settings.options(Policy::parse(&stories::policy(), Switches::default())?)?;
+    let policy = Policy::parse(&stories::policy(), Switches::default())?;
     let (sandbox, state) = (Sandbox::stories(None, false).await?, State::embedded(None)?);
     let (queues, queue) = (state.queues.clone(), settings.signal_queues()?.concat());
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let client = Client::local(listener.local_addr()?)?;
-    let app = assemble::join(&settings, state, Subscription::simulated(sandbox.clone())?, options)?;
+    let app = assemble::join(&settings, state, Subscription::simulated(sandbox.clone())?, policy)?;
     tokio::spawn(serve(app, listener, true, CancellationToken::new()));
 
     output::remark("Provoking three failures in a simulated subscription. This takes about ten seconds.");

@@ -39,7 +39,7 @@ pub async fn run(settings: &Settings) -> Result<Exit> {
         "JANITOR_LISTEN is {address}, beyond loopback, which needs JANITOR_API_KEY"
     );
     let stop = stop_on_signal()?;
-    let app = App { api_key, ..assemble::janitor(settings, Purpose::Run).await? };
+    let app = App { api_key, takes_first_steps: hosted.is_some(), ..assemble::janitor(settings, Purpose::Run).await? };
     let listener =
         TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address} (JANITOR_LISTEN)"))?;
     let address = listener.local_addr()?;

@@ -7,7 +7,7 @@ use strum::VariantNames;
 
 use crate::{
     azure::{credential::Source, endpoint::Endpoint, storage::Account},
-    engine::{Options, WORK_QUEUE},
+    engine::WORK_QUEUE,
     model::{decode_text, policy::Policy, policy_file::Switches},
     sinks::Encoding,
 };
@@ -140,12 +140,10 @@ impl Settings {
         }
     }
 
-    pub fn options(&self, policy: Policy) -> Result<Options> {
-        let arm_share =
+    pub fn arm_share(&self) -> Result<u32> {
+        let share =
             given(&self.arm_share).map_or(Some(80), |share| share.trim().parse().ok().filter(|share| *share > 0));
-        let arm_share = arm_share.context("JANITOR_ARM_SHARE must be a whole number above 0")?;
-        let instance = uuid::Uuid::new_v4().simple().to_string();
-        Ok(Options { policy, arm_share, instance })
+        share.context("JANITOR_ARM_SHARE must be a whole number above 0")
     }
 
     /// Never empty.

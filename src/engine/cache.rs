@@ -1,7 +1,7 @@
 //! The engine's one cache: a bounded map from keys to slots that callers take in turn.
 //!
 //! Whoever has a key's slot may fill it while the others wait, so one fetch or write serves them all. It keeps shared
-//! reads of Azure, the backoffs in force, and the last write of busy records. Losing an entry only costs a read.
+//! reads of Azure, and the last write of busy records. Losing an entry only costs a read.
 
 use std::{
     collections::HashMap,
@@ -44,11 +44,6 @@ impl<V> Cache<V> {
     /// `None` while someone else has the key.
     pub fn try_take(&self, key: &str) -> Option<Slot<V>> {
         self.entry(key).try_lock_owned().ok()
-    }
-
-    /// What the current taker puts into the slot is lost too.
-    pub fn forget(&self, key: &str) {
-        lock(&self.entries).remove(key);
     }
 
     fn entry(&self, key: &str) -> Arc<tokio::sync::Mutex<Option<V>>> {

@@ -17,11 +17,11 @@ use crate::{
     ports::{Clock, StoreResult},
 };
 
-const KEY: &str = "control";
+pub const KEY: &str = "control";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Switches {
+pub struct Switches {
     paused_since: Option<Time>,
     /// By what Azure throttles, such as a subscription's reads.
     throttled_until: BTreeMap<String, Time>,
@@ -50,7 +50,14 @@ impl Control {
 
     /// Always reads the store, and so learns of other instances' throttling too.
     pub async fn paused_since(&self) -> StoreResult<Option<Time>> {
-        let switches: Switches = self.records.get(KEY).await?.map(|stored| stored.record).unwrap_or_default();
+        let switches: Switches = match self.records.get(KEY).await {
+            // It may hold a pause. Signals go on.
+            Err(error) if error.is_unreadable() => {
+                tracing::warn!(%error, "nothing is deleted until this is mended; see `vm-janitor doctor`");
+                Switches { paused_since: Some(self.clock.now()), ..Switches::default() }
+            }
+            stored => stored?.map(|stored| stored.record).unwrap_or_default(),
+        };
         let (mut known, now) = (lock(&self.known), self.clock.now());
         known.read_at = Some(now);
         // A clock that is behind would wait out what ended long ago, and never make the call that corrects it.

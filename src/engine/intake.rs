@@ -1,8 +1,14 @@
 //! Intake only records: it saves the case and enqueues a wake-up. It never calls Resource Manager.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 
 use super::{
     signals::InForce,
@@ -17,7 +23,7 @@ use crate::{
         policy::Policy,
         signal::Backoff,
     },
-    ports::{Clock, StoreResult},
+    ports::{Clock, StoreError, StoreResult},
     rules::interest,
 };
 
@@ -26,8 +32,12 @@ const CASES_AT_ONCE: usize = 128;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Receipt {
-    Accepted { case: String },
+    Accepted {
+        case: String,
+    },
     Ignored(&'static str),
+    /// Its case is damaged, so no delivery of it can be stored.
+    Unstored(String),
 }
 
 pub struct Intake {
@@ -36,6 +46,8 @@ pub struct Intake {
     in_force: Arc<InForce>,
     policy: Arc<Policy>,
     clock: Arc<dyn Clock>,
+    /// Whether storage was unavailable to the last events.
+    failing: AtomicBool,
 }
 
 impl Intake {
@@ -46,10 +58,11 @@ impl Intake {
         policy: Arc<Policy>,
         clock: Arc<dyn Clock>,
     ) -> Self {
-        Self { cases, jobs, in_force, policy, clock }
+        Self { cases, jobs, in_force, policy, clock, failing: AtomicBool::default() }
     }
 
     /// One receipt a hint, in order. Success means that every accepted hint is durable; after an error, send all again.
+    /// One case's error does not stop the others from being stored.
     pub async fn receive(&self, hints: Vec<Hint>) -> StoreResult<Vec<Receipt>> {
         let successes = hints.iter().any(|hint| hint.news == News::Written);
         let in_force = if successes { self.in_force.list().await? } else { Vec::new() };
@@ -58,9 +71,15 @@ impl Intake {
             by_case.entry(hint.resource.top_level()).or_default().push((index, hint));
         }
         let recorded = stream::iter(by_case).map(|(resource, hints)| self.record_hints(resource, hints, &in_force));
-        let mut receipts = recorded.buffer_unordered(CASES_AT_ONCE).try_concat().await?;
+        let recorded: Vec<_> = recorded.buffer_unordered(CASES_AT_ONCE).collect().await;
+        self.failing.store(recorded.iter().any(|it| matches!(it, Err(StoreError::Unavailable(_)))), Ordering::Relaxed);
+        let mut receipts = recorded.into_iter().collect::<StoreResult<Vec<_>>>()?.concat();
         receipts.sort_by_key(|(index, _)| *index);
         Ok(receipts.into_iter().map(|(_, receipt)| receipt).collect())
+    }
+
+    pub(super) fn is_failing(&self) -> bool {
+        self.failing.load(Ordering::Relaxed)
     }
 
     async fn record_hints(
@@ -86,10 +105,16 @@ impl Intake {
             }
             (wake_up, receipts)
         };
-        let (wake_up, receipts) = match self.policy.scope(&resource) {
-            Some(_) => self.cases.update(&id, &mut None, fold).await?,
-            None => fold(&mut None),
+        let folded = match self.policy.scope(&resource) {
+            Some(_) => self.cases.update(&id, &mut None, fold).await,
+            None => Ok(fold(&mut None)),
         };
+        // A newer release's case is another matter: a later delivery may reach that release.
+        if let Err(error @ StoreError::Corrupt { .. }) = &folded {
+            tracing::error!(%error, "an event could not be stored; see `vm-janitor doctor`");
+            return Ok(hints.iter().map(|(index, _)| (*index, Receipt::Unstored(error.to_string()))).collect());
+        }
+        let (wake_up, receipts) = folded?;
         if let Some(wake_up) = wake_up {
             self.jobs.enqueue(&Job::Step(wake_up), now).await?;
         }

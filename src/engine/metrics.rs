@@ -47,9 +47,9 @@ impl Counters {
     pub fn count_call(&self, lane: Lane, error: Option<&CloudError>) {
         let result = match error {
             None => "ok",
-            Some(CloudError::Throttled { .. }) => "throttled",
+            Some(CloudError::Throttled { .. } | CloudError::Paced { .. }) => "throttled",
             Some(CloudError::Refused { .. }) => "refused",
-            Some(CloudError::Credential(_) | CloudError::Unavailable(_)) => "failed",
+            Some(CloudError::Credential(_) | CloudError::Unavailable(_) | CloudError::Slow) => "failed",
         };
         self.calls.get_or_create(&vec![("lane", lane.to_string()), ("result", result.into())]).inc();
     }

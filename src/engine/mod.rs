@@ -6,6 +6,7 @@ mod cache;
 mod cloud;
 mod control;
 mod error;
+mod inspector;
 mod intake;
 mod metrics;
 mod observer;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 use self::{
     cloud::{PacedCloud, SharedReads},
     control::Control,
+    inspector::Inspector,
     intake::Intake,
     metrics::Counters,
     observer::Observer,
@@ -30,9 +32,9 @@ use self::{
     preview::{Previewer, Scanner},
     probe::Probe,
     signals::{Advisor, InForce, Outbox, Tally},
-    step::{Brakes, Executor, Leases, Stepper},
+    step::{Brakes, Executor, Leases, Seats, Stepper},
     store::{Cases, Jobs, Records},
-    sweep::{Chores, Discovery, Sweeper},
+    sweep::{Chores, Discovery, Pruner, Sweeper},
     worker::Worker,
 };
 pub use self::{
@@ -59,8 +61,6 @@ pub struct Ports {
 
 pub struct Options {
     pub policy: Policy,
-    /// The percentage of Azure's rate limits that this process may use.
-    pub arm_share: u32,
     /// Tells this process's leases and wake-ups from all others'.
     pub instance: String,
 }
@@ -82,6 +82,7 @@ pub struct Engine {
     pub tally: Arc<Tally>,
     pub counters: Arc<Counters>,
     pub probe: Probe,
+    pub inspector: Inspector,
 }
 
 impl Engine {
@@ -94,8 +95,7 @@ impl Engine {
         let jobs = Arc::new(Jobs::new(queues.clone(), clock.clone(), options.instance));
         let control = Arc::new(Control::new(records.clone(), clock.clone()));
 
-        let cloud =
-            Arc::new(PacedCloud::new(cloud, control.clone(), clock.clone(), counters.clone(), options.arm_share));
+        let cloud = Arc::new(PacedCloud::new(cloud, control.clone(), counters.clone()));
         let shared =
             Arc::new(SharedReads::new(cloud.clone(), records.clone(), clock.clone(), delays::shared_for(&timing)));
 
@@ -103,7 +103,7 @@ impl Engine {
         let outbox =
             Outbox::new(records.clone(), sinks, in_force.clone(), policy.clone(), clock.clone(), counters.clone());
         let outbox = Arc::new(outbox);
-        let tally = Arc::new(Tally::new(records.clone(), clock.clone(), timing.poll));
+        let tally = Arc::new(Tally::new(records.clone(), clock.clone()));
         let pools = Arc::new(Pools::new(records.clone(), outbox.clone(), policy.clone(), clock.clone()));
         let intake =
             Arc::new(Intake::new(cases.clone(), jobs.clone(), in_force.clone(), policy.clone(), clock.clone()));
@@ -118,6 +118,7 @@ impl Engine {
                 policy: policy.clone(),
                 clock: clock.clone(),
             },
+            seats: Seats::new(clock.clone()),
             observer: observer.clone(),
             executor: Executor {
                 cloud: cloud.clone(),
@@ -154,8 +155,8 @@ impl Engine {
                 clock: clock.clone(),
             },
             outbox: outbox.clone(),
-            tally: tally.clone(),
-            records,
+            pruner: Pruner { records: records.clone(), policy: policy.clone(), clock: clock.clone() },
+            records: records.clone(),
             jobs: jobs.clone(),
             control: control.clone(),
             cloud: cloud.clone(),
@@ -163,13 +164,14 @@ impl Engine {
             clock: clock.clone(),
         });
         let sweep_every = timing.sweep_every.to_std().unwrap_or_default();
-        let worker = Arc::new(Worker { queues, stepper, sweeper: sweeper.clone(), tally: tally.clone(), sweep_every });
+        let worker = Arc::new(Worker::new(queues, stepper, sweeper.clone(), tally.clone(), sweep_every));
         let previewer =
             Arc::new(Previewer { observer, cloud, cases: cases.clone(), policy: policy.clone(), clock: clock.clone() });
         Self {
             advisor: Advisor::new(in_force.clone(), shared.clone(), policy.clone()),
             scanner: Scanner { previewer: previewer.clone(), shared },
-            probe: Probe { store, jobs, outbox, clock: clock.clone() },
+            probe: Probe::new(store, jobs, outbox, intake.clone(), clock.clone()),
+            inspector: Inspector { records, cases: cases.clone() },
             policy,
             clock,
             intake,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    cloud::{PacedCloud, SharedReads},
+    cloud::{PacedCloud, SharedReads, Wait},
     pools::Pools,
     signals::InForce,
 };
@@ -28,15 +28,15 @@ impl Observer {
     }
 
     /// An error of Azure's is an answer, which the planner weighs. One of the store's ends the step.
-    pub async fn answer(&self, need: &Need) -> StoreResult<Answer> {
-        match self.read(need).await {
+    pub async fn answer(&self, need: &Need, wait: Wait) -> StoreResult<Answer> {
+        match self.read(need, wait).await {
             Ok(answer) => Ok(answer),
             Err(ReadError::Cloud(error)) => Ok(Answer::Failed(error)),
             Err(ReadError::Store(error)) => Err(error),
         }
     }
 
-    async fn read(&self, need: &Need) -> Result<Answer, ReadError> {
+    async fn read(&self, need: &Need, wait: Wait) -> Result<Answer, ReadError> {
         let Self { cloud, shared, .. } = self;
         Ok(match need {
             Need::Machine(id) => Answer::Machine(cloud.machine(id).await?.map(Box::new)),
@@ -45,14 +45,15 @@ impl Observer {
             Need::Members(set) => Answer::Members(Arc::new(cloud.members(set).await?)),
             Need::Part(id) => Answer::Part(cloud.part(id).await?.map(Box::new)),
             Need::Poll { subscription, operation } => Answer::Poll(cloud.poll(subscription, operation).await?),
-            Need::Nics(group) => Answer::Nics(shared.nics(group).await?),
-            Need::Ages(group) => Answer::Ages(shared.ages(group).await?),
-            Need::Log(group) => Answer::Log(shared.log(group).await.transpose()?),
-            Need::Usages(place) => Answer::Usages(shared.usages(place).await?),
-            Need::Sizes(place) => Answer::Sizes(shared.sizes(place).await?),
+            Need::Nics(group) => Answer::Nics(shared.nics(group, wait).await?),
+            Need::NicsAtHand(group) => Answer::NicsAtHand(shared.nics_at_hand(group).await),
+            Need::Ages(group) => Answer::Ages(shared.ages(group, wait).await?),
+            Need::Log(group) => Answer::Log(shared.log(group, wait).await?),
+            Need::Usages(place) => Answer::Usages(shared.usages(place, wait).await?),
+            Need::Sizes(place) => Answer::Sizes(shared.sizes(place, wait).await?),
             Need::Roster(set) => Answer::Roster(self.pools.roster(set).await?),
             Need::Backoffs => Answer::Backoffs(self.in_force.list().await?),
-            Need::Turn(id, lane) => Answer::Turn(cloud.turn(id.subscription(), *lane, Urgency::Routine)),
+            Need::Turn(id, lane) => Answer::Turn(cloud.turn(&id.group_path(), *lane, Urgency::Routine)),
         })
     }
 }

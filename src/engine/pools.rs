@@ -36,7 +36,7 @@ impl Pools {
     /// Notes what is known of a pool's deletes, and freezes, renews or thaws it if that calls for it.
     pub async fn review(&self, review: &PoolReview) -> StoreResult<Option<Announced>> {
         let apply = |departures: &mut Option<Departures>| review.apply(departures, &self.policy, self.clock.now());
-        match self.records.update(&format!("departures/{}", review.pool.fingerprint()), apply).await? {
+        match self.records.update_or_spare(&format!("departures/{}", review.pool.fingerprint()), apply).await? {
             Some(announcement) => Ok(Some(self.outbox.announce(announcement).await?)),
             None => Ok(None),
         }
@@ -44,11 +44,11 @@ impl Pools {
 
     pub async fn take_roster(&self, set: &ResourceId, members: &BTreeSet<String>) -> StoreResult<()> {
         let add = |roster: &mut Option<Roster>| *roster = Some(Roster::after(roster.take(), members, self.clock.now()));
-        self.records.update(&roster_key(set), add).await
+        self.records.update_or_spare(&roster_key(set), add).await
     }
 
     pub async fn roster(&self, set: &ResourceId) -> StoreResult<Option<Roster>> {
-        Ok(self.records.get(&roster_key(set)).await?.map(|stored| stored.record))
+        Ok(self.records.get_or_spare(&roster_key(set)).await?.map(|stored| stored.record))
     }
 }
 

@@ -1,8 +1,11 @@
-//! The doctor's tests of the store, the work queue and the sinks. They leave nothing that anyone would act on.
+//! Tests of the store, the work queue and the sinks, for the doctor and the health. They leave nothing that anyone would act on.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
+
+use tokio::{sync::Mutex, time::Instant};
 
 use super::{
+    intake::Intake,
     signals::Outbox,
     store::{Jobs, WORK_QUEUE},
 };
@@ -11,14 +14,52 @@ use crate::{
     ports::{Clock, SinkError, Store, StoreResult},
 };
 
+/// Anyone may ask for the health, so one test answers all who ask within this.
+const HEALTH_SERVES: Duration = Duration::from_secs(1);
+
 pub struct Probe {
-    pub(super) store: Arc<dyn Store>,
-    pub(super) jobs: Arc<Jobs>,
-    pub(super) outbox: Arc<Outbox>,
-    pub(super) clock: Arc<dyn Clock>,
+    store: Arc<dyn Store>,
+    jobs: Arc<Jobs>,
+    outbox: Arc<Outbox>,
+    intake: Arc<Intake>,
+    clock: Arc<dyn Clock>,
+    health: Mutex<Option<(Instant, StoreResult<()>)>>,
 }
 
 impl Probe {
+    pub(super) fn new(
+        store: Arc<dyn Store>,
+        jobs: Arc<Jobs>,
+        outbox: Arc<Outbox>,
+        intake: Arc<Intake>,
+        clock: Arc<dyn Clock>,
+    ) -> Self {
+        Self { store, jobs, outbox, intake, clock, health: Mutex::default() }
+    }
+
+    pub async fn can_store_events(&self) -> StoreResult<()> {
+        let mut health = self.health.lock().await;
+        if let Some((_, result)) = health.as_ref().filter(|(tested, _)| tested.elapsed() < HEALTH_SERVES) {
+            return result.clone();
+        }
+        let result = self.try_to_write().await;
+        *health = Some((Instant::now(), result.clone()));
+        result
+    }
+
+    /// A message would wake a worker, so the queue is tried only after an event has failed.
+    async fn try_to_write(&self) -> StoreResult<()> {
+        let key = format!("probes/{}", self.jobs.token());
+        let etag = self.store.put(&key, b"{}".into(), None).await?;
+        self.store.delete(&key, Some(&etag)).await?;
+        if self.intake.is_failing() { self.wake_no_case().await } else { Ok(()) }
+    }
+
+    async fn wake_no_case(&self) -> StoreResult<()> {
+        let wake_up = WakeUp { case: "probe".into(), generation: 0, token: self.jobs.token() };
+        self.jobs.enqueue(&Job::Step(wake_up), self.clock.now()).await
+    }
+
     pub async fn store(&self) -> StoreResult<()> {
         let key = format!("probes/{}", self.jobs.token());
         let etag = self.store.put(&key, b"{}".into(), None).await?;
@@ -29,8 +70,7 @@ impl Probe {
 
     /// Sends a wake-up for no case, and tries each sink. Returns the names of the work queue and the sinks.
     pub async fn queues(&self) -> Result<Vec<&str>, SinkError> {
-        let wake_up = WakeUp { case: "probe".into(), generation: 0, token: self.jobs.token() };
-        self.jobs.enqueue(&Job::Step(wake_up), self.clock.now()).await?;
+        self.wake_no_case().await?;
         Ok([WORK_QUEUE].into_iter().chain(self.outbox.probe_sinks().await?).collect())
     }
 }

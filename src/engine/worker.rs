@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::task::JoinSet;
+use tokio::{sync::Semaphore, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -15,21 +15,53 @@ use super::{
 use crate::{
     model::{job::Job, signal::unwrap_message},
     ports::{Message, Queues, StoreError},
-    rules::plan::schedule::LEASE,
+    rules::{plan::schedule::LEASE, seating::SEATS},
 };
 
-/// Enough to hide Azure's latency, and few enough that steps let in together cannot overrun a rate limit.
-const STEPS_AT_ONCE: usize = 16;
+/// An event's sender waits this long at most for its first step.
+const FIRST_STEP_HOLDS: Duration = Duration::from_secs(3);
+/// Few, so that a storm leaves the HTTP instances free for schedulers' questions.
+const FIRST_STEPS_AT_ONCE: usize = 4;
 
 pub struct Worker {
-    pub(super) queues: Arc<dyn Queues>,
-    pub(super) stepper: Stepper,
-    pub(super) sweeper: Arc<Sweeper>,
-    pub(super) tally: Arc<Tally>,
-    pub(super) sweep_every: Duration,
+    queues: Arc<dyn Queues>,
+    stepper: Stepper,
+    sweeper: Arc<Sweeper>,
+    tally: Arc<Tally>,
+    sweep_every: Duration,
+    first_steps: Arc<Semaphore>,
 }
 
 impl Worker {
+    pub(super) fn new(
+        queues: Arc<dyn Queues>,
+        stepper: Stepper,
+        sweeper: Arc<Sweeper>,
+        tally: Arc<Tally>,
+        sweep_every: Duration,
+    ) -> Self {
+        let first_steps = Arc::new(Semaphore::new(FIRST_STEPS_AT_ONCE));
+        Self { queues, stepper, sweeper, tally, sweep_every, first_steps }
+    }
+
+    /// Steps a few cases whose events have just been stored, for a host that can take minutes to wake a worker.
+    /// A step that takes longer goes on alone. If it is cut off, its case still has its wake-up in the queue.
+    pub async fn take_first_steps(self: &Arc<Self>, cases: &[String]) {
+        let mut steps = Vec::new();
+        for case in cases {
+            let Ok(permit) = self.first_steps.clone().try_acquire_owned() else { break };
+            let (worker, case) = (self.clone(), case.clone());
+            steps.push(tokio::spawn(async move {
+                if let Err(error) = Box::pin(worker.stepper.step_early(&case)).await {
+                    tracing::warn!(%error, "left a first step to the work queue");
+                }
+                worker.tally.save().await;
+                drop(permit);
+            }));
+        }
+        let _ = tokio::time::timeout(FIRST_STEP_HOLDS, futures::future::join_all(steps)).await;
+    }
+
     /// Does what a message of the work queue asks. An error means that it should be delivered again.
     pub async fn work(&self, message: &str) -> Result<(), Error> {
         let result = match decode("job", &unwrap_message(message)) {
@@ -37,7 +69,7 @@ impl Worker {
             Ok(Job::Sweep) => self.sweeper.carry_on().await.map(drop).map_err(Error::from),
             Err(error) => Err(error.into()),
         };
-        self.tally.save_if_due().await;
+        self.tally.save().await;
         match result {
             Err(error @ (Error::LeaseLost | Error::Store(StoreError::Corrupt { .. }))) => {
                 tracing::warn!(%error, "dropped a job");
@@ -52,11 +84,11 @@ impl Worker {
         let mut steps = JoinSet::new();
         while !stop.is_cancelled() {
             while steps.try_join_next().is_some() {}
-            if steps.len() >= STEPS_AT_ONCE {
+            if steps.len() >= SEATS {
                 steps.join_next().await;
                 continue;
             }
-            match self.queues.receive(WORK_QUEUE, STEPS_AT_ONCE - steps.len(), LEASE).await {
+            match self.queues.receive(WORK_QUEUE, SEATS - steps.len(), LEASE).await {
                 Ok(messages) if messages.is_empty() => _ = stop.run_until_cancelled(self.queues.idle()).await,
                 Ok(messages) => messages.into_iter().for_each(|message| _ = steps.spawn(self.clone().take(message))),
                 Err(error) => {

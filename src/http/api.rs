@@ -126,6 +126,7 @@ pub async fn doctor(State(app): State<Arc<App>>) -> Json<Report> {
 
 /// Ready means that an event could be stored.
 pub async fn health(State(app): State<Arc<App>>) -> Answer<Json<Value>> {
+    app.engine.probe.can_store_events().await?;
     let paused = app.engine.control.paused_since().await?.is_some();
     Ok(Json(json!({ "status": "ok", "version": env!("CARGO_PKG_VERSION"), "paused": paused })))
 }

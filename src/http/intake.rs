@@ -75,12 +75,17 @@ pub async fn take(app: &App, events: &[Value]) -> StoreResult<Intake> {
         match receipt {
             Receipt::Accepted { case } => intake.cases.push(case),
             Receipt::Ignored(reason) => intake.notes.push(Remark { index, reason: reason.into() }),
+            Receipt::Unstored(reason) => intake.rejected.push(Remark { index, reason }),
         }
     }
     (intake.accepted, intake.ignored) = (intake.cases.len(), intake.notes.len());
     let mut seen = std::collections::HashSet::new();
     intake.cases.retain(|case| seen.insert(case.clone()));
     intake.notes.sort_by_key(|note| note.index);
+    intake.rejected.sort_by_key(|remark| remark.index);
     app.engine.counters.count_events(intake.accepted, intake.ignored, intake.rejected.len());
+    if app.takes_first_steps {
+        app.engine.worker.take_first_steps(&intake.cases).await;
+    }
     Ok(intake)
 }

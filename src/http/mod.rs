@@ -9,6 +9,7 @@ mod host;
 mod intake;
 mod problem;
 mod status;
+mod upload;
 pub mod views;
 
 use std::sync::Arc;
@@ -48,6 +49,8 @@ pub struct App {
     pub doctor: Doctor,
     pub api_key: Option<String>,
     pub rehearsal: Option<Rehearsal>,
+    /// Under the Functions host, where the work queue's instance may be asleep.
+    pub takes_first_steps: bool,
 }
 
 /// `docs/openapi.json` is tested against this list.
@@ -81,6 +84,7 @@ pub fn router(app: App) -> Router {
         .route("/sweep", post(host::sweep))
         .fallback(problem::no_such_route)
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
+        .layer(middleware::from_fn_with_state(upload::Room::default(), upload::receive))
         .layer(middleware::from_fn_with_state(app.clone(), guard::admit))
         .with_state(app)
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Time,
-    cause::{Cause, Circumstances},
+    cause::{Cause, Circumstances, Failure},
     decision::Decision,
     hint::Heard,
     id::{ResourceId, VmId},
@@ -81,6 +81,9 @@ pub struct Work {
     pub cause: Option<Cause>,
     /// The keys of backoffs whose signals have not reached every sink.
     pub unsent: BTreeSet<String>,
+    /// By key: failures that were signalled without the sizes or the quota's figures, which may still come.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub undetailed: BTreeMap<String, Failure>,
     pub targets: Vec<Target>,
     pub parts: Vec<SavedPart>,
     pub operations: BTreeMap<String, Operation>,

@@ -4,9 +4,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
+    Time,
     id::ResourceId,
     pool::PoolId,
-    signal::{Class, Priority, Quota},
+    signal::{Class, Evidence, Priority, Quota},
 };
 
 /// An error as Azure words it. Its message can hold guest output and callers' names, so it is never stored or logged.
@@ -134,4 +135,14 @@ pub struct Logged {
 pub struct Cause {
     pub class: Class,
     pub code: String,
+}
+
+/// A failure whose cause has been learned.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub diagnosis: Diagnosis,
+    pub circumstances: Circumstances,
+    pub resource: String,
+    pub at: Time,
+    pub evidence: Evidence,
 }

@@ -7,6 +7,12 @@ use super::{Time, removal::Operation};
 pub enum CloudError {
     #[error("Azure is throttling requests")]
     Throttled { until: Time },
+    /// Only this resource or this kind of read has to wait, by our own pace or by Azure's word.
+    #[error("the rate limit for this call is used up")]
+    Paced { until: Time },
+    /// A read that cases share is still under way.
+    #[error("Azure has yet to answer")]
+    Slow,
     /// Azure understood the request and did not carry it out.
     #[error("Azure answered {status} {code}")]
     Refused { status: u16, code: String, retry_at: Option<Time> },
@@ -15,6 +21,16 @@ pub enum CloudError {
     /// No usable answer. A write may or may not have taken effect.
     #[error("{0}")]
     Unavailable(String),
+}
+
+impl CloudError {
+    /// When a rate limit that stopped the call will allow it.
+    pub fn waits_until(&self) -> Option<Time> {
+        match self {
+            Self::Throttled { until } | Self::Paced { until } => Some(*until),
+            Self::Slow | Self::Refused { .. } | Self::Credential(_) | Self::Unavailable(_) => None,
+        }
+    }
 }
 
 pub type CloudResult<T> = Result<T, CloudError>;

@@ -23,6 +23,11 @@ pub struct Ledger {
 }
 
 impl Ledger {
+    /// Whether it has no charge that still counts.
+    pub fn is_empty(&self, now: Time) -> bool {
+        self.minutes.keys().all(|end| now - *end >= TimeDelta::hours(1))
+    }
+
     /// Charges as many of `wanted` as the limit leaves room for, and says how many.
     pub fn charge(&mut self, wanted: u64, limit: u64, now: Time) -> u64 {
         self.minutes.retain(|end, _| now - *end < TimeDelta::hours(1));

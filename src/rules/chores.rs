@@ -10,7 +10,7 @@ use crate::model::{
     policy::Policy,
 };
 
-const RETENTION: TimeDelta = TimeDelta::days(14);
+pub const RETENTION: TimeDelta = TimeDelta::days(14);
 const BLOCKED_REST: TimeDelta = TimeDelta::hours(1);
 /// From the time stamped on a closed case until the store shows it.
 const SLOWEST_SAVE: TimeDelta = TimeDelta::minutes(2);
@@ -65,7 +65,9 @@ impl Chore {
     /// For a case that [`Self::state`] and [`Self::only_before`] select.
     pub fn action(self, case: &Case, policy: &Policy, now: Time) -> ChoreAction {
         let reopen = match self {
-            Self::Retire => return ChoreAction::Remove,
+            Self::Retire if case.work.heard.start_failures.is_empty() => return ChoreAction::Remove,
+            // A failed start is the only proof that a machine worked. A step forgets it once that machine is gone.
+            Self::Retire => true,
             Self::WakeOverdue => false,
             Self::RetryBlocked => now - case.since >= BLOCKED_REST,
             Self::ReopenOutdated => case.work.kept_by_policy.as_ref().is_some_and(|it| *it != policy.fingerprint()),
@@ -84,4 +86,9 @@ impl Chore {
 /// Whether an index entry that matches no case can go. A young one's case may be about to be written.
 pub fn is_litter(written: Option<Time>, now: Time) -> bool {
     written.is_none_or(|written| now - written > TimeDelta::hours(1))
+}
+
+/// Whether a shared read or a roster that was last written then can go. Neither serves for more than a day.
+pub fn is_unused(written: Time, now: Time) -> bool {
+    now - written > TimeDelta::days(2)
 }

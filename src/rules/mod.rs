@@ -11,6 +11,7 @@ pub mod eligibility;
 pub mod interest;
 pub mod pace;
 pub mod plan;
+pub mod seating;
 pub mod signals;
 #[cfg(test)]
 pub mod tests;

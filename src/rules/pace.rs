@@ -1,13 +1,33 @@
-//! Keeping inside Azure's rate limits, which the creator shares, without ever sleeping.
+//! Keeping inside Azure's rate limits, which all instances share.
+//!
+//! Azure's limits are buckets of tokens, and so is a [`Pace`]. A process that is alone takes its share of a bucket's
+//! size and refill. Azure's replies say what is left of the real bucket, and if that is less than this process would
+//! have left, others are drawing on it too: the process then keeps only a part of what they all have left.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{CLOCKS_AGREE_WITHIN, Time, id::ResourceId};
+use crate::model::{
+    CLOCKS_AGREE_WITHIN, Time,
+    id::{ResourceId, ScopePath},
+};
 
-/// Calls that Azure limits together. When one is throttled, its whole lane waits.
+/// How many instances can draw on a bucket at once without emptying it.
+const MOST_INSTANCES: f64 = 8.0;
+/// The longest that others' calls make this process wait, in seconds. They may be a creator's, and never stop.
+const LONGEST_DEBT: f64 = 4.0;
+/// How long one sign of other instances is believed.
+const CROWD_LASTS: TimeDelta = TimeDelta::seconds(3);
+/// In tokens: the time between those that are turned away, while other instances turn as many away.
+const GAP_IN_A_CROWD: f64 = 3.0;
+/// A group is busy while it has asked for more turns than this, less one for each second since.
+const QUIET_TURNS: f64 = 10.0;
+/// By [`Pace::rank`]: the part of the reads that must be left for a step to begin.
+const KEPT_FROM: [f64; 3] = [0.0, 0.15, 0.3];
+
+/// Calls that Azure limits together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Lane {
@@ -18,9 +38,11 @@ pub enum Lane {
     ActivityLog,
     /// Usages and SKUs.
     Catalog,
+    /// Compute's lists, whose limit the creator shares.
+    MachineList,
+    ScaleSetRead,
 }
 
-/// A quarter of the reads is kept for new failures, so that they are signalled ahead of any backlog.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Urgency {
     NewFailure,
@@ -32,14 +54,17 @@ impl Lane {
         if resource.kind().is_network() { Self::NetworkDelete } else { Self::Delete }
     }
 
+    /// The limit on all of a subscription's reads or deletes, which a call in this lane counts against too.
+    pub fn widest(self) -> Self {
+        match self {
+            Self::Delete | Self::NetworkDelete => Self::Delete,
+            Self::Read | Self::ActivityLog | Self::Catalog | Self::MachineList | Self::ScaleSetRead => Self::Read,
+        }
+    }
+
     /// The limits that a call in this lane counts against.
     pub fn counts_against(self) -> impl Iterator<Item = Self> {
-        let also = match self {
-            Self::NetworkDelete => Some(Self::Delete),
-            Self::ActivityLog | Self::Catalog => Some(Self::Read),
-            Self::Read | Self::Delete => None,
-        };
-        std::iter::once(self).chain(also)
+        std::iter::once(self).chain(Some(self.widest()).filter(|widest| *widest != self))
     }
 
     /// The lane that waits when Azure throttles a call in this one.
@@ -47,64 +72,149 @@ impl Lane {
         if self == Self::NetworkDelete { Self::Delete } else { self }
     }
 
-    /// Azure's limit for a subscription, as so many calls in any span of this length.
-    fn limit(self) -> (u64, TimeDelta) {
+    /// The size of Azure's bucket for a subscription, and how long it takes to fill.
+    fn limit(self) -> (f64, TimeDelta) {
         match self {
-            Self::Read => (250, TimeDelta::seconds(10)),
-            Self::Delete => (200, TimeDelta::seconds(20)),
-            Self::NetworkDelete => (1000, TimeDelta::minutes(5)),
-            Self::ActivityLog | Self::Catalog => (50, TimeDelta::minutes(1)),
+            Self::Read => (250.0, TimeDelta::seconds(10)),
+            Self::Delete => (200.0, TimeDelta::seconds(20)),
+            Self::NetworkDelete => (1000.0, TimeDelta::minutes(5)),
+            Self::ActivityLog | Self::Catalog => (50.0, TimeDelta::minutes(1)),
+            Self::MachineList => (900.0, TimeDelta::minutes(3)),
+            Self::ScaleSetRead => (2400.0, TimeDelta::minutes(3)),
         }
     }
 }
 
-/// The recent calls of one lane in one subscription.
+/// What one process may still take from one lane of one subscription.
 #[derive(Debug)]
 pub struct Pace {
-    limit: usize,
-    /// What work that is not urgent may use.
-    routine_limit: usize,
-    span: TimeDelta,
-    calls: VecDeque<Time>,
-    last_slot: Option<Time>,
+    lane: Lane,
+    size: f64,
+    per_second: f64,
+    /// What all instances together leave in Azure's bucket.
+    reserve: f64,
+    /// As of `at`. Below zero, it is a wait.
+    tokens: f64,
+    at: Time,
+    /// Network counts the calls of the last five minutes, so for it a full bucket and its refill would be too many.
+    window: VecDeque<Time>,
+    /// By group: the turns that it has asked for lately.
+    demand: BTreeMap<String, f64>,
+    /// When a reply last showed that others draw on the bucket.
+    crowded_at: Option<Time>,
+    /// By [`Self::rank`]: when the last to be turned away will come back.
+    last_return: [Option<Time>; 3],
 }
 
 impl Pace {
-    pub fn new(lane: Lane, percent: u32) -> Self {
-        let (limit, span) = lane.limit();
-        let limit = usize::try_from(limit * u64::from(percent) / 100).unwrap_or(usize::MAX).max(2);
-        let routine_limit = if lane == Lane::Read { limit * 3 / 4 } else { limit };
-        Self { limit, routine_limit, span, calls: VecDeque::new(), last_slot: None }
-    }
-
-    pub fn charge(&mut self, calls: usize, now: Time) {
-        self.forget(now);
-        self.calls.extend(std::iter::repeat_n(now, calls));
-    }
-
-    /// `None` to go ahead, or when to come back. Routine work that is turned away gets different times, and does not
-    /// return as a herd.
-    pub fn delay(&mut self, urgency: Urgency, now: Time) -> Option<Time> {
-        let urgent = urgency == Urgency::NewFailure;
-        self.forget(now);
-        let limit = if urgent { self.limit } else { self.routine_limit };
-        let opens = *self.calls.get(self.calls.len().checked_sub(limit)?)? + self.span;
-        let gap = self.span / i32::try_from(limit).unwrap_or(i32::MAX);
-        let slot = self.last_slot.map_or(opens, |last| opens.max(last + gap));
-        if urgent {
-            return Some(opens);
+    /// `percent` is the share of Azure's limit to take.
+    pub fn new(lane: Lane, percent: u32, now: Time) -> Self {
+        let (whole, fills_in) = lane.limit();
+        let size = (whole * f64::from(percent) / 100.0).max(2.0);
+        Self {
+            lane,
+            size,
+            per_second: size / fills_in.as_seconds_f64(),
+            reserve: (whole - size).max(0.0),
+            tokens: size,
+            at: now,
+            window: VecDeque::new(),
+            demand: BTreeMap::new(),
+            crowded_at: None,
+            last_return: [None; 3],
         }
-        self.last_slot = Some(slot);
-        Some(slot)
     }
 
-    fn forget(&mut self, now: Time) {
+    pub fn charge(&mut self, now: Time) {
+        self.advance(now);
+        self.tokens -= 1.0;
+        if self.lane == Lane::NetworkDelete {
+            self.window.push_back(now);
+        }
+    }
+
+    /// `None` if one call may start now, else when.
+    pub fn opens(&mut self, now: Time) -> Option<Time> {
+        self.advance(now);
+        self.reaches(1.0)
+    }
+
+    /// Whether work that takes a few calls may begin: `None` to go ahead, or when to come back. Those that are turned
+    /// away get different times, and do not return as a herd.
+    pub fn turn(&mut self, group: &ScopePath, urgency: Urgency, now: Time) -> Option<Time> {
+        self.advance(now);
+        let rank = self.rank(group, urgency);
+        let needed = if self.lane == Lane::Read { self.size * KEPT_FROM[rank] } else { 1.0 };
+        let opens = self.reaches(needed)?;
+        let gap = self.time_for(if self.is_crowded(now) { GAP_IN_A_CROWD } else { 1.0 });
+        let next_in_line = self.last_return[rank].map(|last| last + gap);
+        let comes_back = next_in_line.map_or(opens, |next| next.max(opens));
+        self.last_return[rank] = Some(comes_back);
+        Some(comes_back)
+    }
+
+    /// Takes note of what a reply says is left in Azure's bucket.
+    pub fn follow(&mut self, remaining: u32, now: Time) {
+        self.advance(now);
+        let spare = f64::from(remaining) - self.reserve;
+        // The reply is a moment old, and its number is rounded down.
+        let others_are_drawing = spare + self.per_second.max(2.0) < self.tokens;
+        if others_are_drawing || spare < -1.0 {
+            self.crowded_at = Some(now);
+        }
+        if spare < -1.0 {
+            self.tokens = self.tokens.min((spare * MOST_INSTANCES / 2.0).max(-LONGEST_DEBT * self.per_second));
+        } else if self.is_crowded(now) {
+            self.tokens = self.tokens.min(spare / MOST_INSTANCES);
+        }
+    }
+
+    /// Azure has said to wait, so the bucket is empty until then.
+    pub fn empty_until(&mut self, until: Time, now: Time) {
+        self.advance(now);
+        self.tokens = self.tokens.min(1.0 - (until - now).as_seconds_f64() * self.per_second);
+    }
+
+    fn is_crowded(&self, now: Time) -> bool {
+        self.crowded_at.is_some_and(|at| (now - at).abs() < CROWD_LASTS)
+    }
+
+    /// 0 is a new failure in a quiet group, and 2 is routine work in a busy one, which may take the least.
+    fn rank(&mut self, group: &ScopePath, urgency: Urgency) -> usize {
+        let demand = self.demand.entry(group.folded()).or_default();
+        *demand = (*demand + 1.0).min(QUIET_TURNS * 2.0);
+        usize::from(*demand > QUIET_TURNS) + usize::from(urgency == Urgency::Routine)
+    }
+
+    /// When there will be so many tokens, unless there are now.
+    fn reaches(&self, tokens: f64) -> Option<Time> {
+        let refilled = (self.tokens < tokens).then(|| self.at + self.time_for(tokens - self.tokens));
+        let oldest_of_too_many = self.window.len().checked_sub(self.size as usize).map(|index| self.window[index]);
+        refilled.max(oldest_of_too_many.map(|oldest| oldest + self.lane.limit().1))
+    }
+
+    fn time_for(&self, tokens: f64) -> TimeDelta {
+        TimeDelta::milliseconds((tokens / self.per_second * 1000.0).ceil() as i64)
+    }
+
+    fn advance(&mut self, now: Time) {
         // The clock has been set back, and these would count until it caught up.
-        if self.calls.back().is_some_and(|last| *last - now > CLOCKS_AGREE_WITHIN) {
-            self.calls.clear();
-            self.last_slot = None;
+        if self.at - now > CLOCKS_AGREE_WITHIN {
+            self.window.clear();
+            self.last_return = [None; 3];
         }
-        let expired = self.calls.partition_point(|at| now - *at >= self.span);
-        self.calls.drain(..expired);
+        let seconds = (now - self.at).as_seconds_f64().max(0.0);
+        self.at = now;
+        self.tokens = (self.tokens + seconds * self.per_second).min(self.size);
+        self.demand.values_mut().for_each(|demand| *demand -= seconds);
+        self.demand.retain(|_, demand| *demand > 0.0);
+        let expired = self.window.partition_point(|at| now - *at >= self.lane.limit().1);
+        self.window.drain(..expired);
     }
+}
+
+/// How long to leave a resource alone whose own bucket has so many reads left. Its creator needs some too, and it
+/// gains one in five seconds.
+pub fn rest_of_resource(remaining: u32) -> TimeDelta {
+    TimeDelta::seconds(5) * 7_i32.saturating_sub_unsigned(remaining).max(0) / 7
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::world::{
-    Body, DISKS, IPS, LOCATION, Link, Machine, NICS, Resource, SETS, Time, VMS, World, after, quotas_of, resource_id,
+    Body, DISKS, IPS, LOCATION, Link, Machine, NICS, Resource, SETS, SUBSCRIPTION, Time, VMS, World, after, quotas_of,
 };
 
 /// A request for a VM or, with `instances`, for so many more members of a scale set.
@@ -14,6 +14,7 @@ use super::world::{
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Order {
     pub name: String,
+    pub subscription: String,
     pub group: String,
     pub size: String,
     pub zone: Option<String>,
@@ -34,6 +35,7 @@ impl Default for Order {
     fn default() -> Self {
         Self {
             name: "vm".into(),
+            subscription: SUBSCRIPTION.into(),
             group: "fleet".into(),
             size: "Standard_D8s_v5".into(),
             zone: Some("1".into()),
@@ -51,7 +53,11 @@ impl Default for Order {
 
 impl Order {
     pub fn id(&self) -> String {
-        resource_id(&self.group, if self.instances.is_some() { SETS } else { VMS }, &self.name)
+        self.id_of(if self.instances.is_some() { SETS } else { VMS }, &self.name)
+    }
+
+    fn id_of(&self, kind: &str, name: &str) -> String {
+        format!("/subscriptions/{}/resourceGroups/{}/providers/{kind}/{name}", self.subscription, self.group)
     }
 }
 
@@ -98,7 +104,10 @@ impl World {
         self.advance(now);
         match error {
             Some(error) => self.log_failure(&event, &error),
-            None => event.kind = "ResourceWriteSuccess",
+            None => {
+                event.kind = "ResourceWriteSuccess";
+                self.log_write(&event, "Succeeded", &json!({}));
+            }
         }
         event
     }
@@ -108,15 +117,22 @@ impl World {
     }
 
     pub fn log_failure(&mut self, event: &Event, error: &Value) {
-        let entry = json!({
-            "correlationId": event.correlation,
-            "resourceId": event.subject,
-            "resourceGroupName": event.subject.split('/').nth(4),
-            "operationName": { "value": event.operation() },
-            "status": { "value": "Failed" },
-            "properties": { "statusMessage": json!({ "error": error }).to_string() },
-        });
-        self.log.push((after(event.at, self.conditions.log_lag_ms), entry));
+        self.log_write(event, "Failed", &json!({ "statusMessage": json!({ "error": error }).to_string() }));
+    }
+
+    /// As in Azure, a write leaves entries before the one that says how it ended.
+    fn log_write(&mut self, event: &Event, end: &str, properties: &Value) {
+        for status in ["Started", "Accepted", end] {
+            let entry = json!({
+                "correlationId": event.correlation,
+                "resourceId": event.subject,
+                "resourceGroupName": event.subject.split('/').nth(4),
+                "operationName": { "value": event.operation() },
+                "status": { "value": status },
+                "properties": if status == end { properties.clone() } else { json!({}) },
+            });
+            self.log.push((after(event.at, self.conditions.log_lag_ms), entry));
+        }
     }
 
     /// Adds a resource, unless one with this id exists, and returns its id.
@@ -153,15 +169,21 @@ impl World {
 
     /// The NIC comes first, and outlives a rejection. Returns the error, if any.
     fn create_vm(&mut self, order: &Order, set: Option<&str>, now: Time) -> Option<Value> {
-        let id = |kind, name: String| resource_id(&order.group, kind, &name);
+        let id = |kind, name: String| order.id_of(kind, &name);
         let link = |id| Link { id, cascade: order.cascade, attach: false };
         let vm = id(VMS, order.name.clone());
-        let nic = self.ensure(
-            id(NICS, order.nic.replace("{vm}", &order.name)),
-            Body::Nic { static_address: false },
-            &order.tags,
-            now,
-        );
+        let nic = id(NICS, order.nic.replace("{vm}", &order.name));
+        if self.get(&nic).is_none() {
+            let written = Event {
+                kind: "ResourceWriteSuccess",
+                subject: nic.clone(),
+                verb: "write",
+                at: now,
+                correlation: String::new(),
+            };
+            self.log_write(&written, "Succeeded", &json!({}));
+        }
+        let nic = self.ensure(nic, Body::Nic { static_address: false }, &order.tags, now);
         if self.get(&vm).is_some() || self.get(&nic).is_some_and(|nic| nic.deleting || nic.holder.is_some()) {
             return Some(json!({ "code": "Conflict", "message": "The name or the NIC is taken." }));
         }
@@ -192,7 +214,7 @@ impl World {
         }
         let name = |number| if order.flexible { format!("{}_{number}", order.name) } else { format!("{number}") };
         let id = |name: &str| {
-            if order.flexible { resource_id(&order.group, VMS, name) } else { format!("{set}/virtualMachines/{name}") }
+            if order.flexible { order.id_of(VMS, name) } else { format!("{set}/virtualMachines/{name}") }
         };
         let free: Vec<_> =
             (0..).map(name).filter(|name| self.get(&id(name)).is_none()).take(count.min(10_000)).collect();

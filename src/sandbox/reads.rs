@@ -126,13 +126,19 @@ impl World {
             return Reply::error(400, "BadRequest");
         };
         let group = quoted_after(&filter, "resourceGroupName eq ");
+        let status = quoted_after(&filter, "status eq ");
+        if status.is_some() && self.conditions.log_refuses_status {
+            return Reply { body: Some(json!({ "Code": "BadRequest", "Message": "" })), ..Reply::error(400, "") };
+        }
         let shown =
             self.log.iter().enumerate().skip(request.query("$skiptoken").and_then(|it| it.parse().ok()).unwrap_or(0));
         let mut shown = shown.filter(|(_, (visible, entry))| {
             let in_group = |group: &String| {
                 entry["resourceGroupName"].as_str().is_some_and(|name| name.eq_ignore_ascii_case(group))
             };
-            (since..=request.now).contains(visible) && group.as_ref().is_none_or(in_group)
+            (since..=request.now).contains(visible)
+                && group.as_ref().is_none_or(in_group)
+                && status.as_ref().is_none_or(|status| entry["status"]["value"] == **status)
         });
         let page: Vec<_> = shown.by_ref().take(PAGE).map(|(_, (_, entry))| entry).collect();
         Reply::ok(

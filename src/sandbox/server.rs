@@ -5,6 +5,7 @@ use std::{
     net::SocketAddr,
     path::PathBuf,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 
 use axum::{
@@ -132,6 +133,17 @@ async fn resource_manager(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
+    let ((least, most), one_hangs_in) = {
+        let conditions = &sandbox.world().conditions;
+        (conditions.latency_ms, conditions.one_hangs_in)
+    };
+    let (one, other) = uuid::Uuid::new_v4().as_u64_pair();
+    if other.checked_rem(one_hangs_in) == Some(0) {
+        return std::future::pending().await;
+    }
+    if most > 0 {
+        tokio::time::sleep(Duration::from_millis(least + (one >> 32) % most.saturating_sub(least).max(1))).await;
+    }
     let signed_in = headers.get("authorization").is_some_and(|value| *value == format!("Bearer {TOKEN}"));
     let reply = match format!("http://{}{uri}", sandbox.address).parse() {
         Ok(url) if signed_in => {

@@ -50,7 +50,7 @@ pub struct World {
     pub running: BTreeSet<(Time, String)>,
     /// The machines that are being created or started, by when that ends.
     pub provisioning: BTreeSet<(Time, String)>,
-    /// Failed operations, each with the time from which the Activity Log shows it.
+    /// Every entry that a write has left, with the time from which the Activity Log shows it.
     pub log: Vec<(Time, Value)>,
     pub serial: u64,
     /// What the client's deletes removed, in order.
@@ -83,6 +83,11 @@ pub struct Conditions {
     pub list_lag_ms: i64,
     pub page_size: usize,
     pub enforce_limits: bool,
+    /// Over HTTP: the least and the most that a call takes, and one in how many never ends. 0 is none.
+    pub latency_ms: (u64, u64),
+    pub one_hangs_in: u64,
+    /// Whether the Activity Log refuses a filter on `status`, which its reference does not promise.
+    pub log_refuses_status: bool,
     /// Whether a list of a Flexible set's members leaves out their tags and profiles. Azure's may.
     pub trim_members: bool,
     /// Whether a failed allocation gives a NIC its MAC address, and leaves its machine `deallocated`. Azure's may.
@@ -106,6 +111,9 @@ impl Default for Conditions {
             list_lag_ms: 0,
             page_size: 100,
             enforce_limits: true,
+            latency_ms: (0, 0),
+            one_hangs_in: 0,
+            log_refuses_status: false,
             trim_members: true,
             failure_assigns_mac: false,
             failure_deallocates: false,
@@ -284,13 +292,13 @@ impl World {
         if request.query("api-version").is_none() {
             return Reply::error(400, "MissingApiVersionParameter");
         }
-        if let Some(seconds) = self.conditions.enforce_limits.then(|| self.limits.take(request)).flatten() {
-            return Reply {
-                headers: vec![("retry-after", seconds.to_string())],
-                ..Reply::error(429, "TooManyRequests")
-            };
-        }
-        if request.method == "GET" { self.read(request) } else { self.write(request) }
+        let remaining = match self.conditions.enforce_limits.then(|| self.limits.take(request)).transpose() {
+            Ok(headers) => headers.unwrap_or_default(),
+            Err(refusal) => return refusal,
+        };
+        let mut reply = if request.method == "GET" { self.read(request) } else { self.write(request) };
+        reply.headers.extend(remaining);
+        reply
     }
 
     fn take_fault(&mut self, request: &Request<'_>) -> Option<Fault> {

@@ -7,7 +7,7 @@ mod public_ip;
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::{compute::tags, sdk::Clients, transport::Reply};
+use super::{compute::tags, sdk::Clients, wire::Reply};
 use crate::{
     model::{
         id::ResourceId,

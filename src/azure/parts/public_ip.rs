@@ -9,7 +9,7 @@ use crate::{
     azure::{
         compute::{is, parse},
         sdk::{Clients, reply},
-        transport::Reply,
+        wire::Reply,
     },
     model::{
         id::ResourceId,

@@ -15,7 +15,7 @@ use azure_core::{
 pub use blobs::Blobs;
 pub use queues::StorageQueues;
 
-use super::{credential::Credential, transport::http_client};
+use super::{credential::Credential, wire::http_client};
 use crate::ports::StoreError;
 
 /// An account, and the means to sign its requests.

@@ -2,5 +2,6 @@
 
 mod paced;
 mod shared;
+mod shelf;
 
-pub use self::{paced::PacedCloud, shared::SharedReads};
+pub use self::{paced::PacedCloud, shared::SharedReads, shelf::Wait};

@@ -1,12 +1,9 @@
-//! The cloud port behind our own pace and Azure's `Retry-After`. Nothing here waits: callers ask for their turn.
+//! The cloud port behind Azure's `Retry-After`, which every instance obeys. Callers ask for their turn before they begin.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::{Arc, Mutex},
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
-    engine::{cache::lock, control::Control, metrics::Counters},
+    engine::{control::Control, metrics::Counters},
     model::{
         Time,
         id::{ResourceId, ScopePath},
@@ -15,43 +12,30 @@ use crate::{
         removal::Operation,
         reply::{Polled, Started},
     },
-    ports::{Clock, Cloud, CloudError, CloudResult},
+    ports::{Cloud, CloudError, CloudResult},
     rules::{
-        pace::{Lane, Pace, Urgency},
+        pace::{Lane, Urgency},
         plan::{Permit, Place},
     },
 };
 
-/// About how many items a page of a list has.
-const PAGE: usize = 50;
-
 pub struct PacedCloud {
     cloud: Arc<dyn Cloud>,
     control: Arc<Control>,
-    clock: Arc<dyn Clock>,
     counters: Arc<Counters>,
-    /// The percentage of Azure's rate limits that this process may use.
-    share: u32,
-    /// By subscription and lane.
-    paces: Mutex<HashMap<(String, Lane), Pace>>,
 }
 
 impl PacedCloud {
-    pub fn new(
-        cloud: Arc<dyn Cloud>,
-        control: Arc<Control>,
-        clock: Arc<dyn Clock>,
-        counters: Arc<Counters>,
-        share: u32,
-    ) -> Self {
-        Self { cloud, control, clock, counters, share, paces: Mutex::default() }
+    pub fn new(cloud: Arc<dyn Cloud>, control: Arc<Control>, counters: Arc<Counters>) -> Self {
+        Self { cloud, control, counters }
     }
 
-    /// `None` if a call in this lane may start now, else when to come back.
-    pub fn turn(&self, subscription: &str, lane: Lane, urgency: Urgency) -> Option<Time> {
-        let now = self.clock.now();
-        let paced = |lane| self.with_pace(subscription, lane, |pace| pace.delay(urgency, now));
-        self.throttled_until(subscription, lane).or_else(|| lane.counts_against().find_map(paced))
+    /// `None` if work in this lane may begin now for a group or a subscription, else when to come back.
+    pub fn turn(&self, group: &ScopePath, lane: Lane, urgency: Urgency) -> Option<Time> {
+        if let Some(until) = self.throttled_until(group.subscription(), lane) {
+            self.cloud.hold(group.subscription(), lane.throttled_as(), until);
+        }
+        self.cloud.turn(group, lane, urgency)
     }
 
     pub async fn machine(&self, id: &ResourceId) -> CloudResult<Option<Machine>> {
@@ -67,7 +51,7 @@ impl PacedCloud {
     }
 
     pub async fn members(&self, set: &ScaleSet) -> CloudResult<Vec<Machine>> {
-        self.list(set.id.subscription(), self.cloud.members(set)).await
+        self.call(set.id.subscription(), Lane::Read, self.cloud.members(set)).await
     }
 
     pub async fn part(&self, id: &ResourceId) -> CloudResult<Option<Part>> {
@@ -75,26 +59,22 @@ impl PacedCloud {
     }
 
     pub async fn vms(&self, scope: &ScopePath) -> CloudResult<Vec<Machine>> {
-        self.list(scope.subscription(), self.cloud.vms(scope)).await
+        self.call(scope.subscription(), Lane::Read, self.cloud.vms(scope)).await
     }
 
     pub async fn scale_sets(&self, scope: &ScopePath) -> CloudResult<Vec<ScaleSet>> {
-        self.list(scope.subscription(), self.cloud.scale_sets(scope)).await
+        self.call(scope.subscription(), Lane::Read, self.cloud.scale_sets(scope)).await
     }
 
     pub async fn nics(&self, scope: &ScopePath) -> CloudResult<Vec<Part>> {
-        self.list(scope.subscription(), self.cloud.nics(scope)).await
+        self.call(scope.subscription(), Lane::Read, self.cloud.nics(scope)).await
     }
 
     pub async fn ages(&self, group: &ScopePath) -> CloudResult<BTreeMap<ResourceId, Time>> {
         self.call(group.subscription(), Lane::Read, self.cloud.ages(group)).await
     }
 
-    /// No step waits its turn for the log, so that is checked here.
     pub async fn failed_operations(&self, group: &ScopePath, since: Time) -> CloudResult<Vec<LogEntry>> {
-        if let Some(until) = self.turn(group.subscription(), Lane::ActivityLog, Urgency::NewFailure) {
-            return Err(CloudError::Throttled { until });
-        }
         self.call(group.subscription(), Lane::ActivityLog, self.cloud.failed_operations(group, since)).await
     }
 
@@ -124,34 +104,12 @@ impl PacedCloud {
         if let Some(until) = self.throttled_until(subscription, lane) {
             return Err(CloudError::Throttled { until });
         }
-        self.charge(subscription, lane, 1);
         let result = call.await;
         self.counters.count_call(lane, result.as_ref().err());
         if let Err(CloudError::Throttled { until }) = result {
             self.control.throttle(&throttle_key(subscription, lane), until).await;
         }
         result
-    }
-
-    /// As [`Self::call`], allowing for the pages that the list must have taken.
-    async fn list<T>(
-        &self,
-        subscription: &str,
-        call: impl Future<Output = CloudResult<Vec<T>>>,
-    ) -> CloudResult<Vec<T>> {
-        let items = self.call(subscription, Lane::Read, call).await?;
-        self.charge(subscription, Lane::Read, items.len() / PAGE);
-        Ok(items)
-    }
-
-    fn charge(&self, subscription: &str, lane: Lane, calls: usize) {
-        for lane in lane.counts_against() {
-            self.with_pace(subscription, lane, |pace| pace.charge(calls, self.clock.now()));
-        }
-    }
-
-    fn with_pace<R>(&self, subscription: &str, lane: Lane, with: impl FnOnce(&mut Pace) -> R) -> R {
-        with(lock(&self.paces).entry((subscription.to_owned(), lane)).or_insert_with(|| Pace::new(lane, self.share)))
     }
 
     /// Throttled reads stop everything. Any other lane stops only itself, so that deletes cannot delay signals.

@@ -8,11 +8,17 @@ use chrono::TimeDelta;
 use futures::future::try_join_all;
 
 pub use self::scan::{Judged, Scan, Scanner};
-use super::{cloud::PacedCloud, error::Error, observer::Observer, store::Cases};
+use super::{
+    cloud::{PacedCloud, Wait},
+    error::Error,
+    observer::Observer,
+    store::Cases,
+};
 use crate::{
     model::{
+        Time,
         case::{State, Work},
-        id::{Kind, ResourceId},
+        id::{Kind, ResourceId, ScopePath},
         observed::Part,
         policy::Policy,
     },
@@ -49,7 +55,7 @@ impl Previewer {
     /// The ruling on a machine or a part, or those on a scale set's members. `None` if it does not exist.
     pub async fn explain(&self, id: &ResourceId) -> Result<Option<Explanation>, Error> {
         if let Kind::Part(_) = id.kind() {
-            let Some(part) = self.patiently(id.subscription(), || self.cloud.part(id)).await? else { return Ok(None) };
+            let Some(part) = self.patiently(&id.group_path(), || self.cloud.part(id)).await? else { return Ok(None) };
             let claims = if part.user.is_none() { self.claims().await? } else { Claims::new() };
             let rulings = self.preview_part(&part, &claims, Some(id)).await?;
             return Ok(rulings.map(|rulings| Explanation { rulings: vec![rulings], sound_members: 0 }));
@@ -70,7 +76,7 @@ impl Previewer {
         if id.kind() != Kind::Vm {
             return Ok(id.top_level());
         }
-        let vm = self.patiently(id.subscription(), || self.cloud.machine(id)).await?;
+        let vm = self.patiently(&id.group_path(), || self.cloud.machine(id)).await?;
         Ok(vm.and_then(|vm| vm.set).unwrap_or_else(|| id.clone()))
     }
 
@@ -92,7 +98,7 @@ impl Previewer {
             return Ok(claimed);
         }
         let planner = Planner::preview_unclaimed(part.clone(), focus, &self.policy, self.clock.now());
-        let unclaimed = self.follow(planner, part.id.subscription()).await?.rulings_on(part);
+        let unclaimed = self.follow(planner, &part.id.group_path()).await?.rulings_on(part);
         Ok(prevailing(claimed, unclaimed))
     }
 
@@ -101,7 +107,7 @@ impl Previewer {
         let mut cases: Vec<_> = claims.get(&part.id).into_iter().cloned().collect();
         let mut candidates = cases_that_may_claim(part, &self.policy);
         if let Some(nic) = candidates.first().filter(|user| user.kind() == Kind::NIC).cloned() {
-            let nic = self.patiently(nic.subscription(), || self.cloud.part(&nic)).await?;
+            let nic = self.patiently(&nic.group_path(), || self.cloud.part(&nic)).await?;
             candidates = nic.map(|nic| cases_that_may_claim(&nic, &self.policy)).unwrap_or_default();
         }
         for vm in candidates.iter().filter(|id| id.kind().is_machine()) {
@@ -122,13 +128,13 @@ impl Previewer {
     async fn preview_case(&self, resource: &ResourceId, focus: Option<&ResourceId>) -> Result<Preview, Error> {
         let work = self.cases.get(&resource.fingerprint()).await?.map_or_else(Work::default, |case| case.with_inbox());
         let planner = Planner::preview(resource.clone(), work, focus, &self.policy, self.clock.now());
-        self.follow(planner, resource.subscription()).await
+        self.follow(planner, &resource.group_path()).await
     }
 
     /// A step's loop, for a planner that gives no commands.
-    async fn follow(&self, mut planner: Planner<'_>, subscription: &str) -> Result<Preview, Error> {
+    async fn follow(&self, mut planner: Planner<'_>, scope: &ScopePath) -> Result<Preview, Error> {
         while let Next::Read(needs) = planner.next(self.clock.now()) {
-            let answers = try_join_all(needs.iter().map(|need| self.answer(need, subscription))).await?;
+            let answers = try_join_all(needs.iter().map(|need| self.answer(need, scope))).await?;
             for (need, answer) in needs.iter().zip(answers) {
                 planner.observe(need, answer, self.clock.now());
             }
@@ -137,35 +143,41 @@ impl Previewer {
         preview.errors.pop().map_or(Ok(preview), |error| Err(error.into()))
     }
 
-    async fn answer(&self, need: &Need, subscription: &str) -> Result<Answer, Error> {
+    async fn answer(&self, need: &Need, scope: &ScopePath) -> Result<Answer, Error> {
         if let Need::Turn(..) = need {
             return Ok(Answer::Turn(None));
         }
         let read = || async {
-            match self.observer.answer(need).await {
+            match self.observer.answer(need, Wait::ToTheEnd).await {
                 Ok(Answer::Failed(error)) => Err(error),
                 other => Ok(other),
             }
         };
-        Ok(self.patiently(subscription, read).await.unwrap_or_else(|error| Ok(Answer::Failed(error)))?)
+        Ok(self.patiently(scope, read).await.unwrap_or_else(|error| Ok(Answer::Failed(error)))?)
     }
 
     /// Unlike a step, a person's command has nowhere to go but to wait its turn, and for a few of Azure's waits.
-    async fn patiently<T, F>(&self, subscription: &str, read: impl Fn() -> F) -> Result<T, CloudError>
+    async fn patiently<T, F>(&self, scope: &ScopePath, read: impl Fn() -> F) -> Result<T, CloudError>
     where
         F: Future<Output = Result<T, CloudError>>,
     {
         let mut tries = 4;
         loop {
-            while let Some(until) = self.cloud.turn(subscription, Lane::Read, Urgency::NewFailure) {
-                let wait = (until - self.clock.now()).max(TimeDelta::milliseconds(10));
-                tokio::time::sleep(wait.to_std().unwrap_or_default()).await;
+            while let Some(until) = self.cloud.turn(scope, Lane::Read, Urgency::NewFailure) {
+                self.sleep_until(until).await;
             }
             tries -= 1;
             match read().await {
-                Err(CloudError::Throttled { .. }) if tries > 0 => {}
+                Err(CloudError::Throttled { until } | CloudError::Paced { until }) if tries > 0 => {
+                    self.sleep_until(until).await
+                }
                 other => return other,
             }
         }
+    }
+
+    async fn sleep_until(&self, until: Time) {
+        let wait = (until - self.clock.now()).max(TimeDelta::milliseconds(10));
+        tokio::time::sleep(wait.to_std().unwrap_or_default()).await;
     }
 }

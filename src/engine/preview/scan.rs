@@ -9,7 +9,10 @@ use serde::Serialize;
 
 use super::Previewer;
 use crate::{
-    engine::{cloud::SharedReads, error::Error},
+    engine::{
+        cloud::{SharedReads, Wait},
+        error::Error,
+    },
     model::{
         decision::{Outcome, Reason},
         id::{Kind, ResourceId, ScopePath},
@@ -111,12 +114,12 @@ pub struct Scanner {
 impl Scanner {
     /// `progress` hears how many of how many VMs and scale sets have been read.
     pub async fn scan(&self, scope: &ScopePath, progress: impl Fn(usize, usize)) -> Result<Scan, Error> {
-        let (mut scan, previewer, subscription) = (Scan::default(), &self.previewer, scope.subscription());
-        let vms = previewer.patiently(subscription, || previewer.cloud.vms(scope)).await;
+        let (mut scan, previewer) = (Scan::default(), &self.previewer);
+        let vms = previewer.patiently(scope, || previewer.cloud.vms(scope)).await;
         let vms = scan.readable("the list of VMs", vms)?.unwrap_or_default();
-        let sets = previewer.patiently(subscription, || previewer.cloud.scale_sets(scope)).await;
+        let sets = previewer.patiently(scope, || previewer.cloud.scale_sets(scope)).await;
         let sets = scan.readable("the list of scale sets", sets)?.unwrap_or_default();
-        let nics = previewer.patiently(subscription, || previewer.cloud.nics(scope)).await;
+        let nics = previewer.patiently(scope, || previewer.cloud.nics(scope)).await;
         let nics = scan.readable("the list of NICs", nics)?.unwrap_or_default();
 
         let troubled =
@@ -168,7 +171,7 @@ impl Scanner {
         let (name, location) =
             (machine.size.as_deref().unwrap_or_default(), machine.location.clone().unwrap_or_default());
         let place = Place { subscription: machine.id.subscription().to_owned(), location };
-        let sizes = self.shared.sizes(&place).await;
+        let sizes = self.shared.sizes(&place, Wait::ToTheEnd).await;
         let Some(size) = sizes.as_ref().ok().and_then(|sizes| find_size(&sizes.value, name)) else {
             return scan.unread.push(format!("the vCPUs of {name} in {}", place.location));
         };

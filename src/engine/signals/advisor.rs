@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use super::in_force::InForce;
 use crate::{
-    engine::{cloud::SharedReads, error::Error},
+    engine::{
+        cloud::{SharedReads, Wait},
+        error::Error,
+    },
     model::{
         id::{ResourceId, ScopePath},
         observed::ScaleSet,
@@ -32,7 +35,7 @@ impl Advisor {
         let in_force = self.in_force.list().await?;
         let Some(location) = question.needs_sizes_of(&in_force) else { return Ok(question.answer(&in_force, &[])) };
         let place = Place { subscription: question.subscription.clone(), location: location.to_owned() };
-        let sizes = self.shared.sizes(&place).await;
+        let sizes = self.shared.sizes(&place, Wait::Briefly).await;
         Ok(question.answer(&in_force, sizes.as_ref().map_or(&[], |sizes| &sizes.value)))
     }
 

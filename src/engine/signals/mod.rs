@@ -10,5 +10,6 @@ pub use self::{
     advisor::Advisor,
     in_force::InForce,
     outbox::Outbox,
-    tally::{Counts, Tally},
+    record::BackoffRecord,
+    tally::{Counts, KEY as TALLY_KEY, Tally},
 };

@@ -13,9 +13,13 @@ use crate::{
     engine::{
         cache::Cache,
         metrics::Counters,
-        store::{Records, Stored, read_entry},
+        store::{Records, Stored, read_entry, spare},
     },
-    model::{fingerprint, policy::Policy, signal::Signal},
+    model::{
+        fingerprint,
+        policy::Policy,
+        signal::{Change, Class, Signal},
+    },
     ports::{Clock, Sink, SinkError, StoreError, StoreResult},
     rules::signals::announcement::{Announced, Announcement},
 };
@@ -49,34 +53,56 @@ impl Outbox {
     /// Saves what the announcement makes of its key's last backoff, then sends whatever is pending for the key.
     /// The compare-and-swap is what makes racing instances publish one id.
     pub async fn announce(&self, announcement: Announcement) -> StoreResult<Announced> {
-        let save = |record: &mut Option<BackoffRecord>| {
-            let (earlier, now) = (record.as_ref().map(|record| &record.backoff), self.clock.now());
-            let (change, backoff) = announcement.apply(earlier, &self.policy, now)?;
-            let mut outbox = record.take().map(|record| record.outbox).unwrap_or_default();
-            let sinks = self.sinks.iter().map(|sink| sink.name().to_owned()).collect();
-            outbox.push(Pending { signal: Signal::new(change, backoff.clone(), now), sinks });
-            outbox.drain(..outbox.len().saturating_sub(LONGEST_OUTBOX));
-            let class = backoff.class;
-            *record = Some(BackoffRecord { backoff, outbox });
-            Some((class, change))
-        };
-        let (key, mut stored) = (record_key(&fingerprint(&announcement.key())), None);
-        let changed = self.records.update_known(&key, &mut stored, save).await?;
+        let (mut key, mut stored) = (record_key(&fingerprint(&announcement.key())), None);
+        let mut saved = self.records.update_known(&key, &mut stored, |it| self.apply(&announcement, it, 0)).await;
+        if saved.as_ref().is_err_and(StoreError::is_unreadable) {
+            // Its last sequence is unknown, but far less than this.
+            let least = self.clock.now().timestamp().unsigned_abs();
+            key = spare(&key);
+            saved = self.records.update_known(&key, &mut stored, |it| self.apply(&announcement, it, least)).await;
+        }
+        let changed = saved?;
         if let Some((class, change)) = changed {
-            self.in_force.forget();
+            self.in_force.note_change();
             self.counters.count_signal(class, change);
         }
         let (backoff, news) = (stored.as_ref().map(|stored| stored.record.backoff.clone()), changed.is_some());
         Ok(Announced { announcement, backoff, news, delivered: self.deliver(&key, stored, news).await? })
     }
 
+    /// Changes a record, and says how. A record that is new starts at no less than the `least` sequence.
+    fn apply(
+        &self,
+        announcement: &Announcement,
+        record: &mut Option<BackoffRecord>,
+        least: u64,
+    ) -> Option<(Class, Change)> {
+        let (earlier, now) = (record.as_ref().map(|record| &record.backoff), self.clock.now());
+        let (change, mut backoff) = announcement.apply(earlier, &self.policy, now)?;
+        if earlier.is_none() {
+            backoff.sequence = backoff.sequence.max(least);
+        }
+        let mut outbox = record.take().map(|record| record.outbox).unwrap_or_default();
+        let sinks = self.sinks.iter().map(|sink| sink.name().to_owned()).collect();
+        outbox.push(Pending { signal: Signal::new(change, backoff.clone(), now), sinks });
+        outbox.drain(..outbox.len().saturating_sub(LONGEST_OUTBOX));
+        let class = backoff.class;
+        *record = Some(BackoffRecord { backoff, outbox });
+        Some((class, change))
+    }
+
     /// Sends every pending signal, and drops the index entries of backoffs that are over and announced.
     pub async fn send_all_pending(&self) -> StoreResult<()> {
         for entry in self.records.list(INDEX, "", usize::MAX).await? {
             let Some((until, name)) = read_entry(&entry) else { continue };
-            let key = record_key(name);
-            let stored = match self.records.get(&key).await {
-                Err(StoreError::Newer { .. } | StoreError::Corrupt { .. }) => continue,
+            let mut key = record_key(name);
+            let mut stored = self.records.get(&key).await;
+            if stored.as_ref().is_err_and(StoreError::is_unreadable) {
+                key = spare(&key);
+                stored = self.records.get(&key).await;
+            }
+            let stored = match stored {
+                Err(error) if error.is_unreadable() => continue,
                 other => other?,
             };
             // The margin spares an entry whose record is about to be written.

@@ -39,6 +39,11 @@ impl Record for BackoffRecord {
     }
 }
 
+/// The sequence that an entry of the index was written for.
+pub fn sequence_of(entry: &str) -> Option<u64> {
+    entry.rsplit('-').nth(1)?.parse().ok()
+}
+
 /// `name` is the fingerprint of the backoff's key.
 pub fn record_key(name: &str) -> String {
     format!("backoffs/{name}")

@@ -1,4 +1,4 @@
-//! Failures by class and hour, for the status page. Counts gather in memory between saves, so a crash can lose some.
+//! Failures by class and hour, for the status page.
 
 use std::{
     collections::BTreeMap,
@@ -17,7 +17,8 @@ use crate::{
     ports::{Clock, StoreResult},
 };
 
-const KEY: &str = "tally";
+pub const KEY: &str = "tally";
+const KEPT_FOR: TimeDelta = TimeDelta::hours(25);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Counts {
@@ -28,55 +29,57 @@ impl Record for Counts {
     const REMEMBERED: bool = true;
 }
 
+impl Counts {
+    fn add(&mut self, other: &Self) {
+        for (hour, counts) in &other.hours {
+            let known = self.hours.entry(*hour).or_default();
+            counts.iter().for_each(|(class, count)| *known.entry(*class).or_default() += count);
+        }
+    }
+}
+
 pub struct Tally {
     records: Arc<Records>,
     clock: Arc<dyn Clock>,
-    /// A storm's steps share one write in this long.
-    save_every: TimeDelta,
-    unsaved: Mutex<Unsaved>,
-}
-
-#[derive(Default)]
-struct Unsaved {
-    counts: Counts,
-    last_save: Option<Time>,
+    unsaved: Mutex<Counts>,
+    /// Jobs that end together share one write.
+    saving: tokio::sync::Mutex<()>,
 }
 
 impl Tally {
-    pub fn new(records: Arc<Records>, clock: Arc<dyn Clock>, save_every: TimeDelta) -> Self {
-        Self { records, clock, save_every, unsaved: Mutex::default() }
+    pub fn new(records: Arc<Records>, clock: Arc<dyn Clock>) -> Self {
+        Self { records, clock, unsaved: Mutex::default(), saving: tokio::sync::Mutex::default() }
     }
 
     pub fn count(&self, failed_at: Time, class: Class) {
         let hour = failed_at.duration_trunc(TimeDelta::hours(1)).unwrap_or(failed_at);
-        *lock(&self.unsaved).counts.hours.entry(hour).or_default().entry(class).or_default() += 1;
+        *lock(&self.unsaved).hours.entry(hour).or_default().entry(class).or_default() += 1;
     }
 
-    pub async fn save_if_due(&self) {
-        let due = {
-            let unsaved = lock(&self.unsaved);
-            let rested = unsaved.last_save.is_none_or(|at| (self.clock.now() - at).abs() >= self.save_every);
-            rested && !unsaved.counts.hours.is_empty()
+    /// Every job ends with this, since its instance may be gone before the next.
+    pub async fn save(&self) {
+        if lock(&self.unsaved).hours.is_empty() {
+            return;
+        }
+        let _turn = self.saving.lock().await;
+        let unsaved = std::mem::take(&mut *lock(&self.unsaved));
+        if unsaved.hours.is_empty() {
+            return;
+        }
+        let add = |all: &mut Option<Counts>| {
+            let all = all.get_or_insert_default();
+            all.add(&unsaved);
+            all.hours.retain(|hour, _| self.clock.now() - *hour < KEPT_FOR);
         };
-        if due && let Err(error) = self.counts().await {
-            tracing::debug!(%error, "lost some counts of failures");
+        if let Err(error) = self.records.update_or_spare(KEY, add).await {
+            tracing::debug!(%error, "the counts of failures wait for the next job");
+            lock(&self.unsaved).add(&unsaved);
         }
     }
 
-    /// Saves this process's counts, and returns everyone's.
+    /// Every instance's counts.
     pub async fn counts(&self) -> StoreResult<Counts> {
-        let now = self.clock.now();
-        let none = Unsaved { counts: Counts::default(), last_save: Some(now) };
-        let unsaved = std::mem::replace(&mut *lock(&self.unsaved), none).counts;
-        let add = |all: &mut Option<Counts>| {
-            let all = all.get_or_insert_default();
-            for (hour, counts) in &unsaved.hours {
-                let known = all.hours.entry(*hour).or_default();
-                counts.iter().for_each(|(class, count)| *known.entry(*class).or_default() += count);
-            }
-            all.hours.retain(|hour, _| now - *hour < TimeDelta::hours(25));
-            all.clone()
-        };
-        self.records.update(KEY, add).await
+        self.save().await;
+        Ok(self.records.get_or_spare(KEY).await?.map(|stored| stored.record).unwrap_or_default())
     }
 }

@@ -33,7 +33,7 @@ impl Brakes {
         if self.control.paused_since().await?.is_some() {
             return Ok(Braking::Paused);
         }
-        if let Some(until) = self.cloud.turn(&intent.subscription, intent.lane, Urgency::Routine) {
+        if let Some(until) = self.cloud.turn(&intent.group, intent.lane, Urgency::Routine) {
             return Ok(Braking::Paced { until });
         }
         let mut unpaid = BTreeMap::new();
@@ -53,6 +53,6 @@ impl Brakes {
         let charge = |ledger: &mut Option<Ledger>| {
             ledger.get_or_insert_default().charge(wanted as u64, budget.limit, self.clock.now())
         };
-        Ok(self.records.update(&format!("budgets/{}", fingerprint(&budget.name)), charge).await? as usize)
+        Ok(self.records.update_or_spare(&format!("budgets/{}", fingerprint(&budget.name)), charge).await? as usize)
     }
 }

@@ -16,7 +16,7 @@ use crate::{
         Time,
         case::{Case, Work},
         hint::Heard,
-        job::{Job, WakeUp},
+        job::WakeUp,
         policy::Policy,
     },
     ports::{Clock, StoreResult},
@@ -43,9 +43,16 @@ pub struct Lease<'a> {
     stored: Mutex<Option<Stored<Case>>>,
 }
 
+pub enum Taken<'a> {
+    Lease(Box<(Lease<'a>, Case)>),
+    /// This wake-up is to be sent for then.
+    Later(WakeUp, Time),
+    Nothing,
+}
+
 impl Leases {
-    /// Takes the lease and the inbox, or deals with a wake-up that is not to be stepped now.
-    pub async fn take<'a>(&'a self, case: Stored<Case>, wake_up: &'a WakeUp) -> StoreResult<Option<(Lease<'a>, Case)>> {
+    /// Takes the lease and the inbox, or says why this wake-up is not to be stepped now.
+    pub async fn take<'a>(&'a self, case: Stored<Case>, wake_up: &'a WakeUp) -> StoreResult<Taken<'a>> {
         self.control.refresh(TimeDelta::seconds(1).min(self.policy.timing.poll)).await?;
         let (holder, mut stored) = (self.jobs.token(), Some(case));
         let take = |case: &mut Option<Case>| match case {
@@ -53,23 +60,27 @@ impl Leases {
             None => Admission::Stale,
         };
         let admission = self.cases.update(&wake_up.case, &mut stored, take).await?;
-        let Some(case) = stored.as_ref().map(|stored| stored.record.clone()) else { return Ok(None) };
-        match admission {
+        let Some(case) = stored.as_ref().map(|stored| stored.record.clone()) else { return Ok(Taken::Nothing) };
+        Ok(match admission {
             Admission::Step { .. } => {
-                return Ok(Some((Lease { leases: self, wake_up, holder, stored: Mutex::new(stored) }, case)));
+                Taken::Lease(Box::new((Lease { leases: self, wake_up, holder, stored: Mutex::new(stored) }, case)))
             }
-            Admission::Stale => {}
-            Admission::Resend(due) => self.jobs.wake(&case, due).await?,
-            Admission::NotBefore(later) => self.jobs.enqueue(&Job::Step(wake_up.clone()), later).await?,
-        }
-        Ok(None)
+            Admission::Stale => Taken::Nothing,
+            Admission::Resend(due) => Taken::Later(case.wake_up(self.jobs.token()), due),
+            Admission::NotBefore(later) => Taken::Later(wake_up.clone(), later),
+        })
+    }
+
+    /// Whether the wake-up would be stepped, if there is room.
+    pub fn is_due(&self, case: &Case, wake_up: &WakeUp) -> bool {
+        matches!(schedule::admit(case, wake_up, &self.policy.timing, self.clock.now()), Admission::Step { .. })
     }
 
     fn admit(&self, case: &mut Case, wake_up: &WakeUp, holder: &str) -> Admission {
         let now = self.clock.now();
         let admission = schedule::admit(case, wake_up, &self.policy.timing, now);
         if let Admission::Step { reads } = admission {
-            let turn = reads.and_then(|urgency| self.cloud.turn(case.resource.subscription(), Lane::Read, urgency));
+            let turn = reads.and_then(|urgency| self.cloud.turn(&case.resource.group_path(), Lane::Read, urgency));
             if let Some(later) = turn {
                 return Admission::NotBefore(later);
             }

@@ -5,26 +5,28 @@
 mod brakes;
 mod execute;
 mod lease;
+mod seats;
 
 use std::sync::Arc;
 
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use tracing::Instrument;
 
-use self::lease::Lease;
-pub use self::{brakes::Brakes, execute::Executor, lease::Leases};
-use super::{error::Error, metrics::Counters, observer::Observer};
+use self::lease::{Lease, Taken};
+pub use self::{brakes::Brakes, execute::Executor, lease::Leases, seats::Seats};
+use super::{cloud::Wait, error::Error, metrics::Counters, observer::Observer};
 use crate::{
     model::{
         case::Case,
         decision::{Decision, Outcome},
-        job::WakeUp,
+        job::{Job, WakeUp},
     },
     rules::plan::{Answer, Done, Need, Next, Planner, Strand},
 };
 
 pub struct Stepper {
     pub leases: Leases,
+    pub seats: Seats,
     pub observer: Arc<Observer>,
     pub executor: Executor,
     pub counters: Arc<Counters>,
@@ -40,11 +42,33 @@ impl Stepper {
     /// After an error, deliver the wake-up again.
     pub async fn step(&self, wake_up: &WakeUp) -> Result<(), Error> {
         let Some(stored) = self.leases.cases.get_stored(&wake_up.case).await? else { return Ok(()) };
-        let span = tracing::info_span!("case", id = %wake_up.case, resource = %stored.record.resource.label());
+        let is_due = self.leases.is_due(&stored.record, wake_up);
+        let seat = if is_due { Some(self.seats.take(&stored.record.resource.group_path()).await) } else { None };
+        let taken = match seat {
+            Some(Err(later)) => Taken::Later(wake_up.clone(), later),
+            Some(Ok(_)) | None => self.leases.take(stored, wake_up).await?,
+        };
+        match taken {
+            Taken::Lease(taken) => self.step_under(*taken).await,
+            Taken::Later(wake_up, at) => Ok(self.leases.jobs.enqueue(&Job::Step(wake_up), at).await?),
+            Taken::Nothing => Ok(()),
+        }
+    }
+
+    /// Steps a case ahead of the wake-up that is in the queue, if there is room now. Otherwise that wake-up does.
+    pub async fn step_early(&self, case: &str) -> Result<(), Error> {
+        let Some(stored) = self.leases.cases.get_stored(case).await? else { return Ok(()) };
+        let Some(_seat) = self.seats.try_take(&stored.record.resource.group_path()) else { return Ok(()) };
+        let wake_up = stored.record.wake_up(self.leases.jobs.token());
+        match self.leases.take(stored, &wake_up).await? {
+            Taken::Lease(taken) => self.step_under(*taken).await,
+            Taken::Later(..) | Taken::Nothing => Ok(()),
+        }
+    }
+
+    async fn step_under(&self, (lease, Case { resource, work, .. }): (Lease<'_>, Case)) -> Result<(), Error> {
+        let span = tracing::info_span!("case", id = %lease.case_id(), resource = %resource.label());
         let step = async {
-            let Some((lease, Case { resource, work, .. })) = self.leases.take(stored, wake_up).await? else {
-                return Ok(());
-            };
             let mut planner = Planner::new(resource, work, &self.leases.policy, self.leases.clock.now());
             tokio::select! {
                 biased;
@@ -79,7 +103,7 @@ impl Stepper {
     }
 
     async fn read(&self, need: Need) -> Result<Ended, Error> {
-        let answer = self.observer.answer(&need).await?;
+        let answer = self.observer.answer(&need, Wait::Briefly).await?;
         Ok(Ended::Read(need, answer))
     }
 

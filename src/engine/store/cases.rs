@@ -25,10 +25,6 @@ impl Record for Case {
     }
 }
 
-fn key(id: &str) -> String {
-    format!("cases/{id}")
-}
-
 fn index(state: State) -> String {
     format!("index/{state}/")
 }
@@ -53,6 +49,10 @@ impl Cases {
         Self { records }
     }
 
+    pub fn key(id: &str) -> String {
+        format!("cases/{id}")
+    }
+
     /// `id` may be any text.
     pub async fn get(&self, id: &str) -> StoreResult<Option<Case>> {
         if id.len() != 24 || !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
@@ -62,7 +62,7 @@ impl Cases {
     }
 
     pub async fn get_stored(&self, id: &str) -> StoreResult<Option<Stored<Case>>> {
-        self.records.get(&key(id)).await
+        self.records.get(&Self::key(id)).await
     }
 
     /// See [`Records::update_known`].
@@ -72,7 +72,7 @@ impl Cases {
         known: &mut Option<Stored<Case>>,
         change: impl FnMut(&mut Option<Case>) -> R,
     ) -> StoreResult<R> {
-        self.records.update_known(&key(id), known, change).await
+        self.records.update_known(&Self::key(id), known, change).await
     }
 
     /// Cases in these states, those that changed state last first. `after` is an earlier page's `next`.
@@ -104,7 +104,7 @@ impl Cases {
                 Ok(case) => {
                     Ok(Some(Listed { case: case.filter(|it| it.record.index_entry().as_ref() == Some(&entry)), entry }))
                 }
-                Err(error @ (StoreError::Newer { .. } | StoreError::Corrupt { .. })) => {
+                Err(error) if error.is_unreadable() => {
                     tracing::warn!(%error, "skipped a case");
                     Ok(None)
                 }
@@ -118,7 +118,7 @@ impl Cases {
     /// Removes a listed case with its entry, unless it has changed since. For a stale entry, removes that alone.
     pub async fn remove(&self, listed: &Listed) -> StoreResult<()> {
         if let Some(stored) = &listed.case {
-            match self.records.delete(&key(&stored.record.id()), Some(&stored.etag)).await {
+            match self.records.delete(&Self::key(&stored.record.id()), Some(&stored.etag)).await {
                 Err(StoreError::Conflict(_)) => return Ok(()),
                 other => other?,
             }

@@ -8,5 +8,5 @@ mod records;
 pub use self::{
     cases::{Cases, Listed},
     jobs::{Jobs, WORK_QUEUE},
-    records::{AT_ONCE, Record, Records, Stored, decode, newest_first, read_entry},
+    records::{AT_ONCE, Record, Records, Stored, decode, newest_first, read_entry, spare},
 };

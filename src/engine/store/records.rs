@@ -63,6 +63,11 @@ fn corrupt(key: &str, why: &serde_json::Error) -> StoreError {
     StoreError::Corrupt { key: key.to_owned(), why: format!("{:?} error at column {}", why.classify(), why.column()) }
 }
 
+/// Where work goes on, from nothing, while a record cannot be read. That one is left for a person or a newer release.
+pub fn spare(key: &str) -> String {
+    format!("spare/{key}")
+}
+
 const END_OF_TIME: i64 = 99_999_999_999_999;
 
 /// Text that sorts later times first.
@@ -98,12 +103,23 @@ impl Records {
         Ok(Some(Stored { record: decode(key, &bytes)?, etag }))
     }
 
-    /// As [`Self::get`], for listings: one unreadable record is reported, and does not hide the rest.
-    pub async fn get_if_readable<T: Record>(&self, key: &str) -> StoreResult<Option<Stored<T>>> {
+    /// As [`Self::get`], but for a record that cannot be read it gives that record's [`spare`].
+    pub async fn get_or_spare<T: Record>(&self, key: &str) -> StoreResult<Option<Stored<T>>> {
         match self.get(key).await {
-            Err(error @ (StoreError::Newer { .. } | StoreError::Corrupt { .. })) => {
-                tracing::warn!(%error, "skipped a record");
-                Ok(None)
+            Err(error) if error.is_unreadable() => self.get(&spare(key)).await,
+            other => other,
+        }
+    }
+
+    /// As [`Self::update`], but for a record that cannot be read it changes that record's [`spare`].
+    pub async fn update_or_spare<T, R>(&self, key: &str, mut change: impl FnMut(&mut Option<T>) -> R) -> StoreResult<R>
+    where
+        T: Record + Clone + PartialEq,
+    {
+        match self.update(key, &mut change).await {
+            Err(error) if error.is_unreadable() => {
+                tracing::warn!(%error, "using a spare record; see `vm-janitor doctor`");
+                self.update(&spare(key), change).await
             }
             other => other,
         }

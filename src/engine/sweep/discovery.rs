@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     engine::{
-        cloud::{PacedCloud, SharedReads},
+        cloud::{PacedCloud, SharedReads, Wait},
         error::Error,
         intake::Intake,
         pools::Pools,
@@ -28,6 +28,10 @@ use crate::{
 };
 
 impl Record for Unattached {}
+
+pub fn unattached_key(path: &ScopePath) -> String {
+    format!("unattached/{}", fingerprint(&path.folded()))
+}
 
 pub struct Discovery {
     pub cloud: Arc<PacedCloud>,
@@ -73,10 +77,10 @@ impl Discovery {
     }
 
     pub async fn list_nics(&self, path: &ScopePath) -> Result<Vec<Find>, Error> {
-        let list = self.shared.nics(path).await?;
+        let list = self.shared.nics(path, Wait::ToTheEnd).await?;
         let nics: Vec<_> = list.value.values().collect();
         let observe = |known: &mut Option<Unattached>| known.get_or_insert_default().observe(&nics, &self.policy);
-        let orphans = self.records.update(&format!("unattached/{}", fingerprint(&path.folded())), observe).await?;
+        let orphans = self.records.update_or_spare(&unattached_key(path), observe).await?;
         Ok(orphans.into_iter().map(Find::orphan).collect())
     }
 

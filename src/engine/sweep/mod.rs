@@ -2,84 +2,46 @@
 
 mod cases;
 mod discovery;
+mod progress;
+mod pruner;
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::Arc,
+};
 
 use chrono::TimeDelta;
-use serde::{Deserialize, Serialize};
+use futures::{StreamExt, stream::FuturesUnordered};
+use serde::Serialize;
 
-use self::cases::PAGE;
-pub use self::{cases::Chores, discovery::Discovery};
+pub use self::{
+    cases::Chores,
+    discovery::Discovery,
+    progress::{KEY, Progress},
+    pruner::Pruner,
+};
+use self::{
+    cases::PAGE,
+    progress::{SLICE, Task},
+};
 use super::{
     cloud::PacedCloud,
     control::Control,
     error::Error,
-    signals::{Outbox, Tally},
-    store::{Jobs, Record, Records},
+    signals::Outbox,
+    store::{Jobs, Records},
 };
 use crate::{
-    model::{
-        CLOCKS_AGREE_WITHIN, Time,
-        id::{ResourceId, ScopePath},
-        job::Job,
-        policy::Policy,
-    },
-    ports::{Clock, CloudError, StoreError, StoreResult},
+    model::{Time, job::Job, policy::Policy},
+    ports::{Clock, StoreError, StoreResult},
     rules::{
         chores::Chore,
-        discovery::{Find, may_have_orphans},
         pace::{Lane, Urgency},
     },
 };
 
-const KEY: &str = "sweep";
-/// No task starts later than this into an invocation.
-const SLICE: TimeDelta = TimeDelta::seconds(15);
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-struct Progress {
-    todo: VecDeque<Task>,
-    /// Two sweeps at once would be harmless, but wasteful.
-    running_until: Option<Time>,
-    /// The fingerprint of the policy that closed cases were last compared with, and when.
-    policy: Option<String>,
-    compared: Option<Time>,
-    finished: Option<Time>,
-}
-
-impl Record for Progress {
-    const REMEMBERED: bool = true;
-}
-
-impl Progress {
-    /// A claim that reaches further than any slice was made by a wrong clock.
-    fn is_running(&self, now: Time) -> bool {
-        self.running_until.is_some_and(|until| now < until && until - now <= SLICE * 2 + CLOCKS_AGREE_WITHIN)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "task", rename_all = "camelCase")]
-enum Task {
-    Cases { chore: Chore, after: String, since: Option<Time> },
-    Outboxes,
-    Vms { scope: ScopePath },
-    ScaleSets { scope: ScopePath },
-    Members { set: ResourceId },
-    Nics { scope: ScopePath },
-    Finds { finds: Vec<Find> },
-}
-
-impl Task {
-    fn subscription(&self) -> Option<&str> {
-        match self {
-            Self::Vms { scope } | Self::ScaleSets { scope } | Self::Nics { scope } => Some(scope.subscription()),
-            Self::Members { set } => Some(set.subscription()),
-            Self::Cases { .. } | Self::Outboxes | Self::Finds { .. } => None,
-        }
-    }
-}
+/// Each has one task under way at a time, which leaves most of its limits to the cases.
+const SUBSCRIPTIONS_AT_ONCE: usize = 16;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Swept {
@@ -93,7 +55,7 @@ pub struct Sweeper {
     pub(super) chores: Chores,
     pub(super) discovery: Discovery,
     pub(super) outbox: Arc<Outbox>,
-    pub(super) tally: Arc<Tally>,
+    pub(super) pruner: Pruner,
     pub(super) records: Arc<Records>,
     pub(super) jobs: Arc<Jobs>,
     pub(super) control: Arc<Control>,
@@ -103,9 +65,9 @@ pub struct Sweeper {
 }
 
 impl Sweeper {
-    /// Starts a sweep, or carries on with an unfinished one after doing the chores again.
+    /// Starts a sweep. A subscription whose last sweep is unfinished carries on with that.
     pub async fn sweep(&self) -> StoreResult<Swept> {
-        self.run_slice(|progress| self.add_tasks(progress)).await
+        self.run_slice(|progress| progress.add_tasks(&self.policy, self.clock.now())).await
     }
 
     pub(super) async fn carry_on(&self) -> StoreResult<Swept> {
@@ -113,7 +75,7 @@ impl Sweeper {
     }
 
     pub async fn last_finished(&self) -> StoreResult<Option<Time>> {
-        Ok(self.records.get::<Progress>(KEY).await?.and_then(|stored| stored.record.finished))
+        Ok(self.records.get_or_spare::<Progress>(KEY).await?.and_then(|stored| stored.record.finished))
     }
 
     /// Lifts the pause, and wakes what waited.
@@ -126,77 +88,76 @@ impl Sweeper {
         Ok(())
     }
 
-    fn add_tasks(&self, progress: &mut Progress) {
-        if progress.todo.is_empty() {
-            progress.todo = self.policy.outermost_paths().into_iter().flat_map(|path| self.lists_of(path)).collect();
-        }
-        let (policy, now) = (self.policy.fingerprint(), self.clock.now());
-        let compared = progress.compared.filter(|_| progress.policy.as_ref() == Some(&policy));
-        progress.policy = Some(policy);
-        progress.compared = Some(now);
-        let task_of =
-            |chore: Chore| Task::Cases { chore, after: String::new(), since: chore.only_after(compared, now) };
-        for task in Chore::OF_A_SWEEP.map(task_of).into_iter().chain([Task::Outboxes]).rev() {
-            if !progress.todo.contains(&task) {
-                progress.todo.push_front(task);
-            }
-        }
-    }
-
-    fn lists_of(&self, path: &ScopePath) -> Vec<Task> {
-        let nics = may_have_orphans(path, &self.policy).then(|| Task::Nics { scope: path.clone() });
-        [Task::Vms { scope: path.clone() }, Task::ScaleSets { scope: path.clone() }].into_iter().chain(nics).collect()
-    }
-
     async fn run_slice(&self, prepare: impl Fn(&mut Progress)) -> StoreResult<Swept> {
         let claim = |progress: &mut Option<Progress>| {
             let now = self.clock.now();
             let progress = Some(progress.get_or_insert_default()).filter(|progress| !progress.is_running(now))?;
             prepare(progress);
             progress.running_until = Some(now + SLICE * 2);
-            Some(progress.todo.clone())
+            Some((progress.todo.clone(), progress.pruning.clone()))
         };
-        let Some(mut todo) = self.records.update(KEY, claim).await? else { return Ok(Swept::default()) };
+        let Some((todo, pruning)) = self.records.update_or_spare(KEY, claim).await? else {
+            return Ok(Swept::default());
+        };
         self.control.refresh(TimeDelta::zero()).await?;
-        self.tally.save_if_due().await;
-        let mut errors = Vec::new();
-        let resume_at = self.work_off(&mut todo, &mut errors).await?;
+        let Slice { todo, waiting, errors } = self.work_off(todo).await?;
+        let pruning = self.pruner.carry_on(pruning).await?;
         let save = |progress: &mut Option<Progress>| {
             let progress = progress.get_or_insert_default();
             progress.todo.clone_from(&todo);
+            progress.pruning.clone_from(&pruning);
             progress.running_until = None;
             if todo.is_empty() {
                 progress.finished = Some(self.clock.now());
             }
         };
-        self.records.update(KEY, save).await?;
-        if !todo.is_empty() {
-            self.jobs.enqueue(&Job::Sweep, resume_at).await?;
+        self.records.update_or_spare(KEY, save).await?;
+        let now = self.clock.now();
+        let resume_at = todo.iter().map(|task| waiting.get(&task.line()).copied().unwrap_or(now)).min();
+        // After a longer wait, the timer comes first.
+        if let Some(at) = resume_at.filter(|at| *at < now + self.policy.timing.sweep_every) {
+            self.jobs.enqueue(&Job::Sweep, at).await?;
         }
         Ok(Swept { finished: todo.is_empty(), errors })
     }
 
-    /// Does tasks until the slice is over or Azure's limits are reached, and says when to go on.
-    async fn work_off(&self, todo: &mut VecDeque<Task>, errors: &mut Vec<String>) -> StoreResult<Time> {
-        let began = self.clock.now();
-        while let Some(task) = todo.front().filter(|_| (self.clock.now() - began).abs() < SLICE) {
-            if let Some(until) = task.subscription().and_then(|it| self.cloud.turn(it, Lane::Read, Urgency::Routine)) {
-                return Ok(until);
+    /// Does tasks until the slice is over or none can start: in order within each [`Task::line`], and lines side by side.
+    async fn work_off(&self, todo: VecDeque<Task>) -> StoreResult<Slice> {
+        let mut slice = Slice { todo, waiting: BTreeMap::new(), errors: Vec::new() };
+        let (began, mut busy, mut under_way) = (self.clock.now(), BTreeSet::new(), FuturesUnordered::new());
+        loop {
+            while under_way.len() < SUBSCRIPTIONS_AT_ONCE
+                && (self.clock.now() - began).abs() < SLICE
+                && let Some(task) = self.take_next(&mut slice, &busy)
+            {
+                busy.insert(task.line());
+                under_way.push(self.perform_timed(task));
             }
-            let following = match self.perform(task).await {
-                Ok(following) => following,
-                Err(Error::Cloud(CloudError::Throttled { until })) => return Ok(until),
-                Err(Error::Store(error @ StoreError::Unavailable(_))) => return Err(error),
-                Err(error) => {
-                    tracing::warn!(%error, "the sweep skipped a task");
-                    errors.push(error.to_string());
-                    Vec::new()
-                }
-            };
-            todo.pop_front();
-            following.into_iter().rev().for_each(|task| todo.push_front(task));
+            let Some((task, result, took)) = under_way.next().await else { return Ok(slice) };
+            busy.remove(&task.line());
+            slice.note(task, result, took)?;
         }
-        Ok(self.clock.now())
+    }
+
+    /// The first task whose line is free and has its turn.
+    fn take_next(&self, slice: &mut Slice, busy: &BTreeSet<Option<String>>) -> Option<Task> {
+        loop {
+            let now = self.clock.now();
+            slice.waiting.retain(|_, until| now < *until);
+            let is_free = |line: Option<String>| !busy.contains(&line) && !slice.waiting.contains_key(&line);
+            let index = slice.todo.iter().position(|task| is_free(task.line()))?;
+            let task = &slice.todo[index];
+            match task.scope().and_then(|scope| self.cloud.turn(&scope, Lane::MachineList, Urgency::Routine)) {
+                Some(until) => _ = slice.waiting.insert(task.line(), until.max(now + TimeDelta::seconds(1))),
+                None => return slice.todo.remove(index),
+            }
+        }
+    }
+
+    async fn perform_timed(&self, task: Task) -> (Task, Result<Vec<Task>, Error>, TimeDelta) {
+        let began = self.clock.now();
+        let result = self.perform(&task).await;
+        (task, result, self.clock.now() - began)
     }
 
     /// Returns the tasks that follow from this one.
@@ -217,5 +178,35 @@ impl Sweeper {
             Task::Nics { scope } => self.discovery.list_nics(scope).await?,
         };
         Ok(finds.chunks(PAGE).map(|finds| Task::Finds { finds: finds.to_vec() }).collect())
+    }
+}
+
+/// What one invocation has left to do, and what it has met.
+struct Slice {
+    todo: VecDeque<Task>,
+    /// By [`Task::line`]: when its rate limit will have room.
+    waiting: BTreeMap<Option<String>, Time>,
+    errors: Vec<String>,
+}
+
+impl Slice {
+    fn note(&mut self, task: Task, result: Result<Vec<Task>, Error>, took: TimeDelta) -> StoreResult<()> {
+        match result {
+            Ok(following) => following.into_iter().rev().for_each(|task| self.todo.push_front(task)),
+            Err(Error::Store(error @ StoreError::Unavailable(_))) => return Err(error),
+            Err(Error::Cloud(error)) if let Some(until) = error.waits_until() => {
+                self.waiting.insert(task.line(), until);
+                self.todo.push_front(task);
+            }
+            Err(error) => {
+                tracing::warn!(%error, "the sweep skipped a task");
+                self.errors.push(error.to_string());
+                // Each further task of a subscription that hangs would hold up a whole slice.
+                if took >= SLICE && task.line().is_some() {
+                    self.todo.retain(|other| other.line() != task.line());
+                }
+            }
+        }
+        Ok(())
     }
 }

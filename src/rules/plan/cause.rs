@@ -11,6 +11,7 @@ use super::{
 use crate::{
     model::{
         Time,
+        cause::Failure,
         decision::{Outcome, Reason},
         is_past,
         observed::{Machine, Provisioning},
@@ -22,7 +23,7 @@ use crate::{
         eligibility::creation::failed_at_creation,
         signals::{
             announcement::{Announced, Announcement},
-            backoff::{self, Failure, OLDEST_NEWS},
+            backoff::{self, OLDEST_NEWS},
             classify::classify,
             question::Question,
             quota,
@@ -101,19 +102,45 @@ pub fn announce(
     failures: &[Failure],
     counted: &[(Time, Class)],
 ) -> Planned {
+    let backoffs = all(failures.iter().map(|it| propose(draft, snapshot, it)))?;
     let mut proposed: Vec<_> =
-        all(failures.iter().map(|it| propose(draft, snapshot, it)))?.into_iter().flatten().collect();
+        backoffs.into_iter().zip(failures).filter_map(|(it, failure)| Some((it?, failure))).collect();
     for failure in failures {
         if let Some(why) = failure.silence(draft.now) {
             let sentence = format!("{} is not signalled: {why}.", failure.diagnosis.code);
             draft.note(&draft.resource.clone(), Outcome::NoSignal, Reason::NotSignalled, sentence);
         }
     }
-    proposed.sort_by_key(|backoff| backoff.failed_at);
-    let mut newest: BTreeMap<_, _> = proposed.into_iter().map(|backoff| (backoff.key.clone(), backoff)).collect();
-    newest.retain(|key, backoff| draft.struck.insert((key.clone(), backoff.failed_at)));
-    let announcements = newest.into_values().map(|backoff| Announcement::Strike(Box::new(backoff))).collect();
+    proposed.sort_by_key(|(backoff, _)| backoff.failed_at);
+    let mut newest: BTreeMap<_, _> = proposed.into_iter().map(|it| (it.0.key.clone(), it)).collect();
+    newest.retain(|key, (backoff, _)| draft.struck.insert((key.clone(), backoff.failed_at)));
+    let mut announcements = Vec::new();
+    for (key, (backoff, failure)) in newest {
+        if lacks_detail(snapshot, failure) {
+            draft.work.undetailed.entry(key).or_insert_with(|| failure.clone());
+        }
+        announcements.push(Announcement::Strike(Box::new(backoff)));
+    }
     Ok(signal(Signals { announcements, counted: counted.to_vec() }))
+}
+
+fn lacks_detail(snapshot: &Snapshot, failure: &Failure) -> bool {
+    let location = failure.location().filter(|_| failure.class().is_shortage());
+    location.is_some_and(|location| snapshot.lacks_detail(&failure.circumstances.subscription, location))
+}
+
+/// Signals again each failure whose detail has come since its first signal, and forgets those that are no news any more.
+pub fn add_detail(draft: &mut Draft<'_>, snapshot: &Snapshot) -> Planned {
+    let proposed = all(draft.work.undetailed.values().map(|failure| propose(draft, snapshot, failure)))?;
+    let mut announcements = Vec::new();
+    for ((key, failure), backoff) in std::mem::take(&mut draft.work.undetailed).into_iter().zip(proposed) {
+        match backoff {
+            Some(_) if lacks_detail(snapshot, &failure) => _ = draft.work.undetailed.insert(key, failure),
+            Some(backoff) => announcements.push(Announcement::Strike(Box::new(backoff))),
+            None => {}
+        }
+    }
+    Ok(signal(Signals { announcements, ..Signals::default() }))
 }
 
 fn propose(draft: &Draft<'_>, snapshot: &Snapshot, failure: &Failure) -> Known<Option<Backoff>> {
@@ -182,6 +209,11 @@ pub fn note_announced(draft: &mut Draft<'_>, announced: Vec<Announced>) -> Vec<T
             draft.note(&draft.resource.clone(), outcome, reason, sentence);
         }
         let key = announced.announcement.key();
+        // One case of a storm is enough to wait for the detail: the one whose failure set the backoff.
+        let set_it = |failure: &Failure| {
+            announced.backoff.as_ref().is_some_and(|it| it.failed_at == failure.at && it.resource == failure.resource)
+        };
+        draft.work.undetailed.retain(|other, failure| *other != key || set_it(failure));
         if announced.delivered {
             draft.work.unsent.remove(&key);
         } else {

@@ -8,7 +8,7 @@ use crate::{
         Time,
         case::Work,
         hint::Heard,
-        id::{ResourceId, VmId},
+        id::{ResourceId, ScopePath, VmId},
         observed::Machine,
         policy::Policy,
         pool::PoolId,
@@ -103,7 +103,7 @@ pub struct Intent {
     pub(super) at: Time,
     /// The first last look was too slow.
     pub(super) second_try: bool,
-    pub subscription: String,
+    pub group: ScopePath,
     pub lane: Lane,
     /// Each budget with the resources to charge to it, in order. One that a budget refuses is not charged to the next.
     pub charges: Vec<(Budget, Vec<ResourceId>)>,

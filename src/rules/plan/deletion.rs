@@ -62,7 +62,7 @@ pub fn intend(draft: &Draft<'_>, chosen: Vec<Chosen>, action: Action) -> Vec<Tas
         action,
         at: draft.now,
         second_try: false,
-        subscription: first.subscription().to_owned(),
+        group: first.group_path(),
         lane: Lane::of_delete(first),
         charges: charges(draft, &chosen, first.kind(), scope),
         chosen,

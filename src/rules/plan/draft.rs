@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{command::Chosen, preview::Preview, schedule};
+use chrono::TimeDelta;
+
+use super::{command::Chosen, preview::Preview, schedule, task::Task};
 use crate::{
     model::{
         CLOCKS_AGREE_WITHIN, Time,
@@ -21,6 +23,9 @@ use crate::{
         signals::freeze::Setback,
     },
 };
+
+/// How long a scale set's step goes on beginning members and parts, each of which takes several calls.
+pub const ROUND: TimeDelta = TimeDelta::seconds(15);
 
 /// What reading the case's resource showed: a scale set with its members, or at most one VM.
 #[derive(Default)]
@@ -51,11 +56,13 @@ pub struct Round {
     pub staying: u64,
     /// Instances that may go, which share one request.
     pub batch: Vec<(Action, Chosen)>,
-    /// No Flexible member is begun after this, so that a large set's step stays short.
+    /// No Flexible member or part of one is begun after this, so that a large set's step stays short.
     pub until: Time,
     /// When the pace lets the rest be begun, if it was the pace that ended the round.
     pub resume_at: Option<Time>,
     pub setbacks: Vec<(PoolId, VmId, Setback)>,
+    /// The parts that this step has begun.
+    pub parts: BTreeSet<ResourceId>,
 }
 
 pub struct Draft<'a> {
@@ -91,7 +98,7 @@ impl<'a> Draft<'a> {
             policy,
             now,
             scene: Arc::default(),
-            round: Round::default(),
+            round: Round { until: now + ROUND, ..Round::default() },
             struck: BTreeSet::new(),
             reads: if cleanup_is_due { Reads::Fine } else { Reads::NoneDue },
             preview: None,
@@ -115,6 +122,15 @@ impl<'a> Draft<'a> {
     /// The scope of the case's own resource.
     pub fn scope(&self) -> Option<&'a Scope> {
         self.policy.scope(&self.resource)
+    }
+
+    /// A Flexible set's members take several calls each. A preview judges them in order, which decides who keeps a minimum.
+    pub fn side_by_side_if_flexible(&self, tasks: Vec<Task>) -> Vec<Task> {
+        if self.scene.flexible_set().is_some() && self.preview.is_none() {
+            vec![Task::SideBySide(tasks)]
+        } else {
+            tasks
+        }
     }
 
     /// Runs the rules. A preview of one resource also finds out which settings would change the result.

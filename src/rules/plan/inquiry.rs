@@ -10,18 +10,16 @@ use super::{
 use crate::{
     model::{
         Time,
-        cause::{Circumstances, Logged},
+        cause::{Circumstances, Failure, Logged},
         decision::{Outcome, Reason},
         hint::Unexplained,
         is_past, latest,
+        reply::CloudError,
         signal::Evidence,
     },
     rules::{
         attempt, delays,
-        signals::{
-            backoff::{Failure, OLDEST_NEWS},
-            quota,
-        },
+        signals::{backoff::OLDEST_NEWS, quota},
     },
 };
 
@@ -74,7 +72,7 @@ pub fn ask_usages(draft: &Draft<'_>, snapshot: &Snapshot) -> Planned {
     };
     let failures = quota::full(&usages.value, known, &sizes.value).into_iter().map(failure).collect();
     let mut tasks = vec![Task::Announce { failures, counted: Vec::new() }];
-    if usages.at >= newest.at {
+    if usages.at >= newest.at && !snapshot.lacks_detail(&known.subscription, location) {
         tasks.push(Task::NoteUsagesChecked { until: newest.at });
     }
     Ok(tasks)
@@ -89,12 +87,15 @@ pub fn read_log(draft: &mut Draft<'_>, snapshot: &Snapshot) -> Planned {
     let (now, timing) = (draft.now, draft.timing());
     let log = tried(snapshot.log(draft.resource.group_path()))?;
     let entries: &[Logged] = match &log {
-        Ok(Some(log)) => &log.value,
-        Ok(None) => return Ok(vec![Task::EndInquiry { explained: Vec::new(), next: Some(now + timing.poll) }]),
+        Ok(log) => &log.value,
+        Err(CloudError::Slow) => {
+            return Ok(vec![Task::EndInquiry { explained: Vec::new(), next: Some(now + timing.poll) }]);
+        }
         Err(_) => &[],
     };
     let work = &mut draft.work;
     let Some(known) = &work.inquiry.circumstances else { return Ok(Vec::new()) };
+    let waits_for_usages = known.location.as_ref().is_some_and(|it| snapshot.lacks_detail(&known.subscription, it));
     let (mut explained, mut failures) = (Vec::new(), Vec::new());
     for unexplained in &work.heard.unexplained {
         let Some(failure) = find_in_log(unexplained, entries, known) else { continue };
@@ -112,7 +113,11 @@ pub fn read_log(draft: &mut Draft<'_>, snapshot: &Snapshot) -> Planned {
     // A process whose clock was behind may have stamped the news with a time before the failure itself.
     let asked_since = latest(work.heard_at, work.heard.unexplained.first().map(|newest| newest.at)).unwrap_or(now);
     let deadline = asked_since + timing.cause_timeout;
-    let next = (now < deadline).then(|| deadline.min(now + delays::retry_after_waiting(timing, now - asked_since)));
+    let again = match waits_for_usages {
+        true => delays::next_poll(timing, asked_since, now),
+        false => now + delays::retry_after_waiting(timing, now - asked_since),
+    };
+    let next = (now < deadline).then(|| deadline.min(again));
     Ok(vec![Task::Announce { failures, counted }, Task::EndInquiry { explained, next }])
 }
 

@@ -57,12 +57,24 @@ fn read_level(
 
 /// A part's age is needed now only if it would be taken along, or for a forecast. Otherwise it can wait.
 fn with_age(draft: &Draft<'_>, snapshot: &Snapshot, mut linked: LinkedPart) -> Known<LinkedPart> {
-    let reporting = draft.scope().is_some_and(|scope| scope.mode == Mode::Report);
-    let wanted = linked.cascades || reporting || draft.preview.is_some();
+    let wanted = linked.cascades || is_reporting(draft) || draft.preview.is_some();
     if wanted && linked.part.is_some() && linked.age.created.is_none() {
-        linked.age.created = read_age(draft, snapshot, &linked.id, linked.age.asked_since)?;
+        // Waiting for a newer list would mean reading each of a large set's members twice.
+        let seen = if is_reporting(draft) { Time::MIN_UTC } else { linked.age.asked_since };
+        linked.age.created = read_age(draft, snapshot, &linked.id, seen)?;
     }
     Ok(linked)
+}
+
+fn is_reporting(draft: &Draft<'_>) -> bool {
+    draft.scope().is_some_and(|scope| scope.mode == Mode::Report)
+}
+
+/// Report mode takes ages from any list, and delete mode must not inherit them.
+pub fn end_step(draft: &mut Draft<'_>) {
+    if is_reporting(draft) {
+        draft.work.parts.iter_mut().filter(|part| part.id.kind().is_network()).for_each(|part| part.created = None);
+    }
 }
 
 /// A network part's creation time, from a list no older than `seen`, the read that fixed its identity. An older list

@@ -73,9 +73,8 @@ pub fn list_candidates(draft: &mut Draft<'_>) -> Vec<Task> {
     // A list of VMs can miss one, so only a 404 says that a Flexible member is gone.
     let idle = draft.work.targets.iter().filter(|target| !target.deletion.is_in_flight());
     let unlisted = idle.map(|target| &target.id).filter(|id| scene.machine(id).is_none());
-    for id in listed.chain(unlisted).cloned() {
-        tasks.push(if scene.flexible_set().is_some() { Task::AdmitMember(id) } else { Task::JudgeMachine(id) });
-    }
+    let judge = if scene.flexible_set().is_some() { Task::AdmitMember } else { Task::JudgeMachine };
+    tasks.extend(draft.side_by_side_if_flexible(listed.chain(unlisted).cloned().map(judge).collect()));
     tasks.push(Task::IntendBatch);
     tasks
 }

@@ -24,6 +24,7 @@ mod resource;
 mod retry;
 pub mod schedule;
 mod snapshot;
+mod starts;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -54,12 +55,19 @@ pub enum Next {
     Rest,
 }
 
-/// A step has two lists of tasks, so that cleanup and the search for the cause never wait for each other.
-#[derive(Clone, Copy, Debug)]
-pub enum Strand {
-    Cleanup,
-    Inquiry,
+/// One of a step's lists of tasks, which never wait for each other: cleanup, the search for the cause, and the helpers
+/// among which cleanup shares out a Flexible set's members and parts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Strand(usize);
+
+impl Strand {
+    const CLEANUP: Self = Self(0);
+    const INQUIRY: Self = Self(1);
+    const FIRST_HELPER: Self = Self(2);
 }
+
+/// With calls of a third of a second, so many use a subscription's share of the reads.
+const HELPERS: usize = 8;
 
 #[derive(Default)]
 struct Agenda {
@@ -84,7 +92,10 @@ pub struct Planner<'a> {
     draft: Draft<'a>,
     snapshot: Snapshot,
     /// By [`Strand`].
-    agendas: [Agenda; 2],
+    agendas: [Agenda; Strand::FIRST_HELPER.0 + HELPERS],
+    /// Each goes to the first helper that is free.
+    for_helpers: VecDeque<Task>,
+    tasks_done: usize,
 }
 
 impl<'a> Planner<'a> {
@@ -115,21 +126,34 @@ impl<'a> Planner<'a> {
     }
 
     fn with(draft: Draft<'a>, tasks: Vec<Task>) -> Self {
-        let cleanup = Agenda { tasks: tasks.into(), busy: false };
-        Self { draft, snapshot: Snapshot::default(), agendas: [cleanup, Agenda::default()] }
+        let mut planner = Self {
+            draft,
+            snapshot: Snapshot::default(),
+            agendas: Default::default(),
+            for_helpers: VecDeque::new(),
+            tasks_done: 0,
+        };
+        planner.agenda(Strand::CLEANUP).put_first(tasks);
+        planner
     }
 
     pub fn next(&mut self, now: Time) -> Next {
         self.draft.set_time(now);
-        for strand in [Strand::Cleanup, Strand::Inquiry] {
-            if let Some(next) = self.advance(strand) {
+        // One strand's task can be what another was waiting for.
+        loop {
+            let done_before = self.tasks_done;
+            if let Some(next) = (0..self.agendas.len()).find_map(|strand| self.advance(Strand(strand))) {
                 return next;
+            }
+            if self.tasks_done == done_before {
+                break;
             }
         }
         if !self.agendas.iter().all(Agenda::is_finished) {
             return Next::Wait;
         }
         retry::end_step(&mut self.draft);
+        linked::end_step(&mut self.draft);
         Next::Rest
     }
 
@@ -147,7 +171,7 @@ impl<'a> Planner<'a> {
             Done::Replied(permit, reply) => reply::apply(draft, &permit, &reply),
             Done::HandedOver => Vec::new(),
         };
-        let agenda = &mut self.agendas[strand as usize];
+        let agenda = self.agenda(strand);
         agenda.busy = false;
         agenda.put_first(tasks);
     }
@@ -166,28 +190,49 @@ impl<'a> Planner<'a> {
         self.draft.preview.unwrap_or_default()
     }
 
+    fn agenda(&mut self, strand: Strand) -> &mut Agenda {
+        &mut self.agendas[strand.0]
+    }
+
     /// Runs a strand's tasks until one has something for the engine, or has to wait.
     fn advance(&mut self, strand: Strand) -> Option<Next> {
-        while !self.agendas[strand as usize].busy {
-            let task = self.agendas[strand as usize].tasks.pop_front()?;
-            if self.draft.preview.is_some() && task.is_left_out_of_previews() {
-                continue;
-            }
-            if let Task::Do(command) = task {
-                self.agendas[strand as usize].busy = true;
-                return Some(Next::Do(strand, command));
-            }
-            match self.run(&task) {
-                Ok(tasks) => self.agendas[strand as usize].put_first(tasks),
-                Err(Halt::Failed(error)) => retry::after_failed_read(&mut self.draft, task.subject(), &error),
-                Err(Halt::Read(needs)) => {
-                    self.agendas[strand as usize].tasks.push_front(task);
-                    let new = self.snapshot.ask(needs, self.draft.now);
-                    return (!new.is_empty()).then_some(Next::Read(new));
+        while let Some(task) = self.take_task(strand) {
+            match task {
+                _ if self.draft.preview.is_some() && task.is_left_out_of_previews() => {}
+                Task::Do(command) => {
+                    self.agenda(strand).busy = true;
+                    return Some(Next::Do(strand, command));
                 }
+                Task::SideBySide(tasks) => {
+                    self.for_helpers.extend(tasks);
+                    self.agenda(strand).tasks.push_front(Task::AwaitHelpers);
+                }
+                task => match self.run(&task) {
+                    Ok(tasks) => self.agenda(strand).put_first(tasks),
+                    Err(Halt::Failed(error)) => retry::after_failed_read(&mut self.draft, task.subject(), &error),
+                    Err(Halt::Read(needs)) => {
+                        self.agenda(strand).tasks.push_front(task);
+                        let new = self.snapshot.ask(needs, self.draft.now);
+                        return (!new.is_empty()).then_some(Next::Read(new));
+                    }
+                },
             }
+            self.tasks_done += 1;
         }
         None
+    }
+
+    /// `None` if the strand has no task, or is waiting for a command or for the helpers.
+    fn take_task(&mut self, strand: Strand) -> Option<Task> {
+        let helpers = &self.agendas[Strand::FIRST_HELPER.0..];
+        let helpers_are_done = self.for_helpers.is_empty() && helpers.iter().all(Agenda::is_finished);
+        let agenda = &mut self.agendas[strand.0];
+        match agenda.tasks.front() {
+            _ if agenda.busy => None,
+            Some(Task::AwaitHelpers) if !helpers_are_done => None,
+            None if strand.0 >= Strand::FIRST_HELPER.0 => self.for_helpers.pop_front(),
+            Some(_) | None => agenda.tasks.pop_front(),
+        }
     }
 
     /// Returns the tasks that follow from this one, which come before the rest of its strand.
@@ -201,9 +246,10 @@ impl<'a> Planner<'a> {
 
             Task::SignalFailures => cause::signal_failures(draft, snapshot),
             Task::ClearShortages => cause::clear_shortages(draft, snapshot),
+            Task::AddDetail => cause::add_detail(draft, snapshot),
             Task::Announce { failures, counted } => cause::announce(draft, snapshot, failures, counted),
             Task::StartInquiry => {
-                self.agendas[Strand::Inquiry as usize].tasks.extend(inquiry::start(draft));
+                self.agendas[Strand::INQUIRY.0].tasks.extend(inquiry::start(draft));
                 Ok(Vec::new())
             }
             Task::AskUsages => inquiry::ask_usages(draft, snapshot),
@@ -212,6 +258,7 @@ impl<'a> Planner<'a> {
             Task::EndInquiry { explained, next } => Ok(inquiry::end(draft, explained, *next)),
 
             Task::FollowMachine { vm_id, .. } => progress::follow_machine(draft, snapshot, vm_id),
+            Task::ForgetStart(id) => starts::forget_if_gone(draft, snapshot, id),
             Task::ListCandidates => Ok(machines::list_candidates(draft)),
             Task::AdmitMember(id) => machines::admit_member(draft, snapshot, id),
             Task::JudgeMachine(id) => machines::judge(draft, snapshot, id),
@@ -219,13 +266,13 @@ impl<'a> Planner<'a> {
 
             Task::FreeParts => Ok(parts::free(draft)),
             Task::StartParts => Ok(parts::start(draft)),
-            Task::NextPart { judged } => Ok(parts::next_due(draft, snapshot, judged)),
+            Task::NextPart => Ok(parts::next_due(draft, snapshot)),
             Task::JudgePart(id) => parts::judge(draft, snapshot, id),
             Task::JudgeUnclaimed(part) => preview::judge_unclaimed(draft, snapshot, part),
 
             Task::ReadSupport(intent) => deletion::read_support(draft, snapshot, intent),
             Task::LastLook(intent) => deletion::last_look(draft, snapshot, intent),
-            Task::Do(_) => Ok(Vec::new()),
+            Task::SideBySide(_) | Task::AwaitHelpers | Task::Do(_) => Ok(Vec::new()),
         }
     }
 }

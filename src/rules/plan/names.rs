@@ -1,22 +1,43 @@
 //! Finding the NICs that are named for a VM that does not exist.
 
+use std::collections::BTreeMap;
+
 use super::{
     draft::Draft,
     inquiry, linked, parts,
-    snapshot::{Halt, Snapshot, all, tried},
+    snapshot::{Halt, Known, Shared, Snapshot, all, tried},
     task::{Planned, Task},
 };
 use crate::{
     model::{
         Time,
         decision::{Outcome, Reason},
+        id::ResourceId,
         is_past,
         observed::Part,
         policy::Scope,
         removal::{Claim, PartState},
+        reply::CloudError,
     },
     rules::{attempt, delays},
 };
+
+/// In a storm, the list that is at hand can spare each VM its first read: a NIC of its name that was free after the
+/// failure, and has never served, says that it was rejected. Returns when to read the VM, which comes before any delete.
+pub fn looks_rejected(draft: &Draft<'_>, snapshot: &Snapshot, scope: &Scope) -> Known<Option<Time>> {
+    let work = &draft.work;
+    let is_first_look = work.decisions.is_empty() && work.heard.start_failures.is_empty() && draft.preview.is_none();
+    let Some(failed) = work.heard.last_failure.filter(|_| is_first_look && work.heard.written.is_none()) else {
+        return Ok(None);
+    };
+    let Some(list) = snapshot.nics_at_hand(draft.resource.group_path())?.filter(|list| list.at >= failed) else {
+        return Ok(None);
+    };
+    let nics: Vec<_> = scope.nics_of(&draft.resource).iter().filter_map(|id| list.value.get(id)).collect();
+    let all_free = !nics.is_empty() && nics.iter().all(|nic| nic.user.is_none() && !nic.has_served);
+    let grace_ends = failed + scope.nic_grace;
+    Ok((all_free && draft.now < grace_ends).then_some(grace_ends))
+}
 
 pub fn find_nics(draft: &mut Draft<'_>, snapshot: &Snapshot) -> Planned {
     let Some(scope) = draft.scope() else { return Ok(Vec::new()) };
@@ -31,7 +52,9 @@ pub fn find_nics(draft: &mut Draft<'_>, snapshot: &Snapshot) -> Planned {
     // Only the NIC can give the failure its location and its pool tag, so the inquiry waits for the search.
     inquiry::put_off(draft);
     let list = match tried(snapshot.nics(vm.group_path()))? {
-        Ok(list) => list,
+        Ok(list) => Some(list),
+        // In a very large group, reading each name is quicker.
+        Err(CloudError::Slow) => None,
         Err(error) => {
             // With no pool tag to miss, a signal for the group is still exact.
             if scope.pool_tag.is_none() {
@@ -40,13 +63,14 @@ pub fn find_nics(draft: &mut Draft<'_>, snapshot: &Snapshot) -> Planned {
             return Err(Halt::Failed(error));
         }
     };
-    if list.at < since && draft.preview.is_none() {
+    if let Some(list) = list.as_ref().filter(|list| list.at < since && draft.preview.is_none()) {
         // A list from before the event could show a NIC's predecessor.
-        draft.read_again(list.at + delays::shared_for(draft.timing()));
+        let outdated_at = list.at + delays::shared_for(draft.timing());
+        draft.read_again(if draft.now < outdated_at { outdated_at } else { draft.now + draft.timing().poll });
         return Ok(Vec::new());
     }
     let names = scope.nics_of(&vm);
-    let listed: Vec<Part> = names.iter().filter_map(|id| list.value.get(id).cloned()).collect();
+    let listed: Vec<Part> = names.iter().filter_map(|id| list.as_ref()?.value.get(id).cloned()).collect();
     let from_the_list = !listed.is_empty();
     let nics = match from_the_list {
         true => listed,
@@ -82,18 +106,27 @@ pub fn save_addresses(draft: &mut Draft<'_>, snapshot: &Snapshot, nics: &[Part],
 
 /// A list can miss a new NIC, so a search that relied on one checks a later list too.
 pub fn find_nics_again(draft: &mut Draft<'_>, snapshot: &Snapshot) -> Planned {
-    let due = draft.work.search.repeat_at.is_some_and(|at| at <= draft.now);
-    let Some(scope) = draft.scope().filter(|_| due) else { return Ok(Vec::new()) };
+    let due = draft.work.search.repeat_at.filter(|at| *at <= draft.now);
+    let Some((scope, due)) = draft.scope().zip(due) else { return Ok(Vec::new()) };
     let mut missing = scope.nics_of(&draft.resource);
     missing.retain(|id| !draft.work.search.found.contains(id));
     if !missing.is_empty()
-        && let Ok(list) = tried(snapshot.nics(draft.resource.group_path()))?
+        && let Ok(list) = tried(nics_since(draft, snapshot, due))?
     {
         let nics: Vec<_> = missing.iter().filter_map(|id| list.value.get(id).cloned()).collect();
         claim(draft, &nics, scope);
     }
     draft.work.search.repeat_at = None;
     Ok(Vec::new())
+}
+
+/// A storm's cleanup takes minutes, and one list from its beginning serves all of it.
+fn nics_since(draft: &Draft<'_>, snapshot: &Snapshot, since: Time) -> Known<Shared<BTreeMap<ResourceId, Part>>> {
+    let group = draft.resource.group_path();
+    match snapshot.nics_at_hand(group.clone())?.filter(|list| list.at >= since) {
+        Some(list) => Ok(list),
+        None => snapshot.nics(group),
+    }
 }
 
 fn claim(draft: &mut Draft<'_>, nics: &[Part], scope: &Scope) {

@@ -3,9 +3,10 @@
 use chrono::TimeDelta;
 
 use super::{
+    HELPERS,
     command::Chosen,
     deletion,
-    draft::Draft,
+    draft::{Draft, ROUND},
     linked, progress,
     snapshot::{Known, Snapshot, all},
     task::{Planned, Task},
@@ -32,7 +33,7 @@ use crate::{
 };
 
 /// The parts of one VM share the read that showed it gone, for this long.
-const VM_READ_SERVES: TimeDelta = TimeDelta::seconds(2);
+const VM_READ_SERVES: TimeDelta = TimeDelta::seconds(5);
 
 /// Makes due the parts that no longer wait for a machine or a NIC.
 pub fn free(draft: &mut Draft<'_>) -> Vec<Task> {
@@ -53,21 +54,35 @@ fn is_due(draft: &Draft<'_>, part: &SavedPart) -> bool {
     part.state.due().is_some_and(|at| at <= draft.now || draft.preview.is_some())
 }
 
-pub fn start(draft: &Draft<'_>) -> Vec<Task> {
-    match draft.work.parts.iter().any(|part| is_due(draft, part)) {
-        true => vec![Task::FindNicsAgain, Task::NextPart { judged: Vec::new() }],
-        false => Vec::new(),
+pub fn start(draft: &mut Draft<'_>) -> Vec<Task> {
+    if !draft.work.parts.iter().any(|part| is_due(draft, part)) {
+        return Vec::new();
     }
+    if draft.resource.kind() != Kind::ScaleSet || draft.preview.is_some() {
+        return vec![Task::FindNicsAgain, Task::NextPart];
+    }
+    draft.round.until = draft.now + ROUND;
+    vec![Task::SideBySide(std::iter::repeat_with(|| Task::NextPart).take(HELPERS).collect())]
 }
 
 /// Picks a part that is due. One that goes can make another due, so this is asked again after each.
-pub fn next_due(draft: &Draft<'_>, snapshot: &mut Snapshot, judged: &[ResourceId]) -> Vec<Task> {
-    let next = draft.work.parts.iter().find(|part| is_due(draft, part) && !judged.contains(&part.id));
-    let Some(id) = next.map(|part| part.id.clone()) else { return Vec::new() };
-    snapshot.forget_before(draft.now - VM_READ_SERVES);
+pub fn next_due(draft: &mut Draft<'_>, snapshot: &mut Snapshot) -> Vec<Task> {
+    if draft.resource.kind() == Kind::ScaleSet && draft.preview.is_none() && draft.now >= draft.round.until {
+        return Vec::new();
+    }
+    let waiting = draft.work.parts.iter().filter(|part| is_due(draft, part) && !draft.round.parts.contains(&part.id));
+    // After a round that was cut short, those that have waited longest come first.
+    let Some(next) = waiting.min_by_key(|part| part.state.due().filter(|_| draft.resource.kind() == Kind::ScaleSet))
+    else {
+        return Vec::new();
+    };
+    let children = draft.work.parts.iter().filter(|part| part.via.as_ref() == Some(&next.id)).map(|part| &part.id);
+    let related: Vec<_> = next.vms.iter().chain(&next.via).chain(children).collect();
+    snapshot.forget_older(&related, draft.now - VM_READ_SERVES);
+    let id = next.id.clone();
     snapshot.forget(&id);
-    let judged = judged.iter().chain([&id]).cloned().collect();
-    vec![Task::JudgePart(id), Task::NextPart { judged }]
+    draft.round.parts.insert(id.clone());
+    vec![Task::JudgePart(id), Task::NextPart]
 }
 
 pub fn judge(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId) -> Planned {

@@ -13,8 +13,8 @@ use crate::{
         Time,
         decision::{Outcome, Reason},
         fingerprint,
-        id::ResourceId,
-        removal::{Action, DeletionState, Operation, Stage, Tries},
+        id::{Kind, ResourceId},
+        removal::{Action, Deletion, DeletionState, Operation, SavedPart, Stage, Tries},
         reply::{CloudError, CloudResult, Started},
     },
     rules::eligibility::ruling::Approval,
@@ -49,11 +49,11 @@ fn accept(draft: &mut Draft<'_>, approval: &Approval, action: Action, operation:
 fn after_error(draft: &mut Draft<'_>, id: &ResourceId, permit: &Permit, error: &CloudError) {
     let refusal = match error {
         // It may have taken effect, so it counts as sent until a read says more.
-        CloudError::Unavailable(_) => {
+        CloudError::Unavailable(_) | CloudError::Slow => {
             draft.note(id, Outcome::Wait, Reason::Retrying, format!("The request got no answer: {error}."));
             return draft.revisit(id, draft.now + draft.timing().poll);
         }
-        CloudError::Throttled { until } => {
+        CloudError::Throttled { until } | CloudError::Paced { until } => {
             return postpone(draft, id, Reason::Throttled, "Azure is throttling deletes.", *until);
         }
         CloudError::Refused { status, code, retry_at: Some(until) }
@@ -80,8 +80,11 @@ fn after_refused_delete(draft: &mut Draft<'_>, id: &ResourceId, refusal: Refusal
             draft.work.target_at(id).into_iter().for_each(|target| target.force_refused = true);
         }
         Refusal::Reserved if !progress::has_tried_for_a_day(draft, id) => {
-            let until = draft.now + draft.timing().nic_reservation.max(draft.timing().poll);
+            let anew = draft.now + draft.timing().nic_reservation;
+            let until = draft.work.part(id).and_then(|nic| reserved_until(draft, nic)).unwrap_or(anew);
+            let until = until.max(draft.now + draft.timing().poll);
             postpone(draft, id, Reason::NicReserved, "Azure still reserves it for the VM.", until);
+            postpone_other_nics(draft);
         }
         Refusal::Reserved | Refusal::Retry => progress::retry_or_give_up(draft, id, &error.to_string()),
         Refusal::Block(reason, remedy) => {
@@ -100,6 +103,21 @@ fn after_refused_delete(draft: &mut Draft<'_>, id: &ResourceId, refusal: Refusal
             parts::drop_kept(draft, id);
             draft.note(id, Outcome::Keep, Reason::GroupBeingDeleted, "Its whole group is being deleted.");
         }
+    }
+}
+
+/// When the reservation that a NIC's own attempt made will end, unless that is past.
+fn reserved_until(draft: &Draft<'_>, nic: &SavedPart) -> Option<Time> {
+    Some(nic.claim.window()?.last_failure + draft.timing().nic_reservation).filter(|until| draft.now < *until)
+}
+
+/// Each of a large set's NICs would otherwise take three calls to learn the same.
+fn postpone_other_nics(draft: &mut Draft<'_>) {
+    let untried = |part: &&SavedPart| part.id.kind() == Kind::NIC && part.deletion == Deletion::default();
+    let nics = draft.work.parts.iter().filter(untried).filter(|nic| !nic.cascades);
+    let reserved: Vec<_> = nics.filter_map(|nic| Some((nic.id.clone(), reserved_until(draft, nic)?))).collect();
+    for (id, until) in reserved {
+        draft.set_deletion(&id, DeletionState::Postponed { until });
     }
 }
 

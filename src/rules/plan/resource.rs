@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use chrono::TimeDelta;
-
 use super::{
     command::{Command, Signals},
-    draft::{Draft, Scene},
-    inquiry, linked, machines, parts, progress,
+    draft::{Draft, ROUND, Scene},
+    inquiry, linked, machines, names, parts, progress,
     snapshot::{Known, Snapshot, both},
+    starts,
     task::{Planned, Task},
 };
 use crate::{
@@ -22,9 +21,6 @@ use crate::{
     },
     rules::{attempt, discovery, signals::announcement::Announcement},
 };
-
-/// How long a step goes on beginning Flexible members, each of which takes several calls.
-const ROUND: TimeDelta = TimeDelta::seconds(15);
 
 pub fn first_tasks(draft: &mut Draft<'_>) -> Vec<Task> {
     let mut tasks = Vec::new();
@@ -41,6 +37,9 @@ pub fn first_tasks(draft: &mut Draft<'_>) -> Vec<Task> {
         tasks.push(Task::ReadResource);
     }
     tasks.extend([Task::StartInquiry, Task::StartParts]);
+    if !draft.work.undetailed.is_empty() {
+        tasks.push(Task::AddDetail);
+    }
     tasks
 }
 
@@ -53,6 +52,7 @@ fn stand_down(draft: &mut Draft<'_>) {
     }
     draft.work.next_read = None;
     draft.work.inquiry.next = None;
+    draft.work.undetailed.clear();
 }
 
 pub fn read(draft: &mut Draft<'_>, snapshot: &Snapshot) -> Planned {
@@ -91,6 +91,11 @@ pub fn read_roster(snapshot: &Snapshot, set: &ScaleSet, scope: &Scope) -> Known<
 }
 
 fn read_vm(draft: &mut Draft<'_>, snapshot: &Snapshot, scope: &Scope) -> Planned {
+    if let Some(grace_ends) = names::looks_rejected(draft, snapshot, scope)? {
+        note_read(draft);
+        draft.read_again(grace_ends);
+        return Ok(vec![Task::FindNics, Task::StartInquiry]);
+    }
     let Some(vm) = snapshot.machine(&draft.resource)? else {
         take_scene(draft, Scene::default(), scope);
         return Ok([Task::FindNics, Task::StartInquiry].into_iter().chain(cleanup(draft)).collect());
@@ -158,7 +163,11 @@ fn note_read(draft: &mut Draft<'_>) {
 }
 
 fn cleanup(draft: &Draft<'_>) -> Vec<Task> {
-    follow_targets(draft).into_iter().chain([Task::ListCandidates, Task::FreeParts]).collect()
+    let mut tasks = draft.side_by_side_if_flexible(follow_targets(draft));
+    tasks.push(Task::ListCandidates);
+    tasks.extend(starts::to_forget(draft));
+    tasks.push(Task::FreeParts);
+    tasks
 }
 
 fn follow_targets(draft: &Draft<'_>) -> Vec<Task> {

@@ -24,10 +24,16 @@ pub fn after_failed_read(draft: &mut Draft<'_>, subject: Option<&ResourceId>, er
         preview.errors.push(error.clone());
         return;
     }
-    if let CloudError::Throttled { until } = error {
+    if *error == CloudError::Slow {
+        draft.reads = Reads::Troubled;
+        draft.note(subject, Outcome::Wait, Reason::Retrying, "Azure has yet to answer a list that is needed.");
+        draft.revisit(subject, draft.now + draft.timing().poll);
+        return;
+    }
+    if let Some(until) = error.waits_until() {
         draft.reads = Reads::Troubled;
         draft.note(subject, Outcome::Wait, Reason::Throttled, "Azure is throttling requests.");
-        draft.revisit(subject, *until);
+        draft.revisit(subject, until);
         return;
     }
     let trouble = count_trouble(draft);

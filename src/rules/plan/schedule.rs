@@ -145,7 +145,8 @@ pub fn end_step(case: &mut Case, wake_up: &WakeUp, timing: &Timing, now: Time) {
 fn after_step(case: &Case, timing: &Timing, now: Time) -> (State, Option<Time>) {
     let work = &case.work;
     let cleanup = earliest(cleanup_due(work), case.inbox.as_ref().map(|_| now));
-    let resend = (!work.unsent.is_empty()).then(|| delays::next_poll(timing, work.heard_at.unwrap_or(now), now));
+    let signals_are_owed = !work.unsent.is_empty() || !work.undetailed.is_empty();
+    let resend = signals_are_owed.then(|| delays::next_poll(timing, work.heard_at.unwrap_or(now), now));
     let due = [cleanup, work.inquiry.next, resend].into_iter().flatten().min();
     let state = match due {
         _ if cleanup.is_none() && !work.blocked.is_empty() => State::Blocked,

@@ -41,6 +41,8 @@ pub enum Need {
     Sizes(Place),
 
     // These call no API of Azure's.
+    /// The group's NICs, if this process has a list of them already, however old.
+    NicsAtHand(ScopePath),
     Roster(ResourceId),
     Backoffs,
     /// Whether the pace lets a call in this lane start now, for this resource.
@@ -53,7 +55,7 @@ pub struct Place {
     pub location: String,
 }
 
-type Shared<T> = Arc<Fetched<T>>;
+pub type Shared<T> = Arc<Fetched<T>>;
 
 /// The answer to the [`Need`] of the same name. `None` is a 404, except where a comment says otherwise.
 #[derive(Clone)]
@@ -66,8 +68,9 @@ pub enum Answer {
     Poll(Polled),
     Nics(Shared<BTreeMap<ResourceId, Part>>),
     Ages(Shared<BTreeMap<ResourceId, Time>>),
-    /// `None` while another case is fetching it.
-    Log(Option<Shared<Vec<Logged>>>),
+    /// `None` if there is no such list.
+    NicsAtHand(Option<Shared<BTreeMap<ResourceId, Part>>>),
+    Log(Shared<Vec<Logged>>),
     Usages(Shared<Vec<Usage>>),
     Sizes(Shared<Vec<Size>>),
     Roster(Option<Roster>),
@@ -165,6 +168,14 @@ impl Snapshot {
         });
     }
 
+    /// As [`Self::forget_before`], for these machines and parts alone.
+    pub fn forget_older(&mut self, ids: &[&ResourceId], time: Time) {
+        self.answers.retain(|(need, _, read)| match need {
+            Need::Machine(id) | Need::Part(id) => read.asked >= time || !ids.contains(&id),
+            _ => true,
+        });
+    }
+
     /// Forgets each read of a single resource or a roster that was asked for before `time`. An answer can be as old
     /// as its question.
     pub fn forget_before(&mut self, time: Time) {
@@ -211,11 +222,15 @@ impl Snapshot {
         known!(self, Need::Nics(group), Answer::Nics)
     }
 
+    pub fn nics_at_hand(&self, group: ScopePath) -> Known<Option<Shared<BTreeMap<ResourceId, Part>>>> {
+        known!(self, Need::NicsAtHand(group), Answer::NicsAtHand)
+    }
+
     pub fn ages(&self, group: ScopePath) -> Known<Shared<BTreeMap<ResourceId, Time>>> {
         known!(self, Need::Ages(group), Answer::Ages)
     }
 
-    pub fn log(&self, group: ScopePath) -> Known<Option<Shared<Vec<Logged>>>> {
+    pub fn log(&self, group: ScopePath) -> Known<Shared<Vec<Logged>>> {
         known!(self, Need::Log(group), Answer::Log)
     }
 
@@ -229,6 +244,14 @@ impl Snapshot {
         let Some(location) = location else { return Ok(none()) };
         let read = || known!(self, Need::Sizes(place(subscription, location)), Answer::Sizes);
         Ok(tried(read())?.unwrap_or_else(|_| none()))
+    }
+
+    /// Whether this step asked in vain for a location's sizes or usages, and a later one may get them.
+    pub fn lacks_detail(&self, subscription: &str, location: &str) -> bool {
+        let place = place(subscription, location);
+        [Need::Sizes(place.clone()), Need::Usages(place)].into_iter().any(|need| {
+            matches!(self.answer(need), Err(Halt::Failed(error)) if !matches!(error, CloudError::Refused { .. }))
+        })
     }
 
     pub fn roster(&self, set: &ResourceId) -> Known<Option<Roster>> {

@@ -4,15 +4,13 @@ use super::{
     command::{Command, Intent},
     snapshot::Known,
 };
-use crate::{
-    model::{
-        Time,
-        hint::Unexplained,
-        id::{ResourceId, VmId},
-        observed::Part,
-        signal::Class,
-    },
-    rules::signals::backoff::Failure,
+use crate::model::{
+    Time,
+    cause::Failure,
+    hint::Unexplained,
+    id::{ResourceId, VmId},
+    observed::Part,
+    signal::Class,
 };
 
 /// The tasks that follow from a task, or why it could not finish.
@@ -32,6 +30,7 @@ pub enum Task {
     /// Signals the failures that the machines show.
     SignalFailures,
     ClearShortages,
+    AddDetail,
     Announce {
         failures: Vec<Failure>,
         counted: Vec<(Time, Class)>,
@@ -53,6 +52,8 @@ pub enum Task {
         id: ResourceId,
         vm_id: VmId,
     },
+    /// Forgets the failed start of a machine, if that machine is gone.
+    ForgetStart(ResourceId),
     ListCandidates,
     /// Decides whether a Flexible member is worth its reads now.
     AdmitMember(ResourceId),
@@ -62,9 +63,7 @@ pub enum Task {
     /// Makes due the parts that no longer wait for a machine or a NIC.
     FreeParts,
     StartParts,
-    NextPart {
-        judged: Vec<ResourceId>,
-    },
+    NextPart,
     JudgePart(ResourceId),
     JudgeUnclaimed(Box<Part>),
 
@@ -72,6 +71,9 @@ pub enum Task {
     ReadSupport(Intent),
     LastLook(Intent),
 
+    /// Gives these to the helpers, and waits until all are done.
+    SideBySide(Vec<Task>),
+    AwaitHelpers,
     Do(Box<Command>),
 }
 
@@ -91,6 +93,9 @@ impl Task {
     }
 
     pub fn is_left_out_of_previews(&self) -> bool {
-        matches!(self, Self::Do(_) | Self::SignalFailures | Self::ClearShortages | Self::StartInquiry)
+        matches!(
+            self,
+            Self::Do(_) | Self::SignalFailures | Self::ClearShortages | Self::StartInquiry | Self::ForgetStart(_)
+        )
     }
 }

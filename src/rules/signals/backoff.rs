@@ -8,7 +8,7 @@ use super::{
 };
 use crate::model::{
     Time,
-    cause::{Cause, Circumstances, Diagnosis, Fault},
+    cause::{Cause, Failure, Fault},
     observed::Size,
     policy::Policy,
     signal::{AppliesTo, Backoff, Class, Evidence, Priority, Quota},
@@ -18,16 +18,6 @@ use crate::model::{
 pub const OLDEST_NEWS: TimeDelta = TimeDelta::minutes(30);
 /// This long after a hold, the next one starts short again.
 const QUIET: TimeDelta = TimeDelta::hours(3);
-
-/// A failure whose cause has been learned.
-#[derive(Clone, Debug)]
-pub struct Failure {
-    pub diagnosis: Diagnosis,
-    pub circumstances: Circumstances,
-    pub resource: String,
-    pub at: Time,
-    pub evidence: Evidence,
-}
 
 impl Failure {
     pub fn class(&self) -> Class {
@@ -152,12 +142,20 @@ pub fn strike(earlier: Option<&Backoff>, proposed: &Backoff, policy: &Policy) ->
     let Some(earlier) = earlier else { return Some(proposed.clone()) };
     let (failed_at, now) = (proposed.failed_at.min(proposed.since), proposed.since);
     if failed_at < earlier.until || proposed.failed_at == earlier.failed_at {
-        return None;
+        return with_more_sizes(earlier, proposed);
     }
     let strikes = if failed_at - earlier.until >= QUIET { 1 } else { earlier.strikes.saturating_add(1) };
     let longest = table::holds(proposed.class, false, policy).longest;
     let hold = (1..strikes.min(40)).fold(proposed.until - now, |hold, _| (hold * 2).min(longest));
     Some(Backoff { sequence: earlier.sequence + 1, strikes, until: now + hold, ..proposed.clone() })
+}
+
+/// A backoff that went out before its location's sizes were known, with those sizes. This is no new strike.
+fn with_more_sizes(earlier: &Backoff, proposed: &Backoff) -> Option<Backoff> {
+    let count = |backoff: &Backoff| backoff.sizes.as_ref().map_or(0, Vec::len);
+    let adds_sizes = proposed.min_vcpus == earlier.min_vcpus && count(proposed) > count(earlier);
+    let fuller = || Backoff { sequence: earlier.sequence + 1, sizes: proposed.sizes.clone(), ..earlier.clone() };
+    (adds_sizes && proposed.since < earlier.until).then(fuller)
 }
 
 /// Whether a machine that the backoff holds, and that was created then, shows that its cause is over.

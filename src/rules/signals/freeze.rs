@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -18,11 +19,15 @@ use crate::model::{
     pool::PoolId,
     signal::{AppliesTo, Backoff, Class},
 };
+use crate::rules::chores::RETENTION;
 
 /// The machines of one pool that are known to be on their way out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Departures {
     machines: BTreeMap<VmId, Departure>,
+    /// When a list last showed any of them, to within a day.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    listed: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +47,12 @@ pub enum Setback {
 impl Departures {
     pub fn is_empty(&self) -> bool {
         self.machines.is_empty()
+    }
+
+    /// Whether it has none, or is of a pool that no sweep has listed for as long as cases are kept.
+    pub fn is_forgotten(&self, now: Time) -> bool {
+        let times = self.machines.values().map(|departure| departure.since).chain(self.listed);
+        self.is_empty() || times.max().is_some_and(|last| now - last > RETENTION)
     }
 
     pub fn note(&mut self, vm_id: &VmId, setback: Setback, now: Time) {
@@ -67,6 +78,9 @@ impl Departures {
             Some((vm_id, departure?))
         };
         self.machines = machines.iter().filter_map(departure).collect();
+        if !self.is_empty() && self.listed.is_none_or(|listed| now - listed > TimeDelta::days(1)) {
+            self.listed = Some(now);
+        }
     }
 
     pub fn stuck(&self, timing: &Timing, now: Time) -> u64 {

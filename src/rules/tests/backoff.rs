@@ -4,6 +4,7 @@ use super::{
     fixtures::*,
     table::{backoff_for, failure, proposal},
 };
+use crate::model::cause::Failure;
 use crate::{
     model::{
         cause::{Diagnosis, Fault},
@@ -11,7 +12,7 @@ use crate::{
         signal::{Backoff, Class, Evidence, Quota},
     },
     rules::signals::{
-        backoff::{Failure, clear, strike},
+        backoff::{clear, strike},
         question::Question,
         table::holds,
     },

@@ -5,13 +5,14 @@ use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 
 use super::fixtures::*;
+use crate::model::cause::Failure;
 use crate::{
     model::{
         cause::{AzureError, Circumstances, Diagnosis, Fault},
         signal::{Backoff, Evidence, Priority},
     },
     rules::signals::{
-        backoff::{Failure, propose, strike},
+        backoff::{propose, strike},
         classify::classify,
         question::Question,
         table::TABLE,

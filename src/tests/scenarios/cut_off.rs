@@ -96,13 +96,13 @@ async fn a_slow_step_keeps_its_lease_and_a_dead_ones_is_taken_within_thirty_seco
     rig.provoke(failing("vm")).await;
     let mut once = true;
     rig.intercept(move |call| {
-        (minutes((call.starts_with("GET") && std::mem::take(&mut once)).into()) * 10, Fate::Fine)
+        (minutes((call.starts_with("get backoffs/") && std::mem::take(&mut once)).into()) * 10, Fate::Fine)
     });
     let (slow, job) =
         (rig.another("slow", policy("")), rig.line.receive(WORK_QUEUE, 1, seconds(20)).await.unwrap().remove(0));
     let step = tokio::spawn(async move { slow.worker.work(&job.text).await });
     rig.run(minutes(3)).await;
-    assert!(rig.calls("").is_empty(), "the other worker stays away");
+    assert_eq!(rig.calls("/vm?").len(), 1, "the other worker stays away");
     step.abort();
     rig.run(seconds(30)).await;
     assert_eq!(rig.calls("DELETE").first().map(|call| call.status), Some(202));

@@ -29,6 +29,12 @@ impl Hook for Chaos {
         let changes_azure = to_azure && !call.starts_with("GET");
         // A process can stall anywhere, well past its lease, but only at an instant pace with a delete on the wire.
         let may_stall = !changes_azure || run.setup.pace == Pace::Instant;
+        // Such a call never arrives.
+        if storm && to_azure && run.chance(0.02) {
+            run.referee.lock().unwrap().counts.mishaps += 1;
+            run.trace(|| format!("worker {}: {call} hangs", self.worker));
+            return std::future::pending().await;
+        }
         let stalls = storm && may_stall && run.chance(0.004);
         run.wait(run.up_to(if stalls {
             seconds(60)

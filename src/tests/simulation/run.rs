@@ -136,6 +136,16 @@ impl Run {
         self.insist(async |engine| engine.sweeper.resume().await).await;
     }
 
+    /// Other instances, and the creators themselves, draw on the same rate limits.
+    async fn use_up_the_limits_now_and_then(self: Arc<Self>) {
+        while self.now() < self.calm_from {
+            let left = self.random.lock().unwrap().u8(..60);
+            self.trace(|| format!("others leave {left} calls"));
+            self.memory.world.lock().unwrap().limits.drain_to(left.into(), self.now());
+            self.wait(self.up_to(minutes(2))).await;
+        }
+    }
+
     async fn sweep(&self) {
         self.wait(minutes(5)).await;
         self.insist(async |engine| engine.sweeper.sweep().await).await;
@@ -189,6 +199,9 @@ async fn play(run: Arc<Run>) {
     (0..WORKERS).for_each(|worker| _ = workers.spawn_local(run.clone().supervise(worker)));
     if run.chance(0.3) {
         actors.spawn_local(run.clone().pause_for_a_while());
+    }
+    if run.chance(0.2) {
+        actors.spawn_local(run.clone().use_up_the_limits_now_and_then());
     }
     if run.setup.modes == Modes::Interlude {
         actors.spawn_local(run.clone().report_for_a_while());

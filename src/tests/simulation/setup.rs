@@ -93,4 +93,5 @@ pub fn choose_conditions(random: &mut Rng, world: &mut World) {
     conditions.trim_members = random.u8(..4) > 0;
     conditions.failure_assigns_mac = random.u8(..4) == 0;
     conditions.failure_deallocates = random.bool();
+    conditions.log_refuses_status = random.u8(..4) == 0;
 }

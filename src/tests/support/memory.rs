@@ -12,7 +12,9 @@ use tokio::{sync::Notify, time::Instant};
 use crate::{
     azure::{
         Arm,
-        transport::{Reply, Request, Transport, Wire},
+        pacer::Pacer,
+        transport::Transport,
+        wire::{Reply, Request, Wire},
     },
     clock::SteadyClock,
     engine::{Engine, Options, Ports, WORK_QUEUE},
@@ -114,7 +116,13 @@ impl Line {
 
     fn arm_with(self: &Arc<Self>, clock: Arc<dyn Clock>) -> Arm {
         let endpoint = "http://127.0.0.1:1".parse().unwrap();
-        Arm::new(Transport { endpoint, tokens: Arc::new(sandbox::TOKEN), wire: self.clone(), clock })
+        Arm::new(Transport {
+            endpoint,
+            tokens: Arc::new(sandbox::TOKEN),
+            wire: self.clone(),
+            clock,
+            pacer: Pacer::new(80),
+        })
     }
 
     pub fn engine(self: &Arc<Self>, name: &str, policy: Policy, clock: VirtualClock) -> Engine {
@@ -134,7 +142,7 @@ impl Line {
             sinks: queues.iter().map(sink).collect(),
             clock,
         };
-        Engine::new(ports, Options { policy, arm_share: 80, instance: name.into() })
+        Engine::new(ports, Options { policy, instance: name.into() })
     }
 
     async fn call<T>(&self, call: String, effect: impl FnOnce(&mut Stored) -> StoreResult<T>) -> StoreResult<T> {

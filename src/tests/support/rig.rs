@@ -8,6 +8,8 @@ use std::{
 use async_trait::async_trait;
 pub use chrono::TimeDelta;
 pub use serde_json::{Value, json};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 
 pub use super::memory::Fate;
 use super::memory::{Hook, Line, Memory};
@@ -29,6 +31,7 @@ use crate::{
     sandbox::{Call, Machine, resource_id},
 };
 
+pub const HANGS: TimeDelta = TimeDelta::hours(1);
 pub const NOTHING: [&str; 0] = [];
 
 pub fn id(kind: &str, name: &str) -> String {
@@ -42,6 +45,18 @@ pub fn parsed(id: &str) -> ResourceId {
 /// The ordinary fixture: a VM whose creation fails for capacity.
 pub fn failing(name: &str) -> Order {
     Order { fails_with: Some("ZonalAllocationFailed".into()), ..healthy(name) }
+}
+
+/// The id of the subscription with this number. The usual one is 1.
+pub fn subscription(number: usize) -> String {
+    format!("00000000-0000-0000-0000-{number:012}")
+}
+
+/// Delete mode in the first so many subscriptions.
+pub fn policy_of_subscriptions(count: usize) -> Policy {
+    let scope =
+        |n| format!("[[scope]]\npath = \"/subscriptions/{}\"\nmode = \"delete\"\nany_owner = true\n", subscription(n));
+    Policy::parse(&(1..=count).map(scope).collect::<String>(), Default::default()).unwrap()
 }
 
 pub fn healthy(name: &str) -> Order {
@@ -213,6 +228,40 @@ impl Rig {
             }
         }
         self.memory.clock.sleep_until(end).await;
+    }
+
+    /// Works off the queue as so many processes would, many jobs at once, until the result is dropped.
+    pub fn serve(&self, processes: usize) -> JoinSet<()> {
+        let others = (1..processes).map(|number| self.another(&number.to_string(), (*self.engine.policy).clone()));
+        let engines = std::iter::once(self.engine.clone()).chain(others);
+        engines.map(|engine| engine.worker.clone().run_queue(CancellationToken::new())).collect()
+    }
+
+    /// Lets time pass until something is so, and says how long that took.
+    pub async fn until(&self, patience: TimeDelta, is_so: impl Fn() -> bool) -> TimeDelta {
+        let began = self.now();
+        while !is_so() {
+            assert!(self.now() - began < patience, "it is still not so");
+            self.wait(((self.now() - began) / 20).max(TimeDelta::milliseconds(50))).await;
+        }
+        self.now() - began
+    }
+
+    pub async fn wait(&self, span: TimeDelta) {
+        self.memory.clock.sleep_until(self.now() + span).await;
+    }
+
+    /// Has each call to Azure take 150 to 400 ms, or as long as `slow` says.
+    pub fn add_latency(&self, mut slow: impl FnMut(&str) -> Option<TimeDelta> + Send + 'static) {
+        let mut random = fastrand::Rng::with_seed(1);
+        self.intercept(move |call| match call.starts_with(char::is_uppercase) {
+            true => (slow(call).unwrap_or(TimeDelta::milliseconds(random.i64(150..400))), Fate::Fine),
+            false => (TimeDelta::milliseconds(1), Fate::Fine),
+        });
+    }
+
+    pub fn throttled(&self) -> usize {
+        self.world().calls.iter().filter(|call| call.status == 429).count()
     }
 
     /// Long enough for every default wait.

@@ -96,10 +96,23 @@ fn report_mode_says_what_would_go_and_comes_to_rest() {
 
 #[test]
 fn report_mode_waits_for_the_age_that_a_forecast_lacks() {
-    let mut world = World { list_age: seconds(1), ..World::failed_vm("mode = \"report\"") };
+    let mut world = World { unlisted: vec!["vm-nic"], ..World::failed_vm("mode = \"report\"") };
     world.attach("vm", Kind::NIC, "vm-nic");
     assert_eq!(world.step().outline(), "vm-nic wait age-unknown; vm would-delete report-mode; next 30");
+    world.unlisted.clear();
     assert_eq!(world.step().outline(), "vm-nic would-delete report-mode; closed");
+}
+
+#[test]
+fn report_mode_takes_an_age_from_an_older_list_and_hands_none_on() {
+    let mut world = World { list_age: seconds(1), ..World::failed_vm("mode = \"report\"") };
+    world.attach("vm", Kind::NIC, "vm-nic");
+    assert_eq!(world.step().outline(), "vm-nic would-delete report-mode; vm would-delete report-mode; closed");
+
+    let mut world = World::failed_vm("mode = \"report\"\nfast_delete = false").with_disk();
+    world.attach("vm", Kind::NIC, "vm-nic");
+    let ages: Vec<_> = world.stepped().work().parts.iter().map(|part| part.created).collect();
+    assert_eq!(ages, [Some(at(-90)), None]);
 }
 
 #[test]

@@ -133,13 +133,13 @@ fn the_pace_is_asked_before_a_part_is_read() {
 }
 
 #[test]
-fn the_parts_of_one_vm_share_a_read_of_it_for_two_seconds() {
+fn the_parts_of_one_vm_share_a_read_of_it_for_five_seconds() {
     let after = |millis| {
         let mut world = machine_gone("", add_disk);
         world.takes("DELETE vm-nic", millis).step().after("vm-nic delete left-by-machine")
     };
-    assert!(after(2000).starts_with("read turn; read disk; intend disk"));
-    assert!(after(2001).starts_with("read turn; read vm; read disk; intend disk"));
+    assert!(after(5000).starts_with("read turn; read disk; intend disk"));
+    assert!(after(5001).starts_with("read turn; read vm; read disk; intend disk"));
 }
 
 #[test]

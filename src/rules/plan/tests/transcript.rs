@@ -83,7 +83,7 @@ pub fn name_of(need: &Need) -> String {
         Need::Protection { member, .. } => format!("protection of {}", member.leaf()),
         Need::Members(_) => "members".into(),
         Need::Poll { .. } => "operation".into(),
-        Need::Nics(_) => "nics".into(),
+        Need::Nics(_) | Need::NicsAtHand(_) => "nics".into(),
         Need::Ages(_) => "ages".into(),
         Need::Log(_) => "log".into(),
         Need::Usages(_) => "usages".into(),

@@ -13,7 +13,9 @@ impl World {
             match next {
                 Next::Read(needs) => {
                     let asked = self.now;
-                    self.take_cue(&transcript.note_reads(&needs));
+                    if !matches!(needs[..], [Need::NicsAtHand(_)]) {
+                        self.take_cue(&transcript.note_reads(&needs));
+                    }
                     needs.iter().for_each(|need| planner.observe(need, self.answer(need, asked), self.now));
                     self.now += std::mem::take(&mut self.stall);
                 }
@@ -64,7 +66,13 @@ impl World {
             Need::Ages(_) => {
                 Answer::Ages(self.shared(listed_parts.filter_map(|it| Some((it.id.clone(), it.created?))).collect()))
             }
-            Need::Log(_) => Answer::Log(self.log.clone().map(|log| self.shared(log))),
+            Need::NicsAtHand(_) => {
+                let nics = listed_parts.map(|it| (it.id.clone(), part(it))).collect();
+                Answer::NicsAtHand(self.nics_are_at_hand.then(|| self.shared(nics)))
+            }
+            Need::Log(_) => {
+                self.log.clone().map_or(Answer::Failed(CloudError::Slow), |it| Answer::Log(self.shared(it)))
+            }
             Need::Usages(_) => Answer::Usages(self.shared(self.usages.clone())),
             Need::Sizes(_) => Answer::Sizes(self.shared(sizes())),
             Need::Roster(_) => Answer::Roster(self.roster.clone()),

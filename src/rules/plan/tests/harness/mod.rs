@@ -54,7 +54,7 @@ pub struct World {
     pub parts: BTreeMap<String, Part>,
     pub operation: Polled,
     pub usages: Vec<Usage>,
-    /// `None` while another case is fetching it.
+    /// `None` while it is being fetched.
     pub log: Option<Vec<Logged>>,
 
     // How it answers.
@@ -62,6 +62,7 @@ pub struct World {
     pub unlisted: Vec<&'static str>,
     /// How old the lists that cases share are.
     pub list_age: TimeDelta,
+    pub nics_are_at_hand: bool,
     /// Reads that fail, by their name in a transcript.
     pub failing: BTreeMap<&'static str, CloudError>,
     /// The replies to the next requests. Any further one is accepted.
@@ -107,6 +108,7 @@ impl World {
             log: Some(Vec::new()),
             unlisted: Vec::new(),
             list_age: TimeDelta::zero(),
+            nics_are_at_hand: false,
             failing: BTreeMap::new(),
             replies: VecDeque::new(),
             roster: None,

@@ -1,0 +1,88 @@
+//! Once a day, drops the records that nothing needs any more, a page with each slice of the sweep.
+
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::discovery::unattached_key;
+use crate::{
+    engine::store::{AT_ONCE, Record, Records, spare},
+    model::{Time, observed::Fetched, policy::Policy, roster::Roster},
+    ports::{Clock, StoreError, StoreResult},
+    rules::{budget::Ledger, chores, discovery::Unattached, signals::freeze::Departures},
+};
+
+const EVERY: TimeDelta = TimeDelta::days(1);
+const PAGE: usize = 500;
+/// In the order of their keys. Backoffs are kept for good, and cases have a chore of their own.
+const PREFIXES: [&str; 6] = ["budgets/", "departures/", "rosters/", "shared/", "spare/", "unattached/"];
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "is", rename_all = "camelCase")]
+pub enum Pruning {
+    #[default]
+    NeverDone,
+    Reached {
+        key: String,
+    },
+    Done {
+        at: Time,
+    },
+}
+
+/// A shared read of any kind, for its time alone.
+type AnyRead = Fetched<Box<RawValue>>;
+
+pub struct Pruner {
+    pub records: Arc<Records>,
+    pub policy: Arc<Policy>,
+    pub clock: Arc<dyn Clock>,
+}
+
+impl Pruner {
+    pub(super) async fn carry_on(&self, pruning: Pruning) -> StoreResult<Pruning> {
+        let now = self.clock.now();
+        let after = match &pruning {
+            Pruning::Done { at } if (now - *at).abs() < EVERY => return Ok(pruning),
+            Pruning::Reached { key } => key,
+            Pruning::NeverDone | Pruning::Done { .. } => "",
+        };
+        let mut keys = Vec::new();
+        for prefix in PREFIXES {
+            if keys.len() < PAGE {
+                keys.extend(self.records.list(prefix, after, PAGE - keys.len()).await?);
+            }
+        }
+        let reached = keys.get(PAGE - 1).cloned();
+        stream::iter(keys).map(|key| self.prune(key, now)).buffered(AT_ONCE).try_collect::<()>().await?;
+        Ok(reached.map_or(Pruning::Done { at: now }, |key| Pruning::Reached { key }))
+    }
+
+    async fn prune(&self, key: String, now: Time) -> StoreResult<()> {
+        let original = key.strip_prefix(&spare("")).unwrap_or(&key);
+        let is_swept = || self.policy.outermost_paths().into_iter().any(|path| unattached_key(path) == original);
+        match original.split('/').next() {
+            Some("budgets") => self.drop_if(&key, |ledger: Ledger| ledger.is_empty(now)).await,
+            Some("departures") => self.drop_if(&key, |it: Departures| it.is_forgotten(now)).await,
+            Some("rosters") => self.drop_if(&key, |roster: Roster| chores::is_unused(roster.last, now)).await,
+            Some("shared") => self.drop_if(&key, |read: AnyRead| chores::is_unused(read.at, now)).await,
+            Some("unattached") => self.drop_if(&key, |_: Unattached| !is_swept()).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// One that cannot be read, or that changes meanwhile, stays.
+    async fn drop_if<T: Record>(&self, key: &str, is_useless: impl FnOnce(T) -> bool) -> StoreResult<()> {
+        let dropped = async {
+            let Some(stored) = self.records.get::<T>(key).await? else { return Ok(()) };
+            if is_useless(stored.record) { self.records.delete(key, Some(&stored.etag)).await } else { Ok(()) }
+        };
+        match dropped.await {
+            Err(error @ StoreError::Unavailable(_)) => Err(error),
+            Ok(()) | Err(_) => Ok(()),
+        }
+    }
+}
