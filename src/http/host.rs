@@ -6,10 +6,16 @@ use axum::{
     Json,
     body::Bytes,
     extract::{State, rejection::BytesRejection},
+    http::StatusCode,
 };
 use serde_json::{Value, json};
 
-use super::{App, bounded, envelope::unwrap, intake, problem::Answer};
+use super::{
+    App, bounded,
+    envelope::unwrap,
+    intake,
+    problem::{Answer, Problem},
+};
 
 pub async fn ready() -> &'static str {
     "vm-janitor is running; see /api/status\n"
@@ -23,7 +29,8 @@ pub async fn intake(State(app): State<Arc<App>>, body: Result<Bytes, BytesReject
     let intake = intake::take(&app, &events).await?;
     intake.rejected.iter().for_each(|it| tracing::warn!(reason = it.reason, "rejected an event"));
     intake.notes.iter().for_each(|it| tracing::debug!(reason = it.reason, "ignored an event"));
-    Ok(done())
+    // Nobody reads this answer, so only an error keeps the event: Event Grid sends it again, and then to dead letters.
+    intake.unstored.map_or_else(|| Ok(done()), |why| Err(Problem(StatusCode::SERVICE_UNAVAILABLE, why)))
 }
 
 pub async fn work(State(app): State<Arc<App>>, body: Result<Bytes, BytesRejection>) -> Answer<Json<Value>> {

@@ -43,6 +43,9 @@ pub async fn events(
         return Ok(Json(json!({ "validationResponse": code })).into_response());
     }
     let mut intake = take(&app, &events).await?;
+    if let Some(why) = intake.unstored.take_if(|_| intake.accepted == 0) {
+        return Err(Problem(StatusCode::SERVICE_UNAVAILABLE, why));
+    }
     if intake.accepted + intake.ignored == 0 {
         intake.error = Some(intake.rejected.first().map_or("the body holds no event".into(), |it| it.reason.clone()));
     }
@@ -75,7 +78,10 @@ pub async fn take(app: &App, events: &[Value]) -> StoreResult<Intake> {
         match receipt {
             Receipt::Accepted { case } => intake.cases.push(case),
             Receipt::Ignored(reason) => intake.notes.push(Remark { index, reason: reason.into() }),
-            Receipt::Unstored(reason) => intake.rejected.push(Remark { index, reason }),
+            Receipt::Unstored(reason) => {
+                intake.unstored = Some(reason.clone());
+                intake.rejected.push(Remark { index, reason });
+            }
         }
     }
     (intake.accepted, intake.ignored) = (intake.cases.len(), intake.notes.len());

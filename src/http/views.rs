@@ -20,6 +20,9 @@ pub struct Intake {
     pub cases: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// Why an event that is among the rejected was sound, but could not be stored.
+    #[serde(skip)]
+    pub unstored: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -8,6 +8,7 @@ use std::{
 
 use azure_storage_queue::{QueueClient, models::QueueClientReceiveMessagesOptions};
 use base64::{Engine, prelude::BASE64_STANDARD};
+use chrono::{DateTime, TimeDelta, Utc};
 use hmac::{Hmac, KeyInit, Mac};
 
 use crate::{
@@ -107,7 +108,17 @@ async fn cleans_up_under_the_host(root: &Path) {
     };
 
     host.invoke("eventGridTrigger", events[0].clone()).await;
-    assert_eq!(host.pump(&azurite, false).await, 1);
+    until("the first signal, with no worker", async || desk.signals(&[]).pop()).await;
+    until("the wake-up that follows it", async || {
+        host.pump(&azurite, false).await;
+        let case = &host.handler.get("/api/cases").await["cases"][0];
+        case["due"]
+            .as_str()
+            .is_some_and(|due| due.parse::<DateTime<Utc>>().unwrap() + TimeDelta::seconds(2) < Utc::now())
+            .then_some(())
+    })
+    .await;
+    host.pump(&azurite, false).await;
     host.invoke("eventGridTrigger", events[1].clone()).await;
     pump_until(1).await;
     assert_eq!(names(&sandbox).await, ["poisoned-nic"], "under the host, nothing runs but what it invokes");

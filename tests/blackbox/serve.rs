@@ -136,3 +136,27 @@ async fn bodies_made_to_swell_are_refused_under_a_memory_cap() {
     }
     assert_eq!(janitor.get("/api/health").await["status"], "ok");
 }
+
+#[tokio::test]
+async fn stalled_uploads_end_with_408_and_hold_up_no_event() {
+    use std::io::{Read, Write};
+
+    let (desk, sandbox) = Desk::with_sandbox("").await;
+    let janitor = desk.serve(&[]).await;
+    let stall = |_| {
+        let mut connection = std::net::TcpStream::connect(janitor.url.trim_start_matches("http://")).unwrap();
+        connection.write_all(b"POST /api/events HTTP/1.1\r\nHost: a\r\nContent-Length: 2000000\r\n\r\n").unwrap();
+        connection.write_all(&[b' '; 70_000]).unwrap();
+        connection
+    };
+    let stalled: Vec<_> = (0..20).map(stall).collect();
+    janitor.post("/api/events", &sandbox.post("/sandbox/orders", &json!([failing("vm")])).await).await;
+    stalled[19].set_nonblocking(true).unwrap();
+    assert!(stalled[19].peek(&mut [0]).is_err(), "the event was answered first");
+    stalled[19].set_nonblocking(false).unwrap();
+    for mut connection in stalled {
+        let mut answer = [0; 12];
+        connection.read_exact(&mut answer).unwrap();
+        assert_eq!(&answer, b"HTTP/1.1 408");
+    }
+}

@@ -4,6 +4,7 @@ mod cause;
 mod harness;
 mod inquiry;
 mod last_moment;
+mod load;
 mod machines;
 mod names;
 mod parts;

@@ -1,4 +1,4 @@
-//! A step as a whole: its two strands, its clock and its scope.
+//! A step as a whole: its strands, its clock and its scope.
 
 use super::{harness::*, transcript::name_of};
 use crate::rules::plan::{Need, Next, Planner, schedule};

@@ -1,98 +1,19 @@
-//! The release binary against the sandbox, with the default policy's waits. `cargo bench -- <word>` picks rows.
-//! It reads CPU time and memory from `/proc`, so it needs Linux.
-
-#![allow(clippy::unwrap_used, reason = "a benchmark should stop at anything unexpected")]
-
-#[expect(dead_code, reason = "the tests use the rest of it")]
-#[path = "../tests/blackbox/rig.rs"]
-mod rig;
+//! One process, against a cloud that answers at once.
 
 use std::{
-    fs,
     io::{Read, Write},
     net::{TcpListener, TcpStream},
     process::{Command, Stdio},
     time::{Duration, Instant},
 };
 
-use chrono::{DateTime, Utc};
+use chrono::Utc;
 use futures::future::join_all;
-use rig::*;
 use tokio::time::sleep;
 
-struct Bench {
-    desk: Desk,
-    sandbox: Server,
-    janitor: Server,
-}
+use crate::{bench::*, rig::*};
 
-impl Bench {
-    /// With `limits`, the sandbox enforces Azure's and the janitor keeps its default pace and budgets.
-    async fn start(limits: bool, mode: &str) -> Self {
-        let (mut desk, sandbox) = Desk::with_sandbox("").await;
-        let azure = json!({ "deleteMs": 4000, "reservationMs": 180_000, "logLagMs": 60_000, "pageSize": 100, "enforceLimits": limits });
-        conditions(&sandbox, azure).await;
-        let budgets = if limits { "" } else { "parts_per_hour = 1000000\nmachines_per_hour = 1000000" };
-        desk.set(
-            "JANITOR_POLICY_TOML",
-            &format!("[[scope]]\npath = \"{GROUP}\"\nmode = \"{mode}\"\nany_owner = true\n{budgets}"),
-        );
-        let janitor = desk.set("JANITOR_ARM_SHARE", if limits { "" } else { "1000000" }).serve(&[]).await;
-        Self { desk, sandbox, janitor }
-    }
-
-    async fn order(&self, orders: impl Iterator<Item = Value>) -> Vec<Value> {
-        self.sandbox.post("/sandbox/orders", &orders.collect()).await.as_array().unwrap().clone()
-    }
-
-    async fn deliver(&self, events: &[Value]) {
-        for batch in events.chunks(100) {
-            self.janitor.post("/api/events", &json!(batch)).await;
-        }
-    }
-
-    async fn reject(&self, count: usize) {
-        self.deliver(
-            &self.order((0..count).map(|n| json!({ "name": format!("vm{n}"), "size": "Standard_E8s_v5" }))).await,
-        )
-        .await;
-    }
-
-    async fn settle(&self) {
-        while self.janitor.get("/api/metrics").await.as_str().is_some_and(|text| !text.contains("state=\"open\"} 0\n"))
-        {
-            sleep(Duration::from_secs(2)).await;
-        }
-    }
-
-    /// When each signal had reached its queue, by the zone that it holds.
-    fn signalled(&self) -> std::collections::HashMap<String, DateTime<Utc>> {
-        let zone = |line: &Value| Some(line["message"].as_str()?.split_once("zone ")?.1.split_once(',')?.0.to_owned());
-        let lines = self.desk.log().into_iter().filter(|line| line["reason"] == "backoff-set");
-        lines.filter_map(|line| Some((zone(&line)?, line["timestamp"].as_str()?.parse().ok()?))).collect()
-    }
-}
-
-fn cpu_seconds(pid: u32) -> f64 {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-    stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
-}
-
-fn peak_mib(pid: u32) -> f64 {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
-}
-
-fn percentile(mut values: Vec<f64>, percent: usize) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[(values.len() - 1) * percent / 100]
-}
-
-fn stock_out(zone: &str) -> Value {
-    json!({ "name": format!("in-{zone}"), "zone": zone, "failsWith": "ZonalAllocationFailed" })
-}
-
-async fn storm(count: usize, limits: bool) -> String {
+pub async fn storm(count: usize, limits: bool) -> String {
     let (bench, began) = (Bench::start(limits, "delete").await, Instant::now());
     bench.reject(count).await;
     bench.settle().await;
@@ -105,7 +26,7 @@ async fn storm(count: usize, limits: bool) -> String {
     )
 }
 
-async fn scale_set() -> String {
+pub async fn scale_set() -> String {
     let bench = Bench::start(true, "delete").await;
     let orders = [
         json!({ "name": "pool", "instances": 700 }),
@@ -124,7 +45,7 @@ async fn scale_set() -> String {
     )
 }
 
-async fn latency() -> String {
+pub async fn latency() -> String {
     let bench = Bench::start(false, "delete").await;
     let events = bench.order((0..=1000).map(|zone| stock_out(&zone.to_string()))).await;
     bench.deliver(&events[1000..]).await;
@@ -144,7 +65,7 @@ async fn latency() -> String {
     )
 }
 
-async fn backlog() -> String {
+pub async fn backlog() -> String {
     let bench = Bench::start(true, "delete").await;
     bench.reject(750).await;
     let mut took = Vec::new();
@@ -160,7 +81,7 @@ async fn backlog() -> String {
     )
 }
 
-async fn intake() -> String {
+pub async fn intake() -> String {
     let bench = Bench::start(true, "report").await;
     let event = |n| json!({ "eventType": "Microsoft.Resources.ResourceWriteFailure", "subject": vm(&format!("vm{n}")), "data": { "claims": "x".repeat(1500) } });
     let (events, began) = ((0..20_000).map(event).collect::<Vec<_>>(), Instant::now());
@@ -172,7 +93,7 @@ async fn intake() -> String {
 }
 
 /// Fills the store with copies of one real finished case.
-async fn history() -> String {
+pub async fn history() -> String {
     let bench = Bench::start(false, "report").await;
     bench.deliver(&bench.order((0..40).map(|n| failing(&format!("vm{n}")))).await).await;
     bench.settle().await;
@@ -208,7 +129,7 @@ async fn history() -> String {
 }
 
 /// `AZURE_PYTHON` names a Python that has azure-mgmt-compute, azure-mgmt-network, azure-identity and azure-storage-queue.
-fn start_up() -> String {
+pub fn start_up() -> String {
     const IMPORTS: &str = "import azure.mgmt.compute, azure.mgmt.network, azure.identity, azure.storage.queue; print(flush=True); input()";
     let Some(python) = std::env::var_os("AZURE_PYTHON") else {
         return "start-up: skipped, since AZURE_PYTHON is not set".into();
@@ -239,23 +160,4 @@ fn start_up() -> String {
     format!(
         "start to first answer: {ours:.1} ms in {our_memory:.0} MiB; Python's imports: {theirs:.0} ms in {their_memory:.0} MiB"
     )
-}
-
-#[tokio::main(flavor = "current_thread")]
-async fn main() {
-    let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let rows = ["start-up", "intake", "latency", "history", "scale-set", "backlog", "storm-750", "storm-7500"];
-    for row in rows.into_iter().filter(|row| words.is_empty() || words.iter().any(|word| word == row)) {
-        let result = match row {
-            "start-up" => start_up(),
-            "intake" => intake().await,
-            "latency" => latency().await,
-            "history" => history().await,
-            "scale-set" => scale_set().await,
-            "backlog" => backlog().await,
-            "storm-750" => storm(750, true).await,
-            _ => storm(7500, false).await,
-        };
-        println!("{result}");
-    }
 }
