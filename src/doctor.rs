@@ -196,7 +196,6 @@ fn mend(error: &StoreError) -> String {
         Some("cases") => {
             "Until then its resource is left alone; tag that vm-janitor-keep first if a start of it has failed."
         }
-        Some("backoffs") => "If you delete it, its key's sequence starts again; until then a spare record serves.",
         _ => "Until then a spare record serves.",
     };
     format!(

@@ -72,7 +72,7 @@ pub async fn flexible(mode: &str) -> String {
 
 pub async fn sweep() -> String {
     let bench = Bench::start_slow(100, "delete", 0).await;
-    let set = |n| json!({ "subscription": subscription(1 + n / 50), "name": format!("set{n}"), "instances": 1 });
+    let set = |n: usize| json!({ "subscription": subscription(1 + n / 50), "name": format!("set{n}"), "instances": 1 });
     bench.order((0..5000).map(set)).await;
     let began = Instant::now();
     bench.janitor.post("/api/sweep", &json!({})).await;

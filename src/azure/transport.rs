@@ -1,8 +1,9 @@
 //! The one place where a request to Resource Manager gets its token and its turn, and leaves the process.
 
-use std::{pin::pin, sync::Arc};
+use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta};
+use futures::future::select_ok;
 use reqwest::Method;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
@@ -103,20 +104,16 @@ impl Transport {
     async fn exchange(&self, call: &Call, request: Request, token: &str) -> Result<Reply, String> {
         self.pacer.charge(call, self.clock.now());
         let Some(patience) = call.repeat_after() else { return self.wire.send(request, token).await };
-        let mut first = pin!(self.wire.send(request.clone(), token));
+        let mut first = self.wire.send(request.clone(), token);
         if let Ok(reply) = timeout(patience, &mut first).await {
             return reply;
         }
-        let second = async {
-            self.wait_for_room(call).await.ok()?;
+        let second = Box::pin(async {
+            self.wait_for_room(call).await.map_err(|error| error.to_string())?;
             self.pacer.charge(call, self.clock.now());
-            Some(self.wire.send(request, token).await)
-        };
-        tokio::select! {
-            biased;
-            reply = first => reply,
-            Some(reply) = second => reply,
-        }
+            self.wire.send(request, token).await
+        });
+        select_ok([first, second]).await.map(|(reply, _)| reply)
     }
 
     pub async fn get(&self, url: Url) -> CloudResult<Option<Reply>> {

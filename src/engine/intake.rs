@@ -1,12 +1,6 @@
 //! Intake only records: it saves the case and enqueues a wake-up. It never calls Resource Manager.
 
-use std::{
-    collections::BTreeMap,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use futures::{StreamExt, stream};
 
@@ -46,8 +40,6 @@ pub struct Intake {
     in_force: Arc<InForce>,
     policy: Arc<Policy>,
     clock: Arc<dyn Clock>,
-    /// Whether storage was unavailable to the last events.
-    failing: AtomicBool,
 }
 
 impl Intake {
@@ -58,7 +50,7 @@ impl Intake {
         policy: Arc<Policy>,
         clock: Arc<dyn Clock>,
     ) -> Self {
-        Self { cases, jobs, in_force, policy, clock, failing: AtomicBool::default() }
+        Self { cases, jobs, in_force, policy, clock }
     }
 
     /// One receipt a hint, in order. Success means that every accepted hint is durable; after an error, send all again.
@@ -72,14 +64,9 @@ impl Intake {
         }
         let recorded = stream::iter(by_case).map(|(resource, hints)| self.record_hints(resource, hints, &in_force));
         let recorded: Vec<_> = recorded.buffer_unordered(CASES_AT_ONCE).collect().await;
-        self.failing.store(recorded.iter().any(|it| matches!(it, Err(StoreError::Unavailable(_)))), Ordering::Relaxed);
         let mut receipts = recorded.into_iter().collect::<StoreResult<Vec<_>>>()?.concat();
         receipts.sort_by_key(|(index, _)| *index);
         Ok(receipts.into_iter().map(|(_, receipt)| receipt).collect())
-    }
-
-    pub(super) fn is_failing(&self) -> bool {
-        self.failing.load(Ordering::Relaxed)
     }
 
     async fn record_hints(

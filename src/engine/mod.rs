@@ -170,7 +170,7 @@ impl Engine {
         Self {
             advisor: Advisor::new(in_force.clone(), shared.clone(), policy.clone()),
             scanner: Scanner { previewer: previewer.clone(), shared },
-            probe: Probe::new(store, jobs, outbox, intake.clone(), clock.clone()),
+            probe: Probe::new(store, jobs, outbox, clock.clone()),
             inspector: Inspector { records, cases: cases.clone() },
             policy,
             clock,

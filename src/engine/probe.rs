@@ -5,7 +5,6 @@ use std::{sync::Arc, time::Duration};
 use tokio::{sync::Mutex, time::Instant};
 
 use super::{
-    intake::Intake,
     signals::Outbox,
     store::{Jobs, WORK_QUEUE},
 };
@@ -21,20 +20,13 @@ pub struct Probe {
     store: Arc<dyn Store>,
     jobs: Arc<Jobs>,
     outbox: Arc<Outbox>,
-    intake: Arc<Intake>,
     clock: Arc<dyn Clock>,
     health: Mutex<Option<(Instant, StoreResult<()>)>>,
 }
 
 impl Probe {
-    pub(super) fn new(
-        store: Arc<dyn Store>,
-        jobs: Arc<Jobs>,
-        outbox: Arc<Outbox>,
-        intake: Arc<Intake>,
-        clock: Arc<dyn Clock>,
-    ) -> Self {
-        Self { store, jobs, outbox, intake, clock, health: Mutex::default() }
+    pub(super) fn new(store: Arc<dyn Store>, jobs: Arc<Jobs>, outbox: Arc<Outbox>, clock: Arc<dyn Clock>) -> Self {
+        Self { store, jobs, outbox, clock, health: Mutex::default() }
     }
 
     pub async fn can_store_events(&self) -> StoreResult<()> {
@@ -47,12 +39,12 @@ impl Probe {
         result
     }
 
-    /// A message would wake a worker, so the queue is tried only after an event has failed.
+    /// A message would wake a worker, so the queue is tried only after a send has failed.
     async fn try_to_write(&self) -> StoreResult<()> {
         let key = format!("probes/{}", self.jobs.token());
         let etag = self.store.put(&key, b"{}".into(), None).await?;
         self.store.delete(&key, Some(&etag)).await?;
-        if self.intake.is_failing() { self.wake_no_case().await } else { Ok(()) }
+        if self.jobs.last_send_failed() { self.wake_no_case().await } else { Ok(()) }
     }
 
     async fn wake_no_case(&self) -> StoreResult<()> {

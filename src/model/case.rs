@@ -76,6 +76,9 @@ pub struct Work {
     pub worked: BTreeSet<VmId>,
     /// Machines of which another read would teach nothing, until there is news.
     pub judged: BTreeMap<VmId, Judged>,
+    /// The first Flexible member that the last round had no time for. The next begins there, whatever the news.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passed_over: Option<ResourceId>,
     pub search: Search,
     pub inquiry: Inquiry,
     pub cause: Option<Cause>,

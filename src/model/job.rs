@@ -17,3 +17,13 @@ pub struct WakeUp {
     /// Tells it from other wake-ups of its generation, but not from its own redelivery.
     pub token: String,
 }
+
+impl WakeUp {
+    /// The token of one that is in no queue, for a step that is taken ahead of its generation's wake-ups.
+    pub const EARLY: &str = "early";
+
+    /// Whether a step by this one has done the other's work.
+    pub fn stands_for(&self, other: &Self) -> bool {
+        self == other || self.token == Self::EARLY && self.generation == other.generation
+    }
+}

@@ -18,10 +18,13 @@ use crate::{
     model::{
         fingerprint,
         policy::Policy,
-        signal::{Change, Class, Signal},
+        signal::{Backoff, Change, Class, Signal},
     },
     ports::{Clock, Sink, SinkError, StoreError, StoreResult},
-    rules::signals::announcement::{Announced, Announcement},
+    rules::signals::{
+        announcement::{Announced, Announcement},
+        backoff,
+    },
 };
 
 /// While a sink is down, the oldest signals of a key give way: a consumer keeps only the newest anyway.
@@ -82,17 +85,45 @@ impl Outbox {
         if earlier.is_none() {
             backoff.sequence = backoff.sequence.max(least);
         }
+        let class = backoff.class;
+        self.put_in(record, change, backoff);
+        Some((class, change))
+    }
+
+    /// Makes a backoff its record's, with a signal of it for every sink.
+    fn put_in(&self, record: &mut Option<BackoffRecord>, change: Change, backoff: Backoff) {
         let mut outbox = record.take().map(|record| record.outbox).unwrap_or_default();
         let sinks = self.sinks.iter().map(|sink| sink.name().to_owned()).collect();
-        outbox.push(Pending { signal: Signal::new(change, backoff.clone(), now), sinks });
+        outbox.push(Pending { signal: Signal::new(change, backoff.clone(), self.clock.now()), sinks });
         outbox.drain(..outbox.len().saturating_sub(LONGEST_OUTBOX));
-        let class = backoff.class;
         *record = Some(BackoffRecord { backoff, outbox });
-        Some((class, change))
+    }
+
+    /// Once a record can be read again, or is gone, it takes over its spare's sequence, which consumers have kept.
+    async fn take_over_spares(&self) -> StoreResult<()> {
+        for spare_key in self.records.list(&spare(&record_key("")), "", usize::MAX).await? {
+            if let Err(error @ StoreError::Unavailable(_)) = self.take_over(&spare_key).await {
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    async fn take_over(&self, spare_key: &str) -> StoreResult<()> {
+        let Some(stored) = self.records.get::<BackoffRecord>(spare_key).await? else { return Ok(()) };
+        let merge = |record: &mut Option<BackoffRecord>| {
+            let own = record.as_ref().map(|record| &record.backoff);
+            let (change, backoff) = backoff::merge(own, &stored.record.backoff, self.clock.now());
+            self.put_in(record, change, backoff);
+        };
+        self.records.update(spare_key.trim_start_matches(&spare("")), merge).await?;
+        self.in_force.note_change();
+        self.records.delete(spare_key, Some(&stored.etag)).await
     }
 
     /// Sends every pending signal, and drops the index entries of backoffs that are over and announced.
     pub async fn send_all_pending(&self) -> StoreResult<()> {
+        self.take_over_spares().await?;
         for entry in self.records.list(INDEX, "", usize::MAX).await? {
             let Some((until, name)) = read_entry(&entry) else { continue };
             let mut key = record_key(name);

@@ -95,6 +95,10 @@ impl Lease<'_> {
         &self.wake_up.case
     }
 
+    pub fn is_early(&self) -> bool {
+        self.wake_up.token == WakeUp::EARLY
+    }
+
     /// Runs beside a slow step, and ends only if the lease is lost.
     pub async fn renew_until_lost(&self) -> Error {
         loop {

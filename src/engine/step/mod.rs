@@ -59,7 +59,7 @@ impl Stepper {
     pub async fn step_early(&self, case: &str) -> Result<(), Error> {
         let Some(stored) = self.leases.cases.get_stored(case).await? else { return Ok(()) };
         let Some(_seat) = self.seats.try_take(&stored.record.resource.group_path()) else { return Ok(()) };
-        let wake_up = stored.record.wake_up(self.leases.jobs.token());
+        let wake_up = stored.record.wake_up(WakeUp::EARLY.into());
         match self.leases.take(stored, &wake_up).await? {
             Taken::Lease(taken) => self.step_under(*taken).await,
             Taken::Later(..) | Taken::Nothing => Ok(()),
@@ -70,6 +70,9 @@ impl Stepper {
         let span = tracing::info_span!("case", id = %lease.case_id(), resource = %resource.label());
         let step = async {
             let mut planner = Planner::new(resource, work, &self.leases.policy, self.leases.clock.now());
+            if lease.is_early() {
+                planner.keep_it_short();
+            }
             tokio::select! {
                 biased;
                 done = self.follow(&mut planner, &lease) => done?,
@@ -92,9 +95,14 @@ impl Stepper {
                     let execute = self.executor.execute(*command, lease);
                     under_way.push(execute.map(move |done| Ok(Ended::Command(strand, done?))).boxed());
                 }
-                Next::Wait => match under_way.next().await.transpose()? {
-                    Some(Ended::Read(need, answer)) => planner.observe(&need, answer, clock.now()),
-                    Some(Ended::Command(strand, done)) => planner.apply(strand, done, clock.now()),
+                Next::Wait => match under_way.next().await {
+                    Some(Ok(Ended::Read(need, answer))) => planner.observe(&need, answer, clock.now()),
+                    Some(Ok(Ended::Command(strand, done))) => planner.apply(strand, done, clock.now()),
+                    Some(Err(error)) => {
+                        // Another strand's request may be on the wire, and must still be saved and audited.
+                        while under_way.next().await.is_some() {}
+                        return Err(error);
+                    }
                     None => return Ok(()),
                 },
                 Next::Rest => return Ok(()),

@@ -2,7 +2,7 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicU64, Ordering},
+    atomic::{AtomicBool, AtomicU64, Ordering},
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -23,11 +23,12 @@ pub struct Jobs {
     clock: Arc<dyn Clock>,
     instance: String,
     tokens: AtomicU64,
+    last_send_failed: AtomicBool,
 }
 
 impl Jobs {
     pub fn new(queues: Arc<dyn Queues>, clock: Arc<dyn Clock>, instance: String) -> Self {
-        Self { queues, clock, instance, tokens: AtomicU64::default() }
+        Self { queues, clock, instance, tokens: AtomicU64::default(), last_send_failed: AtomicBool::default() }
     }
 
     /// Text that no other call, in any process, returns.
@@ -37,7 +38,13 @@ impl Jobs {
 
     pub async fn enqueue(&self, job: &Job, at: Time) -> StoreResult<()> {
         let text = BASE64_STANDARD.encode(encode("job", job)?);
-        self.queues.send(WORK_QUEUE, text, (at - self.clock.now()).max(TimeDelta::zero())).await
+        let sent = self.queues.send(WORK_QUEUE, text, (at - self.clock.now()).max(TimeDelta::zero())).await;
+        self.last_send_failed.store(sent.is_err(), Ordering::Relaxed);
+        sent
+    }
+
+    pub fn last_send_failed(&self) -> bool {
+        self.last_send_failed.load(Ordering::Relaxed)
     }
 
     pub async fn wake(&self, case: &Case, at: Time) -> StoreResult<()> {

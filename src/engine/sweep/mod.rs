@@ -6,7 +6,7 @@ mod progress;
 mod pruner;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    collections::{BTreeMap, VecDeque},
     sync::Arc,
 };
 
@@ -33,7 +33,7 @@ use super::{
 };
 use crate::{
     model::{Time, job::Job, policy::Policy},
-    ports::{Clock, StoreError, StoreResult},
+    ports::{Clock, CloudError, StoreError, StoreResult},
     rules::{
         chores::Chore,
         pace::{Lane, Urgency},
@@ -124,27 +124,31 @@ impl Sweeper {
     /// Does tasks until the slice is over or none can start: in order within each [`Task::line`], and lines side by side.
     async fn work_off(&self, todo: VecDeque<Task>) -> StoreResult<Slice> {
         let mut slice = Slice { todo, waiting: BTreeMap::new(), errors: Vec::new() };
-        let (began, mut busy, mut under_way) = (self.clock.now(), BTreeSet::new(), FuturesUnordered::new());
+        let (began, mut under_way) = (self.clock.now(), FuturesUnordered::new());
+        // Each line that has a task under way, with whether that began within the slice.
+        let mut busy = BTreeMap::new();
         loop {
-            while under_way.len() < SUBSCRIPTIONS_AT_ONCE
-                && (self.clock.now() - began).abs() < SLICE
+            let in_time = (self.clock.now() - began).abs() < SLICE;
+            // While the slice waits for a slow task anyway, the other lines go on.
+            while (in_time || busy.values().any(|in_time| *in_time))
+                && under_way.len() < SUBSCRIPTIONS_AT_ONCE
                 && let Some(task) = self.take_next(&mut slice, &busy)
             {
-                busy.insert(task.line());
-                under_way.push(self.perform_timed(task));
+                busy.insert(task.line(), in_time);
+                under_way.push(async move { (self.perform(&task).await, task) });
             }
-            let Some((task, result, took)) = under_way.next().await else { return Ok(slice) };
+            let Some((result, task)) = under_way.next().await else { return Ok(slice) };
             busy.remove(&task.line());
-            slice.note(task, result, took)?;
+            slice.note(task, result)?;
         }
     }
 
     /// The first task whose line is free and has its turn.
-    fn take_next(&self, slice: &mut Slice, busy: &BTreeSet<Option<String>>) -> Option<Task> {
+    fn take_next(&self, slice: &mut Slice, busy: &BTreeMap<Option<String>, bool>) -> Option<Task> {
         loop {
             let now = self.clock.now();
             slice.waiting.retain(|_, until| now < *until);
-            let is_free = |line: Option<String>| !busy.contains(&line) && !slice.waiting.contains_key(&line);
+            let is_free = |line: Option<String>| !busy.contains_key(&line) && !slice.waiting.contains_key(&line);
             let index = slice.todo.iter().position(|task| is_free(task.line()))?;
             let task = &slice.todo[index];
             match task.scope().and_then(|scope| self.cloud.turn(&scope, Lane::MachineList, Urgency::Routine)) {
@@ -152,12 +156,6 @@ impl Sweeper {
                 None => return slice.todo.remove(index),
             }
         }
-    }
-
-    async fn perform_timed(&self, task: Task) -> (Task, Result<Vec<Task>, Error>, TimeDelta) {
-        let began = self.clock.now();
-        let result = self.perform(&task).await;
-        (task, result, self.clock.now() - began)
     }
 
     /// Returns the tasks that follow from this one.
@@ -190,21 +188,21 @@ struct Slice {
 }
 
 impl Slice {
-    fn note(&mut self, task: Task, result: Result<Vec<Task>, Error>, took: TimeDelta) -> StoreResult<()> {
+    fn note(&mut self, task: Task, result: Result<Vec<Task>, Error>) -> StoreResult<()> {
         match result {
             Ok(following) => following.into_iter().rev().for_each(|task| self.todo.push_front(task)),
             Err(Error::Store(error @ StoreError::Unavailable(_))) => return Err(error),
-            Err(Error::Cloud(error)) if let Some(until) = error.waits_until() => {
+            // That set's own limit, which may last twenty minutes, says nothing of the next set.
+            Err(Error::Cloud(error @ CloudError::Paced { .. })) if matches!(task, Task::Members { .. }) => {
+                self.errors.push(error.to_string());
+            }
+            Err(Error::Cloud(CloudError::Throttled { until } | CloudError::Paced { until })) => {
                 self.waiting.insert(task.line(), until);
                 self.todo.push_front(task);
             }
             Err(error) => {
                 tracing::warn!(%error, "the sweep skipped a task");
                 self.errors.push(error.to_string());
-                // Each further task of a subscription that hangs would hold up a whole slice.
-                if took >= SLICE && task.line().is_some() {
-                    self.todo.retain(|other| other.line() != task.line());
-                }
             }
         }
         Ok(())

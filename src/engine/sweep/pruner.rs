@@ -18,7 +18,7 @@ use crate::{
 const EVERY: TimeDelta = TimeDelta::days(1);
 const PAGE: usize = 500;
 /// In the order of their keys. Backoffs are kept for good, and cases have a chore of their own.
-const PREFIXES: [&str; 6] = ["budgets/", "departures/", "rosters/", "shared/", "spare/", "unattached/"];
+const PREFIXES: [&str; 7] = ["budgets/", "departures/", "probes/", "rosters/", "shared/", "spare/", "unattached/"];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "is", rename_all = "camelCase")]
@@ -67,6 +67,7 @@ impl Pruner {
         match original.split('/').next() {
             Some("budgets") => self.drop_if(&key, |ledger: Ledger| ledger.is_empty(now)).await,
             Some("departures") => self.drop_if(&key, |it: Departures| it.is_forgotten(now)).await,
+            Some("probes") => self.records.delete(&key, None).await,
             Some("rosters") => self.drop_if(&key, |roster: Roster| chores::is_unused(roster.last, now)).await,
             Some("shared") => self.drop_if(&key, |read: AnyRead| chores::is_unused(read.at, now)).await,
             Some("unattached") => self.drop_if(&key, |_: Unattached| !is_swept()).await,

@@ -54,11 +54,12 @@ pub(super) fn check(machine: &Machine, fleet: &Fleet<'_>, scope: &Scope, now: Ti
     }
 }
 
-/// For a member whose delete has begun: registering since is a sign of life.
+/// For a member whose delete has begun: registering since is a sign of life, so the rosters must reach back to it.
 pub(super) fn still_unlisted(machine: &Machine, roster: Option<&Roster>) -> Found {
-    match roster.is_some_and(|roster| is_listed(machine, roster)) {
-        true => registered(),
-        false => pass("No roster has named it since."),
+    match roster {
+        Some(roster) if is_listed(machine, roster) => registered(),
+        Some(roster) if machine.was_created_after(roster.first) => pass("No roster has named it since."),
+        _ => keep(Reason::RosterUnreliable, "The run of rosters has broken since, so it may have registered unseen."),
     }
 }
 

@@ -76,6 +76,8 @@ pub struct Draft<'a> {
     /// Keys that this step has struck, with the time of their failure. The usages and the log often name the same.
     pub struck: BTreeSet<(String, Time)>,
     pub reads: Reads,
+    /// This step only signals, and has the next one clean up.
+    pub leaves_cleanup: bool,
     /// `Some` if nothing is to be saved or sent, and the rulings are wanted instead.
     pub preview: Option<Preview>,
     new_decisions: Vec<Decision>,
@@ -98,9 +100,10 @@ impl<'a> Draft<'a> {
             policy,
             now,
             scene: Arc::default(),
-            round: Round { until: now + ROUND, ..Round::default() },
+            round: Round::default(),
             struck: BTreeSet::new(),
             reads: if cleanup_is_due { Reads::Fine } else { Reads::NoneDue },
+            leaves_cleanup: false,
             preview: None,
             new_decisions: Vec::new(),
         }

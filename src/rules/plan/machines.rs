@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     command::{Chosen, Command, PoolReview},
     deletion,
-    draft::{Draft, Scene},
+    draft::{Draft, ROUND, Scene},
     linked, parts,
     preview::Previewed,
     snapshot::{Halt, Known, Snapshot, both},
@@ -73,8 +73,19 @@ pub fn list_candidates(draft: &mut Draft<'_>) -> Vec<Task> {
     // A list of VMs can miss one, so only a 404 says that a Flexible member is gone.
     let idle = draft.work.targets.iter().filter(|target| !target.deletion.is_in_flight());
     let unlisted = idle.map(|target| &target.id).filter(|id| scene.machine(id).is_none());
+    let mut ids: Vec<_> = listed.chain(unlisted).cloned().collect();
+    if let Some(first) = draft.work.passed_over.take() {
+        // Those that are judged already take no call, and count towards the minimum of the rest.
+        let is_judged = |id: &ResourceId| {
+            scene.machine(id).and_then(|it| it.vm_id.as_ref()).is_some_and(|it| draft.work.judged.contains_key(it))
+        };
+        let start = ids.iter().position(|id| *id == first).unwrap_or_default();
+        ids.rotate_left(start);
+        ids.sort_by_cached_key(|id| !is_judged(id));
+    }
+    draft.round.until = draft.now + ROUND;
     let judge = if scene.flexible_set().is_some() { Task::AdmitMember } else { Task::JudgeMachine };
-    tasks.extend(draft.side_by_side_if_flexible(listed.chain(unlisted).cloned().map(judge).collect()));
+    tasks.extend(draft.side_by_side_if_flexible(ids.into_iter().map(judge).collect()));
     tasks.push(Task::IntendBatch);
     tasks
 }
@@ -173,16 +184,20 @@ pub fn admit_member(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId)
         }
     }
     if draft.preview.is_none() && draft.now >= draft.round.until {
-        draft.read_again(draft.round.resume_at.unwrap_or(draft.now));
-        return Ok(Vec::new());
+        return Ok(pass_over(draft, id));
     }
     if let Some(turn) = snapshot.turn(id, Lane::Read)? {
         draft.round.until = draft.now;
         draft.round.resume_at = Some(turn);
-        draft.read_again(turn);
-        return Ok(Vec::new());
+        return Ok(pass_over(draft, id));
     }
     Ok(vec![Task::JudgeMachine(id.clone())])
+}
+
+fn pass_over(draft: &mut Draft<'_>, id: &ResourceId) -> Vec<Task> {
+    draft.work.passed_over.get_or_insert_with(|| id.clone());
+    draft.read_again(draft.round.resume_at.unwrap_or(draft.now));
+    Vec::new()
 }
 
 /// A Flexible member, read by itself: a list may leave out its tags and parts, and only its set shows its protection.

@@ -42,7 +42,14 @@ use self::{
     snapshot::{Halt, Snapshot},
     task::{Planned, Task},
 };
-use crate::model::{Time, case::Work, decision::Decision, id::ResourceId, observed::Part, policy::Policy};
+use crate::model::{
+    Time,
+    case::Work,
+    decision::Decision,
+    id::{Kind, ResourceId},
+    observed::Part,
+    policy::Policy,
+};
 
 pub enum Next {
     /// Start these reads, side by side, and give each answer to [`Planner::observe`].
@@ -103,6 +110,11 @@ impl<'a> Planner<'a> {
         let mut draft = Draft::new(resource, work, policy, now);
         let tasks = resource::first_tasks(&mut draft);
         Self::with(draft, tasks)
+    }
+
+    /// For a step that must be short. A scale set's cleanup can take long, so that is left to the next.
+    pub fn keep_it_short(&mut self) {
+        self.draft.leaves_cleanup = self.draft.resource.kind() == Kind::ScaleSet;
     }
 
     /// Judges all that a case knows of, and gives no command. A `focus` is judged even if it is a sound member.

@@ -110,10 +110,11 @@ pub fn find_nics_again(draft: &mut Draft<'_>, snapshot: &Snapshot) -> Planned {
     let Some((scope, due)) = draft.scope().zip(due) else { return Ok(Vec::new()) };
     let mut missing = scope.nics_of(&draft.resource);
     missing.retain(|id| !draft.work.search.found.contains(id));
-    if !missing.is_empty()
-        && let Ok(list) = tried(nics_since(draft, snapshot, due))?
-    {
-        let nics: Vec<_> = missing.iter().filter_map(|id| list.value.get(id).cloned()).collect();
+    if !missing.is_empty() {
+        let nics: Vec<_> = match tried(nics_since(draft, snapshot, due))? {
+            Ok(list) => missing.iter().filter_map(|id| list.value.get(id).cloned()).collect(),
+            Err(_) => tried(all(missing.iter().map(|id| snapshot.part(id))))?.into_iter().flatten().flatten().collect(),
+        };
         claim(draft, &nics, scope);
     }
     draft.work.search.repeat_at = None;

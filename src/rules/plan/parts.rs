@@ -55,7 +55,7 @@ fn is_due(draft: &Draft<'_>, part: &SavedPart) -> bool {
 }
 
 pub fn start(draft: &mut Draft<'_>) -> Vec<Task> {
-    if !draft.work.parts.iter().any(|part| is_due(draft, part)) {
+    if draft.leaves_cleanup || !draft.work.parts.iter().any(|part| is_due(draft, part)) {
         return Vec::new();
     }
     if draft.resource.kind() != Kind::ScaleSet || draft.preview.is_some() {

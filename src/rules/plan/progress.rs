@@ -30,7 +30,16 @@ const DEALLOCATION_ENDS_WITHIN: TimeDelta = TimeDelta::minutes(10);
 pub fn follow_machine(draft: &mut Draft<'_>, snapshot: &Snapshot, vm_id: &VmId) -> Planned {
     let Some(target) = draft.work.target(Some(vm_id)).cloned() else { return Ok(Vec::new()) };
     let is_it = |machine: &Machine| machine.vm_id.as_ref().is_none_or(|other| other == vm_id);
-    let machine = match draft.scene.machine(&target.id).filter(|listed| is_it(listed)) {
+    let listed = draft.scene.machine(&target.id).filter(|listed| is_it(listed));
+    // Each Flexible member has an operation of its own, and a step for any one of them must not poll them all.
+    let is_under_way =
+        listed.is_some_and(|it| it.state == Provisioning::Deleting) && draft.scene.flexible_set().is_some();
+    if let Some(next) = target.next_judgement.filter(|next| is_under_way && draft.now < *next && has_operation(&target))
+    {
+        draft.read_again(next);
+        return Ok(Vec::new());
+    }
+    let machine = match listed {
         Some(listed) => Some(listed.clone()),
         // A list of VMs can miss one, so only a read of its own says that a Flexible member is gone.
         None if target.id.kind() == Kind::Vm => snapshot.machine(&target.id)?.filter(is_it),
@@ -41,6 +50,10 @@ pub fn follow_machine(draft: &mut Draft<'_>, snapshot: &Snapshot, vm_id: &VmId) 
         None => release(draft, snapshot, &target)?,
     }
     Ok(Vec::new())
+}
+
+fn has_operation(target: &Target) -> bool {
+    target.deletion.flight().is_some_and(|flight| flight.operation.is_some())
 }
 
 fn follow_request(draft: &mut Draft<'_>, snapshot: &Snapshot, target: &Target, machine: &Machine) -> Known<()> {

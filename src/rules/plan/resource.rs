@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     command::{Command, Signals},
-    draft::{Draft, ROUND, Scene},
+    draft::{Draft, Scene},
     inquiry, linked, machines, names, parts, progress,
     snapshot::{Known, Snapshot, both},
     starts,
@@ -149,7 +149,6 @@ fn take_scene(draft: &mut Draft<'_>, scene: Scene, scope: &Scope) {
         preview.size = (scene.set.is_some() || !scene.machines.is_empty()).then_some(scene.machines.len());
     }
     draft.scene = Arc::new(scene);
-    draft.round.until = draft.now + ROUND;
     machines::remember_who_worked(draft);
 }
 
@@ -162,7 +161,11 @@ fn note_read(draft: &mut Draft<'_>) {
     }
 }
 
-fn cleanup(draft: &Draft<'_>) -> Vec<Task> {
+fn cleanup(draft: &mut Draft<'_>) -> Vec<Task> {
+    if draft.leaves_cleanup {
+        draft.read_again(draft.now);
+        return Vec::new();
+    }
     let mut tasks = draft.side_by_side_if_flexible(follow_targets(draft));
     tasks.push(Task::ListCandidates);
     tasks.extend(starts::to_forget(draft));

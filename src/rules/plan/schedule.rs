@@ -37,7 +37,7 @@ pub enum Admission {
 
 pub fn admit(case: &Case, wake_up: &WakeUp, timing: &Timing, now: Time) -> Admission {
     if wake_up.generation != case.generation {
-        let cut_off = case.due.filter(|_| case.stepped_by.as_ref() == Some(wake_up));
+        let cut_off = case.due.filter(|_| case.stepped_by.as_ref().is_some_and(|it| it.stands_for(wake_up)));
         return cut_off.map_or(Admission::Stale, Admission::Resend);
     }
     if case.due.is_none() {

@@ -11,7 +11,7 @@ use crate::model::{
     cause::{Cause, Failure, Fault},
     observed::Size,
     policy::Policy,
-    signal::{AppliesTo, Backoff, Class, Evidence, Priority, Quota},
+    signal::{AppliesTo, Backoff, Change, Class, Evidence, Priority, Quota},
 };
 
 /// An older failure says nothing about now.
@@ -166,4 +166,11 @@ pub fn is_disproved(backoff: &Backoff, created: Time) -> bool {
 /// A backoff ended now, or `None` if it is over already.
 pub fn clear(backoff: &Backoff, now: Time) -> Option<Backoff> {
     (now < backoff.until).then(|| Backoff { sequence: backoff.sequence + 1, until: now, ..backoff.clone() })
+}
+
+/// One backoff in place of a key's own and its spare: the one that ends later, with a sequence above both.
+pub fn merge(own: Option<&Backoff>, spare: &Backoff, now: Time) -> (Change, Backoff) {
+    let later = own.filter(|own| own.until > spare.until).unwrap_or(spare);
+    let sequence = own.map_or(0, |own| own.sequence).max(spare.sequence) + 1;
+    (if now < later.until { Change::Set } else { Change::Cleared }, Backoff { sequence, ..later.clone() })
 }

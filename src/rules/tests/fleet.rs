@@ -113,12 +113,14 @@ fn a_member_that_registers_after_its_deallocation_stays() {
     let target =
         Target { grounds: Grounds::Unregistered, ..target(&members[0], -60, Stage::Deallocated { at: at(-10) }) };
     let work = &Work { targets: vec![target], worked: [vm_id("0")].into(), ..Work::default() };
-    let judged = |listed| {
-        let fleet = Fleet { set: &set(), members: &members, staying: 9, roster: Some(&roster(-9000, 0, listed)) };
+    let judged = |roster: Option<Roster>| {
+        let fleet = Fleet { set: &set(), members: &members, staying: 9, roster: roster.as_ref() };
         let (machine, policy) = (&members[0], &policy(ROSTERS));
         word(&machine::judge(&Facts { machine, fleet: Some(fleet), work, parts: Some(&[]), policy, now: now() }))
     };
-    assert_eq!([judged(&[]), judged(&[("0", -30)])], ["delete delete-unfinished", "keep registered"]);
+    assert_eq!(judged(Some(roster(-9000, 0, &[]))), "delete delete-unfinished");
+    assert_eq!(judged(Some(roster(-9000, 0, &[("0", -30)]))), "keep registered");
+    assert_eq!([judged(None), judged(Some(roster(-20, 0, &[])))], ["keep roster-unreliable"; 2]);
 }
 
 #[test]

@@ -77,7 +77,7 @@ async fn an_idle_sweep_costs_what_the_docs_say() {
     rig.sweep_for(minutes(5)).await;
     rig.script.calls.lock().unwrap().clear();
     rig.engine.sweeper.sweep().await.unwrap();
-    assert_eq!(operations(&rig, minutes(1)).await.0, 10);
+    assert_eq!(operations(&rig, minutes(1)).await.0, 11);
 }
 
 #[tokio::test(start_paused = true)]

@@ -92,6 +92,8 @@ async fn a_sweep_takes_subscriptions_side_by_side_and_passes_over_one_that_is_th
         rig.order(Order { subscription: subscription(number), ..healthy(&format!("set{set}")).times(0) });
     }
     rig.add_fault(Fault { status: 429, retry_after: Some(1200), ..matching_all(&[&subscription(2)]) });
+    let body = Some(json!({ "error": { "details": [{ "target": "GetVMScaleSetResource" }] } }));
+    rig.add_fault(Fault { status: 429, retry_after: Some(1200), body, ..matching_all(&[&subscription(4), "/set0/"]) });
     rig.add_latency(|call| (call.contains(&subscription(3)) && call.ends_with("/virtualMachines")).then_some(HANGS));
     let _serving = rig.serve(1);
     for round in 1..=2 {
@@ -99,11 +101,11 @@ async fn a_sweep_takes_subscriptions_side_by_side_and_passes_over_one_that_is_th
             rig.order(Order { subscription: subscription(number), ..failing(&format!("lost{round}")) });
         }
         rig.engine.sweeper.sweep().await.unwrap();
-        rig.wait(minutes(2)).await;
+        rig.wait(minutes(3)).await;
         assert_eq!(rig.deleted().iter().filter(|name| **name == format!("lost{round}")).count(), 18);
         assert_eq!(rig.calls("/set9/virtualmachines?").len(), 18 * round);
     }
-    assert_eq!(rig.throttled(), 1);
+    assert_eq!(rig.throttled(), 2);
 }
 
 #[tokio::test(start_paused = true)]

@@ -47,12 +47,17 @@ async fn work_goes_on_beside_an_unreadable_record_which_is_named_and_left_as_it_
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_backoff_in_a_spare_record_is_in_force() {
+async fn a_backoff_in_a_spare_record_is_in_force_and_outlasts_the_mending() {
     let rig = used().await;
     damage(&rig, "backoffs/", DAMAGE[0]);
     rig.provoke(failing("vm").tagged("team", "ci")).await;
     rig.run(seconds(5)).await;
-    assert_eq!(rig.engine.in_force.list().await.unwrap().len(), 1);
+    let held = rig.engine.in_force.list().await.unwrap().remove(0);
+    rig.memory.stored.lock().unwrap().records.retain(|key, _| !key.starts_with("backoffs/"));
+    rig.engine.sweeper.sweep().await.unwrap();
+    let [now_held] = &rig.engine.in_force.list().await.unwrap()[..] else { panic!() };
+    assert_eq!((now_held.sequence, now_held.until), (held.sequence + 1, held.until));
+    assert_eq!((&rig.signals()[2].backoff, keys(&rig, "spare/").len()), (now_held, 0));
 }
 
 #[tokio::test(start_paused = true)]

@@ -113,3 +113,13 @@ fn the_inquiry_waits_for_the_nics_unless_they_cannot_be_listed_and_name_no_pool(
     };
     assert_eq!(["", "pool_tag = \"pool\""].map(asks_the_log), [true, false]);
 }
+
+#[test]
+fn an_inquiry_that_falls_due_while_the_nics_are_awaited_waits_with_them() {
+    let mut world = World::rejected_vm(0, "pool_tag = \"pool\"");
+    world.hear(News::WriteFailed, 0);
+    world.step();
+    world.hear(News::WriteFailed, 30);
+    world.failing.insert("nics", no_answer());
+    assert!(!world.step_at(30).reads().contains("log"));
+}

@@ -1,7 +1,13 @@
 //! What a step does about slow reads, storms and large sets.
 
 use super::{harness::*, transcript::name_of};
-use crate::rules::plan::{Need, Next, Planner, schedule};
+use crate::{
+    model::job::WakeUp,
+    rules::plan::{
+        Need, Next, Planner,
+        schedule::{self, Admission},
+    },
+};
 
 fn without_sizes(error: CloudError) -> World {
     World { failing: [("sizes", error)].into(), ..World::failed_vm("mode = \"report\"") }
@@ -170,8 +176,73 @@ fn a_failed_start_is_forgotten_only_when_a_read_shows_its_machine_gone() {
         [true, false, true]
     );
 
+    assert!(remembers(World { unlisted: vec!["1"], ..World::uniform(1, "") }, instance("1")));
+    assert!(remembers(World::uniform(0, ""), set().id) && remembers(flexible(), instance("1")));
+    assert!(!remembers(World::about(set().id, ""), set().id));
+
     let mut deleting = World::failed_vm("").with_disk().stepped();
     deleting.remove("vm");
     deleting.now = at(5);
     assert!(remembers(deleting, failed().id), "while it is not known whose delete removed it");
+}
+
+#[test]
+fn a_second_search_whose_list_is_slow_reads_the_missing_names() {
+    let mut world = World::rejected_vm(0, "nic_names = [\"{vm}-nic\", \"{vm}-other\"]").stepped();
+    world.add_part(Kind::NIC, "vm-other").created = Some(at(-10));
+    world.failing.insert("nics", CloudError::Slow);
+    assert!(world.step().outline().contains("DELETE vm-other"));
+}
+
+#[test]
+fn a_round_begins_where_the_last_ended_even_after_news() {
+    let mut world = World::flexible(&["a", "b", "c"], "mode = \"report\"");
+    let mut round = |slow: &str| {
+        world.takes(&format!("read {slow}"), 15_000).nudge();
+        world.step().reads().matches("read protection").count()
+    };
+    assert_eq!(["protection of a", "protection of b", "protection of c"].map(&mut round), [1; 3]);
+}
+
+#[test]
+fn members_that_are_judged_already_count_before_the_round_goes_on() {
+    let mut world = World::flexible(&["a", "b"], "mode = \"report\"\nmin_count = 1");
+    world.takes("read protection of a", 15_000).step();
+    assert_eq!(world.step().outline(), "b keep min-count; closed");
+}
+
+#[test]
+fn a_members_delete_is_polled_only_when_that_is_due() {
+    let polls = |when, state| {
+        let mut world = World::flexible(&["a"], "").stepped();
+        world.change("a", |a| a.being(state));
+        world.case.work.next_read = Some(now());
+        world.step_at(when).reads().contains("operation")
+    };
+    assert_eq!([polls(4, Deleting), polls(5, Deleting), polls(4, Failed)], [false, true, true]);
+}
+
+#[test]
+fn a_short_step_signals_and_leaves_a_sets_cleanup_to_the_next() {
+    for (mut world, requests) in [(World::uniform(1, ""), 0), (World::failed_vm(""), 1)] {
+        let policy = world.policy.clone();
+        schedule::begin_step(&mut world.case, "me", &policy, now());
+        let mut planner = Planner::new(world.case.resource.clone(), world.work().clone(), &policy, now());
+        planner.keep_it_short();
+        world.follow(&mut planner);
+        assert_eq!((world.backoffs.len(), world.requests.len()), (1, requests));
+        assert!(planner.work().next_read.is_some());
+    }
+}
+
+#[test]
+fn the_wake_up_that_an_early_step_overtook_sends_the_next_one_again() {
+    let mut world = World::failed_vm("");
+    let (queued, early) = (world.case.wake_up("queued".into()), world.case.wake_up(WakeUp::EARLY.into()));
+    world.case.work.next_read = Some(at(5));
+    world.case.inbox = None;
+    schedule::end_step(&mut world.case, &early, &world.policy.timing, now());
+    let admit = |wake_up: &WakeUp| schedule::admit(&world.case, wake_up, &world.policy.timing, now());
+    assert_eq!(admit(&queued), Admission::Resend(at(5)));
+    assert_eq!(admit(&WakeUp { generation: 7, ..queued }), Admission::Stale);
 }

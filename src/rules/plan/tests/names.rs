@@ -143,3 +143,15 @@ fn a_deleted_vms_nic_goes_only_with_clean_after_delete() {
     assert_eq!(world(false).step().all(), "read vm; closed");
     assert_eq!(world(true).stepped().step().outline(), "DELETE vm-nic; vm-nic delete left-by-deleted-vm; next 5");
 }
+
+#[test]
+fn a_nic_that_is_found_again_keeps_its_history_and_a_successor_has_none() {
+    let seen = |uid| {
+        let mut world = World::rejected_vm(0, "").stepped();
+        world.part("vm-nic").uid = text(uid);
+        world.hear(News::SeenFailed, 100);
+        world.step_at(100);
+        world.work().parts[0].seen
+    };
+    assert_eq!(["vm-nic", "another"].map(seen), [now(), at(100)]);
+}

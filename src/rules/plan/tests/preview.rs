@@ -3,7 +3,7 @@
 use super::{harness::*, transcript::Transcript};
 use crate::rules::{
     eligibility::ruling::Ruling,
-    plan::{Planner, Preview, cases_that_may_claim},
+    plan::{Need, Next, Planner, Preview, cases_that_may_claim, is_final, prevailing},
 };
 
 const OWNED: &str = "any_owner = false\nowner_tags = { team = \"a\" }";
@@ -122,4 +122,55 @@ fn a_part_may_be_claimed_by_its_user_and_a_nic_by_the_vm_of_its_name() {
 fn a_preview_of_one_part_names_the_setting() {
     let (_, preview) = preview(&mut World::rejected_vm(0, ""), Some(&id(Kind::NIC, "vm-nic")));
     assert_eq!(preview.parts[0].setting, Some("nic_grace"));
+}
+
+#[test]
+fn the_sweep_has_the_last_word_only_on_a_free_nic_that_a_case_keeps_and_it_does_not() {
+    let ruling = |keys| preview(&mut World::rejected_vm(-180, keys), None).1.parts.remove(0);
+    let (goes, stays) = (ruling(""), ruling(OWNED));
+    let (nic, disk) = (part(Kind::NIC), part(Kind::DISK));
+    assert_eq!([is_final(&nic, &goes), is_final(&nic, &stays), is_final(&disk, &stays)], [true, false, true]);
+
+    let winner = |of_sweep: &Ruling| prevailing(Some((stays.clone(), "case")), Some((of_sweep.clone(), "sweep")));
+    assert_eq!([&goes, &stays].map(|it| winner(it).unwrap().1), ["sweep", "case"]);
+}
+
+#[test]
+fn a_preview_of_an_orphan_names_the_setting() {
+    let nic = Part { tags: tags(&[("team", "b")]), ..part(Kind::NIC) };
+    let mut world = World::about(failed().id, OWNED);
+    let policy = world.policy.clone();
+    let mut planner = Planner::preview_unclaimed(nic.clone(), Some(&nic.id), &policy, now());
+    world.follow(&mut planner);
+    assert_eq!(planner.into_preview().parts[0].setting, Some("owner_tags"));
+}
+
+#[test]
+fn a_forecast_follows_a_parts_own_parent() {
+    let mut world = World::failed_vm("").with_disk();
+    world.attach("vm", Kind::NIC, "vm-nic");
+    world.attach("vm-nic", Kind::PUBLIC_IP, "ip").cascades = true;
+    world.attach("vm", Kind::NIC, "back");
+    world.attach("back", Kind::PUBLIC_IP, "back-ip");
+    world.part("back").tags = tags(&[("vm-janitor-keep", "")]);
+    let (_, preview) = preview(&mut world, None);
+    let stay = on_machines(&preview).into_iter().filter(|word| word.contains("keep"));
+    assert_eq!(stay.collect::<Vec<_>>(), ["back keep keep-tag", "back-ip keep holder-kept"]);
+}
+
+#[test]
+fn a_flexible_sets_members_are_previewed_one_after_another() {
+    let mut world = World::flexible(&["a", "b"], "");
+    let policy = world.policy.clone();
+    let mut planner = Planner::preview(set().id, Work::default(), None, &policy, now());
+    let mut unanswered = 0;
+    while let Next::Read(needs) = planner.next(now()) {
+        if matches!(needs[0], Need::Machine(_)) {
+            unanswered += 1;
+        } else {
+            needs.iter().for_each(|need| planner.observe(need, world.answer(need, now()), now()));
+        }
+    }
+    assert_eq!(unanswered, 1);
+    assert_eq!(preview(&mut world, None).1.machines.len(), 2);
 }

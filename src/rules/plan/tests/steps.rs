@@ -1,7 +1,7 @@
 //! A step as a whole: its strands, its clock and its scope.
 
 use super::{harness::*, transcript::name_of};
-use crate::rules::plan::{Need, Next, Planner, schedule};
+use crate::rules::plan::{Need, Next, Planner, PoolReview, schedule};
 
 #[test]
 fn cleanup_goes_on_while_the_log_is_unanswered_and_the_step_waits_for_it() {
@@ -66,4 +66,46 @@ fn a_step_that_reads_nothing_for_cleanup_does_not_end_a_run_of_trouble() {
     let mut world = World { failing: [("vm", no_answer())].into(), ..World::failed_vm("") }.stepped();
     assert_eq!(world.step_at(4).all(), "next 1");
     assert_eq!(world.step().outline(), "next 10");
+}
+
+#[test]
+fn a_strand_starts_nothing_while_its_command_is_under_way() {
+    let mut world = World::failed_vm("");
+    let policy = world.policy.clone();
+    schedule::begin_step(&mut world.case, "me", &policy, now());
+    let mut planner = Planner::new(failed().id, world.work().clone(), &policy, now());
+    while let Next::Read(needs) = planner.next(now()) {
+        needs.iter().for_each(|need| planner.observe(need, world.answer(need, now()), now()));
+    }
+    assert!(matches!(planner.next(now()), Next::Wait));
+}
+
+#[test]
+fn only_a_keep_that_a_policy_could_change_is_reopened_by_a_new_policy() {
+    let is_marked = |world: World| world.stepped().work().kept_by_policy.is_some();
+    let worlds = [
+        World::failed_vm("mode = \"report\""),
+        World::failed_vm("").with(failed().working()),
+        World::rejected_vm(0, ""),
+    ];
+    assert_eq!(worlds.map(is_marked), [true, false, false]);
+}
+
+#[test]
+fn a_pool_gets_a_record_of_departures_only_once_it_has_one_and_then_keeps_it() {
+    let stored_after = |mut stored, machine: Machine| {
+        PoolReview::of_list(pool("blue"), vec![machine]).apply(&mut stored, &policy(""), now());
+        stored
+    };
+    assert!(stored_after(None, failed()).is_none());
+    let departing = stored_after(None, failed().being(Deleting));
+    assert!(departing.as_ref().is_some_and(|it| !it.is_empty()));
+    assert!(stored_after(departing, failed().working()).is_some_and(|it| it.is_empty()));
+}
+
+#[test]
+fn a_vm_that_has_ended_its_creation_either_way_counts_as_seen() {
+    let seen = |vm: Machine| World::failed_vm("").with(vm).stepped().work().vm_seen.is_some();
+    let creating = || failed().being(Creating);
+    assert_eq!([failed(), creating().powered("running"), creating()].map(seen), [true, true, false]);
 }
