@@ -1,8 +1,8 @@
 // Subscribes the janitor to one source of events.json. Deploy it to the resource group of the source's system topic.
 param name string
-param source 'operations' | 'health' | 'states'
+param source 'operations' | 'failures' | 'health' | 'states'
 
-@description('Azure allows one system topic a source. Name it if it exists, and it is left as it is.')
+@description('Azure allows one system topic of each type. Name it if it exists, and it is left as it is.')
 param existingTopic string = ''
 
 @description('The ids of the resource groups whose events are wanted, or none for the whole subscription.')
@@ -13,7 +13,8 @@ param deadLetterAccountId string
 param actionGroupId string
 
 var wanted = loadJsonContent('events.json')[source]
-var topicName = empty(existingTopic) ? '${name}-${source}' : existingTopic
+var topicName = empty(existingTopic) ? '${name}-${wanted.topic}' : existingTopic
+var deliveryName = wanted.topic == source ? name : '${name}-${source}'
 var byContent = map(items(wanted.filters), it => { key: it.key, operatorType: 'StringIn', values: it.value })
 var byGroup = { key: 'subject', operatorType: 'StringBeginsWith', values: map(groups, group => '${group}/') }
 
@@ -28,7 +29,7 @@ resource topic 'Microsoft.EventGrid/systemTopics@2022-06-15' = if (empty(existin
 
 resource delivery 'Microsoft.EventGrid/systemTopics/eventSubscriptions@2022-06-15' = {
   parent: topic
-  name: name
+  name: deliveryName
   properties: {
     destination: { endpointType: 'AzureFunction', properties: { resourceId: intakeId } }
     eventDeliverySchema: 'EventGridSchema'

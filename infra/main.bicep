@@ -12,8 +12,8 @@ param location string
 @description('The policy, as TOML.')
 param policy string
 
-@description('The roles of roles.json to assign in each subscription. An empty group is the whole subscription.')
-param access { subscription: string, grants: { role: string, group: string }[] }[]
+@description('The roles of roles.json to assign in each subscription. An empty group is the whole subscription, and an empty cluster the whole group.')
+param access { subscription: string, grants: { role: string, group: string, cluster: string }[] }[]
 
 @description('Where alerts are mailed. With none, they show only in Azure Monitor.')
 param alertEmail string = ''

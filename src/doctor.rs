@@ -1,6 +1,6 @@
 //! Checks everything that a janitor depends on, and says how to mend what is wrong. It changes no Azure resource.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, fmt::Display, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -12,10 +12,12 @@ use crate::{
     },
     engine::Engine,
     model::{
-        id::{ResourceId, ScopePath},
-        policy::{Mode, Scope},
+        aks::POOL_TAG,
+        id::{Kind, ResourceId, ScopePath},
+        kind::PartKind,
+        policy::{Mode, Route, Scope},
     },
-    ports::{CloudError, StoreError},
+    ports::{Cloud, CloudError, CloudResult, StoreError},
     rules::warnings,
 };
 
@@ -125,12 +127,20 @@ impl Doctor {
     }
 
     async fn check_scope(&self, report: &mut Report, path: &ScopePath, scope: &Scope) {
-        let deletes = scope.mode == Mode::Delete;
-        for (role, needed) in
-            [(Role::Read, true), (Role::Delete, deletes), (Role::Deallocate, deletes && scope.deallocate_first)]
-        {
-            if needed {
-                self.check_role(report, path, role).await;
+        let deletes = scope.mode == Mode::Delete && scope.deletes_directly();
+        let roles = [
+            (Role::Read, true),
+            (Role::Delete, deletes),
+            (Role::Deallocate, deletes && scope.deallocate_first),
+            (Role::Nsg, deletes && scope.parts.contains(&PartKind::Nsg)),
+        ];
+        for (role, _) in roles.into_iter().filter(|(_, needed)| *needed) {
+            self.check_role(report, path, role).await;
+        }
+        if scope.delete_through == Route::Aks {
+            match self.node_groups(path).await {
+                Ok(groups) => self.check_clusters(report, &groups, scope).await,
+                Err(error) => unreadable(report, &format!("node groups in {path}"), &error),
             }
         }
         let severity = if deletes { Status::Failed } else { Status::Warning };
@@ -169,7 +179,42 @@ impl Doctor {
         }
     }
 
-    async fn check_role(&self, report: &mut Report, path: &ScopePath, role: Role) {
+    /// The scope itself if it is a group, and else the groups that it governs and that have a node pool.
+    async fn node_groups(&self, path: &ScopePath) -> CloudResult<Vec<ScopePath>> {
+        if path.group().is_some() {
+            return Ok(vec![path.clone()]);
+        }
+        let is_governed = |id| self.engine.policy.scope(id).is_some_and(|scope| scope.path.as_ref() == Some(path));
+        let sets = self.arm.scale_sets(path).await?;
+        let pools = sets.iter().filter(|set| set.tags.get(POOL_TAG).is_some() && is_governed(&set.id));
+        let mut groups: Vec<_> = pools.map(|set| set.id.group_path()).collect();
+        groups.sort_by_key(ScopePath::folded);
+        groups.dedup();
+        Ok(groups)
+    }
+
+    async fn check_clusters(&self, report: &mut Report, node_groups: &[ScopePath], scope: &Scope) {
+        for group in node_groups {
+            let name = format!("the cluster of {group}");
+            match self.arm.cluster(group).await {
+                Ok(Some(cluster)) => {
+                    self.check_role(report, &cluster, Role::AksRead).await;
+                    if scope.mode == Mode::Delete {
+                        self.check_role(report, &cluster, Role::AksDelete).await;
+                    }
+                }
+                Ok(None) => report.add(
+                    &name,
+                    Status::Failed,
+                    "its managedBy names no AKS cluster of this subscription",
+                    "Give the scope the cluster's node group: `az aks show --query nodeResourceGroup`.",
+                ),
+                Err(error) => unreadable(report, &name, &error),
+            }
+        }
+    }
+
+    async fn check_role(&self, report: &mut Report, path: &impl Display, role: Role) {
         let granted = self.arm.permissions(path).await.map_err(|error| error.to_string()).and_then(|permissions| {
             let missing: Vec<_> =
                 actions_of(role).into_iter().filter(|action| !permissions.iter().any(|it| it.covers(action))).collect();
@@ -210,7 +255,9 @@ fn locks_in_the_way(locks: Vec<String>, path: &ScopePath) -> Vec<(String, bool)>
         let locked = lock.to_lowercase().split("/providers/microsoft.authorization/locks/").next()?.to_owned();
         match locked.parse::<ScopePath>() {
             Ok(locked) => (locked.covers(path) || path.covers(&locked)).then(|| (lock, locked.covers(path))),
-            Err(_) => locked.parse::<ResourceId>().ok().map(|_| (lock, false)),
+            Err(_) => {
+                locked.parse::<ResourceId>().ok().filter(|id| id.kind() != Kind::Deployment).map(|_| (lock, false))
+            }
         }
     };
     locks.into_iter().filter_map(judge).collect()

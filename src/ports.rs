@@ -9,10 +9,12 @@ pub use crate::model::reply::{CloudError, CloudResult};
 use crate::{
     model::{
         Time,
+        aks::NodePool,
         id::{ResourceId, ScopePath},
-        observed::{LogEntry, Machine, Part, ScaleSet, Size, Usage},
+        observed::{Activity, LogEntry, Machine, Part, ScaleSet, Size, Usage},
         removal::Operation,
         reply::{Polled, Started},
+        run::{Run, RunWrite},
         signal::Signal,
     },
     rules::{
@@ -44,16 +46,23 @@ pub trait Cloud: Send + Sync {
     /// With their instance views. Flexible members may lack their tags, size and parts.
     async fn members(&self, set: &ScaleSet) -> CloudResult<Vec<Machine>>;
     async fn part(&self, id: &ResourceId) -> CloudResult<Option<Part>>;
+    /// A deployment's latest run, and what that tried to write.
+    async fn run(&self, deployment: &ResourceId) -> CloudResult<Option<Run>>;
+    async fn run_writes(&self, deployment: &ResourceId) -> CloudResult<Vec<RunWrite>>;
+    /// From the AKS cluster that manages the group. `None` also if no cluster does.
+    async fn node_pool(&self, group: &ScopePath, name: &str) -> CloudResult<Option<NodePool>>;
 
     /// Without instance views. Like the other lists of a scope, it can miss a new resource.
     async fn vms(&self, scope: &ScopePath) -> CloudResult<Vec<Machine>>;
     async fn scale_sets(&self, scope: &ScopePath) -> CloudResult<Vec<ScaleSet>>;
     async fn nics(&self, scope: &ScopePath) -> CloudResult<Vec<Part>>;
-    /// When each NIC and public IP of a group was created.
+    /// When each NIC, public IP and NSG of a group was created.
     async fn ages(&self, group: &ScopePath) -> CloudResult<BTreeMap<ResourceId, Time>>;
 
     /// Unlike the other lists, this gives what it has if a later page fails.
     async fn failed_operations(&self, group: &ScopePath, since: Time) -> CloudResult<Vec<LogEntry>>;
+    /// All that was done to a group's machines and scale sets between two times.
+    async fn activity(&self, group: &ScopePath, from: Time, to: Time) -> CloudResult<Vec<Activity>>;
     async fn usages(&self, subscription: &str, location: &str) -> CloudResult<Vec<Usage>>;
     async fn sizes(&self, subscription: &str, location: &str) -> CloudResult<Vec<Size>>;
 

@@ -3,7 +3,7 @@ targetScope = 'subscription'
 
 param name string
 param principalId string
-param grants { role: string, group: string }[]
+param grants { role: string, group: string, cluster: string }[]
 
 var roleType = 'Microsoft.Authorization/roleDefinitions'
 
@@ -34,10 +34,23 @@ resource onSubscription 'Microsoft.Authorization/roleAssignments@2022-04-01' = [
 ]
 
 module onGroups 'grant.bicep' = [
-  for grant in filter(grants, grant => !empty(grant.group)): {
+  for grant in filter(grants, grant => !empty(grant.group) && empty(grant.cluster)): {
     name: '${name}-${grant.role}'
     scope: resourceGroup(grant.group)
     params: {
+      principalId: principalId
+      roleId: subscriptionResourceId(roleType, guid(subscription().id, name, grant.role))
+    }
+    dependsOn: [definitions]
+  }
+]
+
+module onClusters 'cluster-grant.bicep' = [
+  for grant in filter(grants, grant => !empty(grant.cluster)): {
+    name: '${name}-${grant.role}-${uniqueString(grant.cluster)}'
+    scope: resourceGroup(grant.group)
+    params: {
+      clusterName: grant.cluster
       principalId: principalId
       roleId: subscriptionResourceId(roleType, guid(subscription().id, name, grant.role))
     }

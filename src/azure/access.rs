@@ -1,12 +1,14 @@
 //! What the signed-in principal may do, and what would stop it anyway. Read only by the doctor.
 
+use std::fmt::Display;
+
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Arm;
+use super::{Arm, aks};
 use crate::{
-    model::{excerpt, id::ScopePath},
+    model::{aks::ClusterId, excerpt, id::ScopePath},
     ports::CloudResult,
 };
 
@@ -45,7 +47,12 @@ impl Arm {
         Ok(claims.and_then(|claims| claims["oid"].as_str().map(excerpt)))
     }
 
-    pub async fn permissions(&self, scope: &ScopePath) -> CloudResult<Vec<Permission>> {
+    pub async fn cluster(&self, node_group: &ScopePath) -> CloudResult<Option<ClusterId>> {
+        aks::cluster(&self.transport, node_group).await
+    }
+
+    /// On a subscription, a group or a cluster.
+    pub async fn permissions(&self, scope: &impl Display) -> CloudResult<Vec<Permission>> {
         let path = format!("{scope}/providers/Microsoft.Authorization/permissions");
         self.transport.list(&path, &[AUTHORIZATION], |item, _| serde_json::from_value(item).ok()).await
     }

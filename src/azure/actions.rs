@@ -8,16 +8,21 @@ use std::collections::BTreeSet;
 use reqwest::Method;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
-#[strum(serialize_all = "lowercase")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Role {
     /// On every scope.
     Read,
     /// On the subscription, where these resources live.
     Subscription,
-    /// On scopes in delete mode.
+    /// On scopes in delete mode, unless they delete only through AKS.
     Delete,
     /// On those of them that have `deallocate_first`.
     Deallocate,
+    /// On those of them that have NSGs among their `parts`.
+    Nsg,
+    /// On the cluster of a scope that deletes through AKS: in any mode, and in delete mode.
+    AksRead,
+    AksDelete,
 }
 
 pub struct Call {
@@ -33,8 +38,8 @@ const fn call(method: Method, path: &'static str, role: Role, actions: &'static 
 }
 
 #[rustfmt::skip]
-pub static CALLS: [Call; 28] = {
-    use Role::{Deallocate, Delete, Read, Subscription};
+pub static CALLS: [Call; 39] = {
+    use Role::{AksDelete, AksRead, Deallocate, Delete, Nsg, Read, Subscription};
     const VM: &[&str] = &["Microsoft.Compute/virtualMachines/read", "Microsoft.Compute/virtualMachines/instanceView/read"];
     const SET: &[&str] = &["Microsoft.Compute/virtualMachineScaleSets/read"];
     const INSTANCE: &[&str] = &["Microsoft.Compute/virtualMachineScaleSets/virtualMachines/read", "Microsoft.Compute/virtualMachineScaleSets/virtualMachines/instanceView/read"];
@@ -50,6 +55,10 @@ pub static CALLS: [Call; 28] = {
         call(Method::GET, "providers/Microsoft.Network/networkInterfaces", Read, NIC),
         call(Method::GET, "providers/Microsoft.Network/networkInterfaces/*", Read, NIC),
         call(Method::GET, "providers/Microsoft.Network/publicIPAddresses/*", Read, &["Microsoft.Network/publicIPAddresses/read"]),
+        call(Method::GET, "providers/Microsoft.Network/networkSecurityGroups/*", Read, &["Microsoft.Network/networkSecurityGroups/read"]),
+        call(Method::GET, "providers/Microsoft.Resources/deployments/*", Read, &["Microsoft.Resources/deployments/read"]),
+        call(Method::GET, "deployments/*/operations", Read, &["Microsoft.Resources/deployments/operations/read", "Microsoft.Resources/subscriptions/resourcegroups/deployments/operations/read"]),
+        call(Method::GET, "", Read, &["Microsoft.Resources/subscriptions/resourceGroups/read"]),
         call(Method::GET, "resources", Read, &["Microsoft.Resources/subscriptions/resourceGroups/resources/read"]),
         call(Method::GET, "providers/Microsoft.Authorization/permissions", Read, &["Microsoft.Authorization/permissions/read"]),
         call(Method::GET, "providers/Microsoft.Authorization/locks", Read, &["Microsoft.Authorization/locks/read"]),
@@ -61,6 +70,13 @@ pub static CALLS: [Call; 28] = {
         call(Method::GET, "providers/Microsoft.Compute/locations/*/diskOperations/*", Subscription, &["Microsoft.Compute/locations/diskOperations/read"]),
         call(Method::GET, "providers/Microsoft.Network/locations/*/operations/*", Subscription, &["Microsoft.Network/locations/operations/read"]),
         call(Method::GET, "providers/Microsoft.Network/locations/*/operationResults/*", Subscription, &["Microsoft.Network/locations/operationResults/read"]),
+        call(Method::GET, "providers/Microsoft.ContainerService/locations/*/operations/*", Subscription, &["Microsoft.ContainerService/locations/operations/read"]),
+        call(Method::GET, "providers/Microsoft.ContainerService/locations/*/operationResults/*", Subscription, &["Microsoft.ContainerService/locations/operationresults/read"]),
+        call(Method::GET, "providers/Microsoft.ContainerService/managedClusters/*/agentPools/*", AksRead, &["Microsoft.ContainerService/managedClusters/agentPools/read"]),
+        call(Method::GET, "providers/Microsoft.ContainerService/managedClusters/*/agentPools/*/machines", AksRead, &["Microsoft.ContainerService/managedClusters/agentPools/machines/read"]),
+        call(Method::GET, "providers/Microsoft.ContainerService/managedClusters/*/providers/Microsoft.Authorization/permissions", AksRead, &["Microsoft.Authorization/permissions/read"]),
+        call(Method::POST, "providers/Microsoft.ContainerService/managedClusters/*/agentPools/*/deleteMachines", AksDelete, &["Microsoft.ContainerService/managedClusters/agentPools/deleteMachines/action"]),
+        call(Method::DELETE, "providers/Microsoft.Network/networkSecurityGroups/*", Nsg, &["Microsoft.Network/networkSecurityGroups/delete"]),
         call(Method::DELETE, "providers/Microsoft.Compute/virtualMachines/*", Delete, &["Microsoft.Compute/virtualMachines/delete"]),
         call(Method::DELETE, "providers/Microsoft.Compute/disks/*", Delete, &["Microsoft.Compute/disks/delete"]),
         call(Method::DELETE, "providers/Microsoft.Network/networkInterfaces/*", Delete, &["Microsoft.Network/networkInterfaces/delete"]),
@@ -84,7 +100,8 @@ pub fn allowed(method: &Method, path: &str) -> Option<&'static Call> {
         if pattern == "*" { !segment.is_empty() } else { pattern.eq_ignore_ascii_case(segment) }
     };
     CALLS.iter().find(|call| {
-        call.method == *method && call.path.split('/').count() == rest.len() && call.path.split('/').zip(rest).all(fits)
+        let patterns = call.path.split_terminator('/');
+        call.method == *method && patterns.clone().count() == rest.len() && patterns.zip(rest).all(fits)
     })
 }
 

@@ -1,15 +1,21 @@
-//! The failed operations in a group's Activity Log.
+//! A group's Activity Log: its failed operations, or all that was done to its machines.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use chrono::{SecondsFormat, TimeDelta};
 use serde_json::Value;
 
-use super::transport::Transport;
+use super::{transport::Transport, wire::error_of};
 use crate::{
-    model::{Time, cause::AzureError, id::ScopePath, observed::LogEntry},
+    model::{
+        Time,
+        id::ScopePath,
+        observed::{Activity, LogEntry},
+    },
     ports::{CloudError, CloudResult},
 };
+
+const API: (&str, &str) = ("api-version", "2015-04-01");
 
 #[derive(Default)]
 pub struct ActivityLog {
@@ -20,11 +26,7 @@ pub struct ActivityLog {
 
 impl ActivityLog {
     pub async fn failures(&self, transport: &Transport, group: &ScopePath, since: Time) -> CloudResult<Vec<LogEntry>> {
-        let until = transport.clock.now() + TimeDelta::minutes(1);
-        let [from, to] = [since, until].map(|at| at.to_rfc3339_opts(SecondsFormat::Secs, true));
-        let name = group.group().unwrap_or_default();
-        let filter =
-            format!("eventTimestamp ge '{from}' and eventTimestamp le '{to}' and resourceGroupName eq '{name}'");
+        let filter = between(group, since, transport.clock.now() + TimeDelta::minutes(1));
         if !self.refuses_status_filter.load(Ordering::Relaxed) {
             match query(transport, group, &format!("{filter} and status eq 'Failed'")).await {
                 Err(CloudError::Refused { status: 400, .. }) => {}
@@ -37,14 +39,43 @@ impl ActivityLog {
     }
 }
 
+/// Complete, or an error.
+pub async fn activity(transport: &Transport, group: &ScopePath, from: Time, to: Time) -> CloudResult<Vec<Activity>> {
+    let filter = between(group, from, to);
+    let query = [API, ("$filter", &filter), ("$select", "category,eventTimestamp,operationName,resourceId,status")];
+    transport.list(&path(group), &query, |entry, _| on_a_machine(&entry)).await
+}
+
+fn on_a_machine(entry: &Value) -> Option<Activity> {
+    let text = |name: &str| entry[name]["value"].as_str().unwrap_or_default().to_lowercase();
+    let resource = entry["resourceId"].as_str()?.to_lowercase();
+    // Azure Policy and Advisor log what they think of a resource, and do nothing to it.
+    let is_an_opinion = matches!(text("category").as_str(), "policy" | "recommendation");
+    (resource.contains("/microsoft.compute/virtualmachine") && !is_an_opinion).then(|| Activity {
+        resource,
+        operation: text("operationName"),
+        at: entry["eventTimestamp"].as_str().and_then(|time| time.parse().ok()),
+        succeeded: text("status") == "succeeded",
+        failed: text("status") == "failed",
+    })
+}
+
+fn path(group: &ScopePath) -> String {
+    format!("/subscriptions/{}/providers/Microsoft.Insights/eventtypes/management/values", group.subscription())
+}
+
+fn between(group: &ScopePath, from: Time, to: Time) -> String {
+    let [from, to] = [from, to].map(|at| at.to_rfc3339_opts(SecondsFormat::Secs, true));
+    let name = group.group().unwrap_or_default();
+    format!("eventTimestamp ge '{from}' and eventTimestamp le '{to}' and resourceGroupName eq '{name}'")
+}
+
 /// The entries of the pages that could be read. A case whose entry is missing asks again later.
 async fn query(transport: &Transport, group: &ScopePath, filter: &str) -> CloudResult<Vec<LogEntry>> {
-    let path =
-        format!("/subscriptions/{}/providers/Microsoft.Insights/eventtypes/management/values", group.subscription());
     let select = "correlationId,operationName,properties,resourceId,status";
-    let query = [("api-version", "2015-04-01"), ("$filter", filter), ("$select", select)];
+    let query = [API, ("$filter", filter), ("$select", select)];
     let mut entries = Vec::new();
-    match transport.visit_list(&path, &query, |entry, _| entries.extend(failed_operation(&entry))).await {
+    match transport.visit_list(&path(group), &query, |entry, _| entries.extend(failed_operation(&entry))).await {
         Err(error) if entries.is_empty() => return Err(error),
         Err(error) => tracing::warn!(%error, "only a part of the Activity Log could be read"),
         Ok(()) => {}
@@ -58,7 +89,6 @@ fn failed_operation(entry: &Value) -> Option<LogEntry> {
         resource: entry["resourceId"].as_str()?.parse().ok()?,
         correlation: entry["correlationId"].as_str()?.to_owned(),
         operation: entry["operationName"]["value"].as_str().unwrap_or_default().to_owned(),
-        error: Some(AzureError::from_json(&entry["properties"]["statusMessage"]))
-            .filter(|it| !it.code.is_empty() || !it.details.is_empty())?,
+        error: Some(error_of(&entry["properties"])).filter(|it| !it.code.is_empty() || !it.details.is_empty())?,
     })
 }

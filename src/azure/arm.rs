@@ -1,6 +1,6 @@
 //! The cloud port over Resource Manager.
 //!
-//! Single reads and all writes go through the SDK's clients. Lists do not: its pager fails a whole page for one odd
+//! Single reads and all writes of Compute and Network go through the SDK's clients. Lists do not: its pager fails a whole page for one odd
 //! item. Their items are still read with its models.
 
 use std::{
@@ -12,8 +12,8 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::{
-    activity_log::ActivityLog,
-    compute, parts,
+    activity_log::{self, ActivityLog},
+    aks, compute, deployments, parts,
     sdk::{Clients, reply},
     transport::Transport,
     wire::{Reply, safe_code, unreadable, wrong_kind},
@@ -22,12 +22,14 @@ use super::{
 use crate::{
     model::{
         Time,
+        aks::NodePool,
         cause::AzureError,
         id::{Kind, ResourceId, ScopePath, is_name},
         kind::PartKind,
-        observed::{LogEntry, Machine, Part, ReadTime, ScaleSet, Size, Usage},
+        observed::{Activity, LogEntry, Machine, Part, ReadTime, ScaleSet, Size, Usage},
         removal::Operation,
         reply::{OperationStatus, Polled, Started},
+        run::{Run, RunWrite},
     },
     ports::{Cloud, CloudError, CloudResult},
     rules::{
@@ -87,7 +89,7 @@ impl Cloud for Arm {
                 let request = compute.virtual_machine_scale_set_v_ms_client().get(group, name, id.leaf(), subscription);
                 self.read(async { reply(request.expand("instanceView").send().await).await }, compute::instance).await
             }
-            Kind::ScaleSet | Kind::Part(_) => Err(wrong_kind(id)),
+            Kind::ScaleSet | Kind::Part(_) | Kind::Deployment => Err(wrong_kind(id)),
         }
     }
 
@@ -130,6 +132,18 @@ impl Cloud for Arm {
         self.read(api.get(&self.clients, id), |body, read| api.translate(body, read)).await
     }
 
+    async fn run(&self, deployment: &ResourceId) -> CloudResult<Option<Run>> {
+        deployments::run(&self.transport, deployment).await
+    }
+
+    async fn run_writes(&self, deployment: &ResourceId) -> CloudResult<Vec<RunWrite>> {
+        deployments::writes(&self.transport, deployment).await
+    }
+
+    async fn node_pool(&self, group: &ScopePath, name: &str) -> CloudResult<Option<NodePool>> {
+        aks::node_pool(&self.transport, group, name).await
+    }
+
     async fn vms(&self, scope: &ScopePath) -> CloudResult<Vec<Machine>> {
         self.transport
             .list(&collection(scope, Kind::Vm), &[COMPUTE], |body, at| compute::listed(body, at, compute::vm))
@@ -159,6 +173,10 @@ impl Cloud for Arm {
         self.log.failures(&self.transport, group, since).await
     }
 
+    async fn activity(&self, group: &ScopePath, from: Time, to: Time) -> CloudResult<Vec<Activity>> {
+        activity_log::activity(&self.transport, group, from, to).await
+    }
+
     async fn usages(&self, subscription: &str, location: &str) -> CloudResult<Vec<Usage>> {
         let path = format!(
             "/subscriptions/{subscription}/providers/Microsoft.Compute/locations/{}/usages",
@@ -181,7 +199,7 @@ impl Cloud for Arm {
         if self.now() > permit.expires() {
             return Ok(Started::TooLate);
         }
-        let reply = writes::send(&self.clients, permit).await?;
+        let reply = writes::send(&self.clients, &self.transport, permit).await?;
         let Some(reply) = reply.filter(|reply| reply.status != 204) else { return Ok(Started::Absent) };
         let operation = |header, by_location| {
             Some(Operation {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::model::{
     Time,
     cause::AzureError,
-    id::{Kind, VmId},
+    id::{Kind, ResourceId, VmId},
     observed::{Attachment, Machine, Provisioning, ReadTime, ScaleSet, Size, Tags, Usage, View, location_name},
     signal::Priority,
 };
@@ -74,6 +74,7 @@ pub fn vm(body: Value, read: ReadTime) -> Option<Machine> {
         protected: set.is_none().then_some(false),
         set,
         disks_listed: vm.storage_profile.is_some(),
+        os_disk: vm.storage_profile.as_ref().and_then(os_disk),
         priority: Some(priority(vm.priority.as_ref())),
         pinned: vm.availability_set.is_some() || vm.proximity_placement_group.is_some(),
         attachments: nics.chain(disks(vm.storage_profile.as_ref(), |option| is(option, "Delete"))).collect(),
@@ -121,6 +122,10 @@ fn placed(resource: &sdk::Resource, zones: &[String], read: ReadTime) -> Option<
         tags: tags(resource.tags.as_ref()),
         ..Machine::unknown(resource.id.as_deref()?.parse().ok()?, read)
     })
+}
+
+fn os_disk(storage: &sdk::StorageProfile) -> Option<ResourceId> {
+    storage.os_disk.as_ref()?.managed_disk.as_ref()?.sub_resource.id.as_deref()?.parse().ok()
 }
 
 fn disks(

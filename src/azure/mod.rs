@@ -3,9 +3,11 @@
 pub mod access;
 pub mod actions;
 mod activity_log;
+mod aks;
 mod arm;
 mod compute;
 pub mod credential;
+mod deployments;
 pub mod endpoint;
 pub mod pacer;
 mod parts;

@@ -120,6 +120,14 @@ impl Transport {
         self.send(Request { method: Method::GET, url, body: Vec::new() }).await
     }
 
+    /// For the APIs that have no client among our crates.
+    pub fn url(&self, path: &str, query: &[(&str, &str)]) -> Url {
+        let mut url = self.endpoint.url().clone();
+        url.set_path(path);
+        url.query_pairs_mut().extend_pairs(query);
+        url
+    }
+
     /// Reads a list to its end, an item at a time, so that one odd item cannot hide the rest. `translate` also gets
     /// the times of the item's page. A 404 is an empty list only on the first page.
     pub async fn list<T>(
@@ -141,9 +149,7 @@ impl Transport {
         mut visit: impl FnMut(Value, ReadTime),
     ) -> CloudResult<()> {
         const MOST_PAGES: usize = 10_000;
-        let mut url = self.endpoint.url().clone();
-        url.set_path(path);
-        url.query_pairs_mut().extend_pairs(query);
+        let mut url = self.url(path, query);
         for page in 0..MOST_PAGES {
             let (reply, read) = self.timed(self.get(url.clone())).await;
             let mut body = match reply? {

@@ -67,6 +67,12 @@ impl Reply {
     }
 }
 
+/// The error in the `properties` of an Activity Log entry or of a deployment's operation.
+pub(super) fn error_of(properties: &Value) -> AzureError {
+    let bad_request = properties["statusCode"] == "BadRequest";
+    AzureError { bad_request, ..AzureError::from_json(&properties["statusMessage"]) }
+}
+
 pub(super) fn safe_code(code: String) -> String {
     if is_name(&code) && code.len() <= 100 { code } else { "UnknownError".into() }
 }

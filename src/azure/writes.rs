@@ -3,8 +3,9 @@
 use azure_mgmt_compute::package_2024_07_01::models as sdk;
 
 use super::{
-    parts,
+    aks, parts,
     sdk::{Clients, reply},
+    transport::Transport,
     wire::{Reply, wrong_kind},
 };
 use crate::{
@@ -13,12 +14,13 @@ use crate::{
     rules::plan::{Permit, Request},
 };
 
-pub async fn send(clients: &Clients, permit: &Permit) -> CloudResult<Option<Reply>> {
+pub async fn send(clients: &Clients, transport: &Transport, permit: &Permit) -> CloudResult<Option<Reply>> {
     match (permit.request(), permit.action()) {
         (Request::Vm(vm), _) => send_for_vm(clients, vm, permit).await,
         (Request::Instances { set, numbers }, _) => send_for_instances(clients, set, numbers.clone(), permit).await,
         (Request::Part(kind, id), Action::Delete) => parts::api(*kind).delete(clients, id).await,
-        (Request::Part(_, id), Action::Deallocate) => Err(wrong_kind(id)),
+        (Request::Nodes { pool, names, .. }, Action::Delete) => aks::delete_machines(transport, pool, names).await,
+        (Request::Part(_, id) | Request::Nodes { set: id, .. }, Action::Deallocate) => Err(wrong_kind(id)),
     }
 }
 

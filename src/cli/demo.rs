@@ -46,7 +46,7 @@ pub async fn run(out: Output) -> Result<Exit> {
     let app = assemble::join(&settings, state, Subscription::simulated(sandbox.clone())?, policy)?;
     tokio::spawn(serve(app, listener, true, CancellationToken::new()));
 
-    output::remark("Provoking three failures in a simulated subscription. This takes about ten seconds.");
+    output::remark("Provoking five failures in a simulated subscription. This takes about ten seconds.");
     let events = stories::events(Utc::now()).map(|(_, event)| event.to_json());
     let intake: Intake = client.send(client.request(Method::POST, "events").json(&events)).await?;
     let cases = await_cases(&client, &intake.cases, Duration::from_secs(25))

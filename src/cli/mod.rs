@@ -61,7 +61,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Provoke three failures in a simulated subscription, and show what is done about them
+    /// Provoke five failures in a simulated subscription, and show what is done about them
     #[cfg(feature = "sandbox")]
     Demo,
     /// Run the janitor

@@ -14,7 +14,7 @@ use super::{
     settings::Settings,
 };
 use crate::{
-    engine::{self, Judged},
+    engine::{self, Finding, Judged},
     model::{id::ScopePath, policy::Scope, policy_file::Preset},
     rules::eligibility::guards::{is_aks_group, missing_owner_tag},
 };
@@ -127,21 +127,21 @@ fn starter(path: &ScopePath, scan: &engine::Scan, in_sandbox: bool) -> Result<St
         scan.findings.iter().filter(|finding| has_its_tags(&finding.tags)).count()
     };
     let mut text = format!(
-        "# A starter policy. It deletes nothing until mode is \"delete\".\n[[scope]]\npath = \"{path}\"\nmode = \"report\"\n"
+        "# A starter policy. It deletes nothing until mode is \"delete\".\n[[scope]]\npath = \"{path}\"\nmode = \"report\"\n\
+         trace_parts = true  # also what templates and other creators made for a failed VM\n"
     );
-    match Preset::iter().filter(|preset| owns(preset) > 0).max_by_key(owns) {
+    let preset = Preset::iter().filter(|preset| owns(preset) > 0).max_by_key(owns);
+    match preset {
         Some(preset) => writeln!(text, "preset = \"{preset}\"  # {} of the findings have its tags", owns(&preset))?,
         None => writeln!(text, "any_owner = true  # or narrow it: owner_tags = {{ team = \"ci\" }}")?,
     }
-    if scan
-        .findings
-        .iter()
-        .any(|it| is_aks_group(it.judged.resource.group()) || it.tags.matching("aks-managed-*").next().is_some())
-    {
-        writeln!(
-            text,
-            "# allow_aks_managed = true  # AKS manages some of these, and does not support changes from outside"
-        )?;
+    let is_of_aks =
+        |it: &Finding| is_aks_group(it.judged.resource.group()) || it.tags.matching("aks-managed-*").next().is_some();
+    if preset != Some(Preset::Aks) && scan.findings.iter().any(is_of_aks) {
+        text.push_str(
+            "# AKS manages some of these. For its node pools, give the node group a scope with preset = \"aks\".\n",
+        );
+        text.push_str("# allow_aks_managed = true  # for the rest; AKS does not support changes from outside\n");
     }
     Ok(text + &if in_sandbox { sandbox::waits() } else { String::new() })
 }

@@ -34,8 +34,14 @@ impl Subscription {
 
         let endpoint = format!("http://{}", sandbox.address).parse().map_err(|why: String| anyhow!(why))?;
         let happen_now = move |hint: &mut Hint| {
-            if matches!(hint.news, News::WriteFailed | News::SeenFailed | News::StartFailed) {
-                sandbox.rehearse(hint.resource.as_str(), hint.news == News::StartFailed, hint.correlation.as_deref());
+            let verb = match hint.news {
+                News::WriteFailed | News::SeenFailed => Some("write"),
+                News::StartFailed => Some("start/action"),
+                News::ValidationFailed => Some("validate/action"),
+                News::ExtensionFailed | News::Written | News::Deleted => None,
+            };
+            if let Some(verb) = verb {
+                sandbox.rehearse(hint.resource.as_str(), verb, hint.correlation.as_deref());
             }
             hint.at = chrono::Utc::now();
         };

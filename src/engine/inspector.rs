@@ -13,6 +13,7 @@ use super::{
 use crate::{
     model::{
         case::{Case, State},
+        rejections::Rejections,
         roster::Roster,
     },
     ports::{StoreError, StoreResult},
@@ -37,6 +38,7 @@ impl Inspector {
             self.under::<Ledger>("budgets/").await?,
             self.under::<BackoffRecord>("backoffs/").await?,
             self.under::<Roster>("rosters/").await?,
+            self.under::<Rejections>("rejections/").await?,
             self.under::<Departures>("departures/").await?,
             self.under::<Unattached>("unattached/").await?,
             self.among::<Case>(self.newest_cases().await?).await?,

@@ -41,7 +41,7 @@ pub use self::{
     error::Error,
     intake::Receipt,
     metrics::Gauges,
-    preview::{Judged, Scan},
+    preview::{Finding, Judged, Scan},
     signals::Counts,
     store::WORK_QUEUE,
 };

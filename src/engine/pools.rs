@@ -1,4 +1,4 @@
-//! What is stored about whole pools: their rosters, and the stuck deletes that freeze them.
+//! What is stored about whole pools and groups: rosters, rejections, and the stuck deletes that freeze a pool.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -7,7 +7,13 @@ use super::{
     store::{Record, Records},
 };
 use crate::{
-    model::{id::ResourceId, policy::Policy, roster::Roster},
+    model::{
+        Time, fingerprint,
+        id::{ResourceId, ScopePath},
+        policy::Policy,
+        rejections::Rejections,
+        roster::Roster,
+    },
     ports::{Clock, StoreResult},
     rules::{
         plan::PoolReview,
@@ -16,6 +22,8 @@ use crate::{
 };
 
 impl Record for Departures {}
+
+impl Record for Rejections {}
 
 impl Record for Roster {
     const REMEMBERED: bool = true;
@@ -50,6 +58,19 @@ impl Pools {
     pub async fn roster(&self, set: &ResourceId) -> StoreResult<Option<Roster>> {
         Ok(self.records.get_or_spare(&roster_key(set)).await?.map(|stored| stored.record))
     }
+
+    pub async fn add_rejections(&self, group: &ScopePath, times: &[Time]) -> StoreResult<()> {
+        let add = |known: &mut Option<Rejections>| times.iter().for_each(|at| known.get_or_insert_default().add(*at));
+        self.records.update_or_spare(&rejections_key(group), add).await
+    }
+
+    pub async fn rejections(&self, group: &ScopePath) -> StoreResult<Option<Rejections>> {
+        Ok(self.records.get_or_spare(&rejections_key(group)).await?.map(|stored| stored.record))
+    }
+}
+
+fn rejections_key(group: &ScopePath) -> String {
+    format!("rejections/{}", fingerprint(&group.folded()))
 }
 
 fn roster_key(set: &ResourceId) -> String {

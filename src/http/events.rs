@@ -106,10 +106,7 @@ fn typed(kind: &str, subject: Option<&str>, at: Time, data: &Value) -> Result<Hi
         "microsoft.resources.resourcewritefailure" => News::WriteFailed,
         "microsoft.resources.resourcewritesuccess" => News::Written,
         "microsoft.resources.resourcedeletesuccess" => News::Deleted,
-        "microsoft.resources.resourceactionfailure" if is_start(&data["operationName"]) => News::StartFailed,
-        "microsoft.resources.resourceactionfailure" => {
-            return ignored("the action is not a start, restart or redeploy");
-        }
+        "microsoft.resources.resourceactionfailure" => failed_action(&data["operationName"])?,
         "microsoft.resourcenotifications.healthresources.resourceannotated" => {
             subject = info["properties"]["targetResourceId"].as_str().or(subject);
             match says(&info["properties"]["annotationName"], "VirtualMachineProvisioningTimedOut") {
@@ -137,12 +134,12 @@ fn logged(entry: &Value, subject: Option<&str>, now: Time) -> Result<Hint, Skip>
         field("operationName").as_str().unwrap_or_default().rsplit('/').next().unwrap_or_default().to_lowercase();
     let news = match (verb.as_str(), says(field("status"), "Failed"), says(field("status"), "Succeeded")) {
         ("write", true, _) => News::WriteFailed,
-        ("action", true, _) if is_start(field("operationName")) => News::StartFailed,
+        ("action", true, _) => failed_action(field("operationName"))?,
         ("write", _, true) => News::Written,
         ("delete", _, true) => News::Deleted,
         _ => {
             return Err(Skip::Ignored(
-                "the entry is not of a failed write or start, or of a finished write or delete".into(),
+                "the entry is not of a failed write or action, or of a finished write or delete".into(),
             ));
         }
     };
@@ -150,15 +147,25 @@ fn logged(entry: &Value, subject: Option<&str>, now: Time) -> Result<Hint, Skip>
 }
 
 fn hint(subject: Option<&str>, news: News, at: Time, data: &Value) -> Result<Hint, Skip> {
-    let resource: ResourceId =
-        subject.ok_or(Skip::Rejected("it names no resource".into()))?.parse().map_err(|error| match error {
-            IdError::Malformed(_) => Skip::Rejected(error.to_string()),
-            IdError::Irrelevant(_) => Skip::Ignored(error.to_string()),
-        })?;
+    let subject = subject.ok_or(Skip::Rejected("it names no resource".into()))?;
+    let folded = subject.to_ascii_lowercase();
+    if folded.contains("/microsoft.resources/deployments/") && !folded.contains("/resourcegroups/") {
+        return Err(Skip::Ignored(
+            "a deployment outside any group is heard through those that it nests in groups".into(),
+        ));
+    }
+    let of_extension = extended(subject).filter(|_| news == News::WriteFailed);
+    let (subject, news) = of_extension.map_or((subject, news), |machine| (machine, News::ExtensionFailed));
+    let resource: ResourceId = subject.parse().map_err(|error| match error {
+        IdError::Malformed(_) => Skip::Rejected(error.to_string()),
+        IdError::Irrelevant(_) => Skip::Ignored(error.to_string()),
+    })?;
     let wanted = match resource.kind() {
+        Kind::Deployment => matches!(news, News::WriteFailed | News::ValidationFailed),
+        _ if news == News::ValidationFailed => false,
         Kind::Vm | Kind::ScaleSet => true,
         Kind::Instance => !matches!(news, News::Written | News::Deleted),
-        Kind::NIC => news == News::WriteFailed,
+        Kind::NIC | Kind::PUBLIC_IP => news == News::WriteFailed,
         Kind::Part(_) => false,
     };
     if !wanted {
@@ -182,7 +189,18 @@ fn says(value: &Value, word: &str) -> bool {
     value.as_str().is_some_and(|text| text.eq_ignore_ascii_case(word))
 }
 
-fn is_start(operation: &Value) -> bool {
+/// What has this extension, if the id is an extension's.
+fn extended(id: &str) -> Option<&str> {
+    let (parent, kind) = id.rsplit_once('/')?.0.rsplit_once('/')?;
+    (kind.eq_ignore_ascii_case("extensions") && parent.parse::<ResourceId>().is_ok()).then_some(parent)
+}
+
+fn failed_action(operation: &Value) -> Result<News, Skip> {
     let operation = operation.as_str().unwrap_or_default().to_lowercase();
-    ["/start/action", "/restart/action", "/redeploy/action"].iter().any(|ending| operation.ends_with(ending))
+    match operation.strip_suffix("/action").and_then(|rest| rest.rsplit_once('/')) {
+        Some((_, "start" | "restart" | "redeploy")) => Ok(News::StartFailed),
+        Some((_, "scaleout")) => Ok(News::WriteFailed),
+        Some((_, "validate")) => Ok(News::ValidationFailed),
+        _ => Err(Skip::Ignored("the action is not a start, restart, redeploy, scale-out or validation".into())),
+    }
 }

@@ -11,7 +11,7 @@ use super::{
     hint::Heard,
     id::{ResourceId, VmId},
     job::WakeUp,
-    removal::{Deletion, Operation, SavedPart, Target},
+    removal::{Deletion, Operation, SavedPart, Target, Window},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
@@ -87,6 +87,9 @@ pub struct Work {
     /// By key: failures that were signalled without the sizes or the quota's figures, which may still come.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub undetailed: BTreeMap<String, Failure>,
+    /// A deployment's newest runs whose parts have been saved.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub traced: Vec<TracedRun>,
     pub targets: Vec<Target>,
     pub parts: Vec<SavedPart>,
     pub operations: BTreeMap<String, Operation>,
@@ -110,6 +113,12 @@ pub enum Judged {
     StaysForMinimum,
     /// Only report mode keeps it, so it does not count towards its scale set's minimum.
     WouldGo,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TracedRun {
+    pub correlation: String,
+    pub window: Window,
 }
 
 /// The search for NICs named for a VM that does not exist.
@@ -139,6 +148,9 @@ pub struct Inquiry {
     pub usages_until: Option<Time>,
     /// Failures up to this time are in the tally, so a repeated event does not count twice.
     pub counted_until: Option<Time>,
+    /// The newest writes that were explained, each with its correlation id, so that a deployment does not tell of them again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub explained_writes: Vec<(ResourceId, String)>,
     pub next: Option<Time>,
 }
 

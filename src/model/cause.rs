@@ -16,6 +16,8 @@ pub struct AzureError {
     pub code: String,
     pub message: String,
     pub details: Vec<AzureError>,
+    /// It came with the status 400.
+    pub bad_request: bool,
 }
 
 impl AzureError {
@@ -43,7 +45,8 @@ impl AzureError {
         let quoted = serde_json::from_str::<Value>(&message).ok().filter(Value::is_object);
         let listed = field("details").and_then(Value::as_array).into_iter().flatten();
         let details = listed.chain(field("innererror")).chain(&quoted).map(|inner| Self::read(inner, depth)).collect();
-        Self { code: text("code"), message: if quoted.is_some() { String::new() } else { message }, details }
+        let message = if quoted.is_some() { String::new() } else { message };
+        Self { code: text("code"), message, details, bad_request: false }
     }
 }
 
@@ -69,6 +72,8 @@ pub enum Fault {
     Throttled,
     Superseded,
     Unknown,
+    /// A template failed for something other than machines.
+    Unrelated,
 }
 
 /// The meaning of an error and the facts that its text gave. It keeps none of the text.
@@ -128,6 +133,9 @@ pub struct Logged {
     pub resource: ResourceId,
     pub correlation: String,
     pub diagnosis: Diagnosis,
+    /// It is a deployment's that ran, so each resource that failed in it has an entry of its own.
+    #[serde(default)]
+    pub ran: bool,
 }
 
 /// The cause as a case shows it.

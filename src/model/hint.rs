@@ -4,7 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Time, earliest, id::ResourceId, latest};
+use super::{
+    Time,
+    cause::{Circumstances, Diagnosis},
+    earliest,
+    id::{Kind, ResourceId},
+    latest,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hint {
@@ -22,6 +28,10 @@ pub enum News {
     StartFailed,
     /// A machine is said to be in a failed state.
     SeenFailed,
+    /// A template was refused before any run.
+    ValidationFailed,
+    /// A write of one of a machine's extensions failed, which says nothing of the machine's own creation.
+    ExtensionFailed,
     Written,
     Deleted,
 }
@@ -41,6 +51,23 @@ pub struct Heard {
     pub orphan: Option<String>,
     /// The newest failures whose cause is not known yet.
     pub unexplained: Vec<Unexplained>,
+    /// The newest causes that deployments have given.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub told: Vec<Told>,
+    /// A deployment's newest failed writes, each with its correlation id.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub runs: BTreeSet<(Time, Option<String>)>,
+}
+
+/// A failed write with its cause, as the deployment that made the write has it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Told {
+    pub resource: ResourceId,
+    pub correlation: String,
+    pub at: Time,
+    pub diagnosis: Diagnosis,
+    /// For a VM: what its NIC shows.
+    pub circumstances: Option<Circumstances>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,7 +76,7 @@ pub struct Unexplained {
     pub correlation: Option<String>,
     pub at: Time,
     pub start: bool,
-    /// It was a write to a Flexible member that existed before.
+    /// It was a write to a VM that existed before.
     pub update: bool,
 }
 
@@ -77,6 +104,16 @@ impl Heard {
         }
         self.unexplained.sort_by_key(|failure| std::cmp::Reverse(failure.at));
         self.unexplained.truncate(Self::MOST_UNEXPLAINED);
+        for told in other.told {
+            self.told.retain(|known| (&known.resource, &known.correlation) != (&told.resource, &told.correlation));
+            self.told.push(told);
+        }
+        self.told.sort_by_key(|told| std::cmp::Reverse(told.at));
+        self.told.truncate(Self::MOST_UNEXPLAINED);
+        self.runs.extend(other.runs);
+        while self.runs.len() > Self::MOST_UNEXPLAINED {
+            self.runs.pop_first();
+        }
     }
 
     /// Forgetting a failed write can only keep more.
@@ -108,9 +145,15 @@ impl Heard {
 impl From<Hint> for Heard {
     fn from(Hint { resource, news, at, correlation }: Hint) -> Self {
         let (none, when) = (Self::default(), Some(at));
-        let unexplained =
-            |start| vec![Unexplained { resource: resource.clone(), correlation, at, start, update: false }];
+        let unexplained = |start| {
+            vec![Unexplained { resource: resource.clone(), correlation: correlation.clone(), at, start, update: false }]
+        };
         match news {
+            News::WriteFailed if resource.kind() == Kind::Deployment => {
+                Self { unexplained: unexplained(false), runs: [(at, correlation)].into(), ..none }
+            }
+            News::ValidationFailed => Self { unexplained: unexplained(false), ..none },
+            News::ExtensionFailed => none,
             News::WriteFailed => Self {
                 first_failure: when,
                 last_failure: when,
@@ -125,5 +168,14 @@ impl From<Hint> for Heard {
             News::Written => Self { written: when, ..none },
             News::Deleted => Self { deleted: when, ..none },
         }
+    }
+}
+
+impl From<Told> for Heard {
+    /// It stands in for the write's own event too, which may be lost.
+    fn from(told: Told) -> Self {
+        let (resource, correlation) = (told.resource.clone(), Some(told.correlation.clone()));
+        let event = Self::from(Hint { resource, news: News::WriteFailed, at: told.at, correlation });
+        Self { told: vec![told], ..event }
     }
 }

@@ -1,6 +1,6 @@
 //! Resource ids, validated once at the edge and compared without case.
 
-use std::{cmp::Ordering, fmt, str::FromStr};
+use std::{cmp::Ordering, fmt, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -30,12 +30,12 @@ pub enum IdError {
     Irrelevant(String),
 }
 
-/// The id of a machine, scale set or part. No segment of it can change the meaning of a URL or an OData filter.
+/// The id of a machine, scale set, part or deployment. No segment of it can change the meaning of a URL or an OData filter.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct ResourceId {
-    text: String,
-    folded: String,
+    text: Arc<str>,
+    folded: Arc<str>,
     kind: Kind,
 }
 
@@ -108,7 +108,7 @@ impl ResourceId {
 
     /// Whether `other` is this id or that of a child, such as a NIC's IP configuration.
     pub fn contains(&self, other: &str) -> bool {
-        other.to_lowercase().strip_prefix(&self.folded).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        other.to_lowercase().strip_prefix(self.folded()).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 
     fn segment(&self, index: usize) -> &str {
@@ -120,7 +120,7 @@ impl ResourceId {
         let child = instance.map(|number| format!("/virtualMachines/{number}")).unwrap_or_default();
         let subscription = subscription.to_lowercase();
         let text = format!("/subscriptions/{subscription}/resourceGroups/{group}/providers/{top}/{name}{child}");
-        Self { folded: text.to_lowercase(), text, kind }
+        Self { folded: text.to_lowercase().into(), text: text.into(), kind }
     }
 }
 
@@ -129,6 +129,9 @@ impl FromStr for ResourceId {
 
     fn from_str(text: &str) -> Result<Self, IdError> {
         let segments = segments(text)?;
+        if segments.get(2).is_some_and(|segment| segment.eq_ignore_ascii_case("providers")) {
+            return Err(IdError::Irrelevant("a resource outside any resource group".into()));
+        }
         let [_, subscription, groups, group, providers, namespace, ref rest @ ..] = segments[..] else {
             return Err(IdError::Irrelevant("a subscription or resource group".into()));
         };

@@ -10,6 +10,8 @@ pub enum Kind {
     /// A member of a Uniform scale set.
     Instance,
     Part(PartKind),
+    /// A template's deployment in a group. It is only ever read.
+    Deployment,
 }
 
 /// Spelled as in the policy's `parts`.
@@ -20,6 +22,7 @@ pub enum PartKind {
     Nic,
     Disk,
     PublicIp,
+    Nsg,
 }
 
 /// What the rules need to know of any kind of part. NICs have further rules: only they are found by name or as orphans.
@@ -50,6 +53,12 @@ impl PartKind {
                 is_network: true,
                 has_data: false,
             },
+            Self::Nsg => PartTraits {
+                resource_type: "Microsoft.Network/networkSecurityGroups",
+                noun: "NSG",
+                is_network: true,
+                has_data: false,
+            },
         }
     }
 }
@@ -58,9 +67,10 @@ impl Kind {
     pub const NIC: Self = Self::Part(PartKind::Nic);
     pub const DISK: Self = Self::Part(PartKind::Disk);
     pub const PUBLIC_IP: Self = Self::Part(PartKind::PublicIp);
+    pub const NSG: Self = Self::Part(PartKind::Nsg);
 
     pub fn all() -> impl Iterator<Item = Self> {
-        [Self::Vm, Self::ScaleSet, Self::Instance].into_iter().chain(PartKind::iter().map(Self::Part))
+        [Self::Vm, Self::ScaleSet, Self::Instance, Self::Deployment].into_iter().chain(PartKind::iter().map(Self::Part))
     }
 
     pub fn resource_type(self) -> &'static str {
@@ -69,6 +79,7 @@ impl Kind {
             Self::ScaleSet => "Microsoft.Compute/virtualMachineScaleSets",
             Self::Instance => "Microsoft.Compute/virtualMachineScaleSets/virtualMachines",
             Self::Part(kind) => kind.traits().resource_type,
+            Self::Deployment => "Microsoft.Resources/deployments",
         }
     }
 
@@ -78,11 +89,17 @@ impl Kind {
             Self::ScaleSet => "scale set",
             Self::Instance => "instance",
             Self::Part(kind) => kind.traits().noun,
+            Self::Deployment => "deployment",
         }
     }
 
     pub fn is_machine(self) -> bool {
         matches!(self, Self::Vm | Self::Instance)
+    }
+
+    /// Whether its case can have hundreds of parts, and so takes them in rounds.
+    pub fn has_many_parts(self) -> bool {
+        matches!(self, Self::ScaleSet | Self::Deployment)
     }
 
     pub fn is_network(self) -> bool {

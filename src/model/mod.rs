@@ -1,5 +1,6 @@
 //! The nouns: ids, what was observed, what was decided, and what is stored. Imports nothing of ours.
 
+pub mod aks;
 pub mod case;
 pub mod cause;
 pub mod decision;
@@ -11,9 +12,11 @@ pub mod observed;
 pub mod policy;
 pub mod policy_file;
 pub mod pool;
+pub mod rejections;
 pub mod removal;
 pub mod reply;
 pub mod roster;
+pub mod run;
 pub mod signal;
 pub mod span;
 

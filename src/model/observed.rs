@@ -95,6 +95,7 @@ pub struct Machine {
     pub attachments: Vec<Attachment>,
     /// Whether the body had a storage profile, so that `attachments` has all of its disks.
     pub disks_listed: bool,
+    pub os_disk: Option<ResourceId>,
     pub read: ReadTime,
 }
 
@@ -117,6 +118,7 @@ impl Machine {
             protected: None,
             attachments: Vec::new(),
             disks_listed: false,
+            os_disk: None,
             read,
         }
     }
@@ -198,7 +200,7 @@ pub struct ScaleSet {
     pub read: ReadTime,
 }
 
-/// A NIC, disk or public IP.
+/// A NIC, disk, public IP or NSG.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Part {
     pub id: ResourceId,
@@ -209,6 +211,9 @@ pub struct Part {
     pub tags: Tags,
     /// Only a disk's body has it.
     pub created: Option<Time>,
+    /// When a disk was last attached or detached.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner_changed: Option<Time>,
     /// What uses it: an id where Azure gives one, else a description.
     pub user: Option<String>,
     pub deleting: bool,
@@ -220,12 +225,15 @@ pub struct Part {
     /// A NIC with a MAC address, which it gets when its VM first starts, and keeps.
     #[serde(default)]
     pub has_served: bool,
-    /// The parts that it points at: a NIC's public IPs.
+    /// The parts that it points at: a NIC's public IPs and its NSG.
     #[serde(rename = "public_ips")]
     pub attachments: Vec<Attachment>,
     #[serde(flatten)]
     pub read: ReadTime,
 }
+
+/// A scope's NICs. There can be tens of thousands, and a map of unboxed ones takes twice the memory to build.
+pub type Nics = BTreeMap<ResourceId, Box<Part>>;
 
 /// One VM size of a location.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -250,6 +258,18 @@ pub struct LogEntry {
     pub correlation: String,
     pub operation: String,
     pub error: AzureError,
+}
+
+/// Anything that the Activity Log has on a machine or a scale set.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Activity {
+    pub resource: String,
+    /// In lower case.
+    pub operation: String,
+    pub at: Option<Time>,
+    /// Neither is so for the entry of an operation's start.
+    pub succeeded: bool,
+    pub failed: bool,
 }
 
 /// A location as signals spell it: `East US` is `eastus`.

@@ -73,6 +73,14 @@ pub enum Unfit {
     Unregistered,
 }
 
+/// The API through which a scope's instances are deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Route {
+    Compute,
+    Aks,
+}
+
 /// One `[[scope]]`. `docs/policy.md` explains each key.
 #[derive(Clone, Debug, Serialize)]
 pub struct Scope {
@@ -83,6 +91,7 @@ pub struct Scope {
     pub any_owner: bool,
     pub nic_names: Vec<String>,
     pub parts: Vec<PartKind>,
+    pub trace_parts: bool,
     pub pool_tag: Option<String>,
     #[serde(with = "span")]
     pub nic_grace: TimeDelta,
@@ -102,6 +111,7 @@ pub struct Scope {
     pub deallocate_first: bool,
     pub clean_after_delete: bool,
     pub allow_aks_managed: bool,
+    pub delete_through: Route,
     pub machines_per_hour: u64,
     pub parts_per_hour: u64,
     pub max_stuck_deletes: u64,
@@ -118,6 +128,7 @@ impl Default for Scope {
             nic_names: ["{vm}", "{vm}-nic", "{vm}_nic", "{vm}VMNic"].map(String::from).into(),
             // A kind that is added later stays out of this list, so that an upgrade deletes nothing new.
             parts: vec![PartKind::Nic, PartKind::Disk, PartKind::PublicIp],
+            trace_parts: false,
             pool_tag: None,
             nic_grace: TimeDelta::minutes(3),
             orphan_grace: TimeDelta::minutes(30),
@@ -132,6 +143,7 @@ impl Default for Scope {
             deallocate_first: false,
             clean_after_delete: false,
             allow_aks_managed: false,
+            delete_through: Route::Compute,
             machines_per_hour: 1000,
             parts_per_hour: 4000,
             max_stuck_deletes: 2,
@@ -161,6 +173,11 @@ impl Scope {
     pub fn pool(&self, id: &ResourceId, tags: Option<&Tags>) -> PoolId {
         let value = self.pool_tag.as_ref().zip(tags).and_then(|(name, tags)| tags.get(name));
         PoolId::Group { group: id.group_path(), tag: value.map(str::to_owned) }
+    }
+
+    /// Whether anything in it may be deleted other than through AKS.
+    pub fn deletes_directly(&self) -> bool {
+        self.delete_through == Route::Compute || self.allow_aks_managed
     }
 
     pub fn cleans_after_delete(&self) -> bool {

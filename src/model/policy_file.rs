@@ -7,9 +7,10 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::{
+    aks::POOL_TAG,
     id::{ScopePath, is_name},
     kind::PartKind,
-    policy::{HoldOverride, Mode, Policy, Scope, Timing, Unfit},
+    policy::{HoldOverride, Mode, Policy, Route, Scope, Timing, Unfit},
     signal::Class,
     span::Span,
 };
@@ -98,20 +99,22 @@ struct ScopeTable {
     any_owner: Option<bool>,
     nic_names: Option<Spanned<Vec<String>>>,
     parts: Option<Vec<PartKind>>,
+    trace_parts: Option<bool>,
     pool_tag: Option<String>,
     nic_grace: Option<Span>,
     orphan_grace: Option<Span>,
     fast_delete: Option<bool>,
     failed_grace: Option<Span>,
     register_within: Option<Span>,
-    force_delete: Option<bool>,
+    force_delete: Option<Spanned<bool>>,
     min_count: Option<u64>,
     ignore_min_count: Option<Vec<Unfit>>,
     delete_booted: Option<bool>,
     delete_unregistered: Option<bool>,
-    deallocate_first: Option<bool>,
+    deallocate_first: Option<Spanned<bool>>,
     clean_after_delete: Option<bool>,
     allow_aks_managed: Option<bool>,
+    delete_through: Option<Route>,
     machines_per_hour: Option<u64>,
     parts_per_hour: Option<u64>,
     max_stuck_deletes: Option<u64>,
@@ -136,6 +139,15 @@ impl ScopeTable {
         }
         let mode_at = self.mode.as_ref().map_or(start, |mode| mode.span().start);
         let base = self.preset.map_or(switches.defaults(), |preset| preset.over(switches.defaults()));
+        let delete_through = self.delete_through.unwrap_or(base.delete_through);
+        let not_in_aks = [&self.force_delete, &self.deallocate_first].into_iter().flatten().find(|key| *key.get_ref());
+        if let Some(key) = not_in_aks.filter(|_| delete_through == Route::Aks) {
+            return Err((
+                key.span().start,
+                "`force_delete` and `deallocate_first` cannot go with `delete_through = \"aks\"`",
+            ));
+        }
+        let force_by_default = base.force_delete && delete_through == Route::Compute;
         let span = |given: Option<Span>, default| given.map_or(default, |span| span.0);
         let scope = Scope {
             path: Some(self.path),
@@ -144,20 +156,22 @@ impl ScopeTable {
             any_owner: self.any_owner.unwrap_or(base.any_owner),
             nic_names: self.nic_names.map_or(base.nic_names, Spanned::into_inner),
             parts: self.parts.unwrap_or(base.parts),
+            trace_parts: self.trace_parts.unwrap_or(base.trace_parts),
             pool_tag: self.pool_tag.or(base.pool_tag),
             nic_grace: span(self.nic_grace, base.nic_grace),
             orphan_grace: span(self.orphan_grace, base.orphan_grace),
             fast_delete: self.fast_delete.or(base.fast_delete),
             failed_grace: span(self.failed_grace, base.failed_grace),
             register_within: span(self.register_within, base.register_within),
-            force_delete: self.force_delete.unwrap_or(base.force_delete),
+            force_delete: self.force_delete.map_or(force_by_default, Spanned::into_inner),
             min_count: self.min_count.unwrap_or(base.min_count),
             ignore_min_count: self.ignore_min_count.unwrap_or(base.ignore_min_count),
             delete_booted: self.delete_booted.unwrap_or(base.delete_booted),
             delete_unregistered: self.delete_unregistered.unwrap_or(base.delete_unregistered),
-            deallocate_first: self.deallocate_first.unwrap_or(base.deallocate_first),
+            deallocate_first: self.deallocate_first.map_or(base.deallocate_first, Spanned::into_inner),
             clean_after_delete: self.clean_after_delete.unwrap_or(base.clean_after_delete),
             allow_aks_managed: self.allow_aks_managed.unwrap_or(base.allow_aks_managed),
+            delete_through,
             machines_per_hour: self.machines_per_hour.unwrap_or(base.machines_per_hour),
             parts_per_hour: self.parts_per_hour.unwrap_or(base.parts_per_hour),
             max_stuck_deletes: self.max_stuck_deletes.unwrap_or(base.max_stuck_deletes),
@@ -178,6 +192,7 @@ pub enum Preset {
     Gardener,
     ClusterAutoscaler,
     Terraform,
+    Aks,
 }
 
 impl Preset {
@@ -203,6 +218,9 @@ impl Preset {
             }
             // Terraform has the NIC and the address in its state, and not the failed VM or its OS disk.
             Self::Terraform => Scope { parts: vec![PartKind::Disk], ..base },
+            Self::Aks => {
+                Scope { owner_tags: [(POOL_TAG.into(), "*".into())].into(), delete_through: Route::Aks, ..base }
+            }
         }
     }
 }

@@ -36,6 +36,9 @@ pub struct Target {
     pub force_refused: bool,
     pub parts_saved: bool,
     pub deletion: Deletion,
+    /// Its OS disk, with the last read that showed, parts and all, that it had never booted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unbooted: Option<(ResourceId, Time)>,
 }
 
 /// Why a machine may go. It says which later observations are signs of life.
@@ -100,13 +103,25 @@ pub enum Claim {
     DeletedVm { at: Time },
     /// The sweep has long seen it unattached.
     Orphan,
+    /// The same, for a NIC with an address that was made just before a VM's creation was rejected in its group.
+    Stray { window: Window },
+    /// A failed VM or NIC depended on it in a deployment, whose last traced run has this correlation id.
+    Run {
+        correlation: String,
+        runs: Vec<Window>,
+        /// All that was made for that VM or NIC alone.
+        parts: Vec<ResourceId>,
+    },
 }
 
 impl Claim {
     pub fn window(&self) -> Option<Window> {
         match *self {
             Self::Machine { window, .. } => window,
-            Self::Name { window } => Some(window),
+            Self::Name { window } | Self::Stray { window } => Some(window),
+            Self::Run { ref runs, .. } => {
+                Some(Window { began: runs.first()?.began, last_failure: runs.last()?.last_failure })
+            }
             Self::DeletedVm { .. } | Self::Orphan => None,
         }
     }
@@ -119,8 +134,13 @@ impl Claim {
     pub fn deleted_by_us(&self) -> Option<Time> {
         match *self {
             Self::Machine { fate: Fate::DeletedByUs { at, .. }, .. } => Some(at),
-            Self::Machine { .. } | Self::Name { .. } | Self::DeletedVm { .. } | Self::Orphan => None,
+            _ => None,
         }
+    }
+
+    /// Whether it needs the scope's `trace_parts`.
+    pub fn is_traced(&self) -> bool {
+        matches!(self, Self::Run { .. } | Self::Stray { .. } | Self::Machine { fate: Fate::Abandoned { .. }, .. })
     }
 }
 
@@ -135,6 +155,11 @@ pub enum Fate {
         confirmed: bool,
     },
     DeletedByOther,
+    /// The same, for the OS disk of a machine that was read at `unbooted`, and found gone at `gone`.
+    Abandoned {
+        unbooted: Time,
+        gone: Time,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -61,7 +61,7 @@ impl Roster {
             Kind::Instance => id.top_level() == *pool,
             // A Flexible member's id does not name its set, but they share a group.
             Kind::Vm => id.group_path() == pool.group_path(),
-            Kind::ScaleSet | Kind::Part(_) => false,
+            Kind::ScaleSet | Kind::Part(_) | Kind::Deployment => false,
         };
         belongs.then(|| id.leaf().to_lowercase()).ok_or_else(|| refusal("is not a member of this pool"))
     }

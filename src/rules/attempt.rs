@@ -7,7 +7,7 @@ use super::eligibility::{
 use crate::model::{
     Time,
     case::{Inquiry, Work},
-    cause::{Cause, Circumstances},
+    cause::{Cause, Circumstances, Failure, Fault},
     hint::Unexplained,
     id::{Kind, ResourceId},
     is_past, latest,
@@ -72,6 +72,13 @@ pub fn existed_before(machine: &Machine, failure: &Unexplained) -> bool {
     machine.created.is_none_or(|created| created < failure.at)
 }
 
+/// Whether a VM's failure was the rejection of its creation. Someone without rights made no NIC for it.
+pub fn is_rejected_creation(failure: &Failure, work: &Work) -> bool {
+    let deleted_since = work.heard.deleted.is_some_and(|deleted| deleted >= failure.at);
+    let says_otherwise = matches!(failure.diagnosis.fault, Fault::CallerDenied | Fault::Superseded | Fault::Guest);
+    !failure.circumstances.existed && !deleted_since && !says_otherwise
+}
+
 /// Whether the log merely repeats, with fewer facts, what a machine showed before we deleted it.
 pub fn is_echo(failure: &Unexplained, logged: &Cause, inquiry: &Inquiry) -> bool {
     inquiry.shown.as_ref() == Some(logged)
@@ -114,7 +121,7 @@ pub fn of_set(set: &ScaleSet) -> Circumstances {
 pub fn of_nic(resource: &ResourceId, nic: Option<&Part>, scope: &Scope) -> Circumstances {
     let pool = match resource.kind() {
         Kind::ScaleSet => PoolId::ScaleSet(resource.clone()),
-        Kind::Vm | Kind::Instance | Kind::Part(_) => scope.pool(resource, nic.map(|nic| &nic.tags)),
+        Kind::Vm | Kind::Instance | Kind::Part(_) | Kind::Deployment => scope.pool(resource, nic.map(|nic| &nic.tags)),
     };
     Circumstances {
         location: nic.and_then(|nic| nic.location.clone()),
@@ -133,6 +140,6 @@ pub fn of_logged(failure: &Unexplained, known: &Circumstances) -> Circumstances 
         Kind::Vm => {
             Circumstances { size: None, zone: None, priority: None, existed: known.existed || failure.update, ..known }
         }
-        Kind::ScaleSet | Kind::Part(_) => known,
+        Kind::ScaleSet | Kind::Part(_) | Kind::Deployment => known,
     }
 }

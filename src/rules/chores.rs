@@ -8,6 +8,7 @@ use crate::model::{
     Time,
     case::{Case, State},
     policy::Policy,
+    rejections::Rejections,
 };
 
 pub const RETENTION: TimeDelta = TimeDelta::days(14);
@@ -86,6 +87,11 @@ impl Chore {
 /// Whether an index entry that matches no case can go. A young one's case may be about to be written.
 pub fn is_litter(written: Option<Time>, now: Time) -> bool {
     written.is_none_or(|written| now - written > TimeDelta::hours(1))
+}
+
+/// Whether a group's rejections can go: the longest `orphan_grace` has passed since the newest.
+pub fn are_forgotten(rejections: &Rejections, now: Time) -> bool {
+    rejections.newest().is_none_or(|newest| now - newest > TimeDelta::days(31))
 }
 
 /// Whether a shared read or a roster that was last written then can go. Neither serves for more than a day.

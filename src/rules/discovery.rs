@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::eligibility::{
     fleet::Fleet,
     guards::missing_owner_tag,
-    part::{has_fixed_address, is_listed_kind},
+    part::{has_public_ip, is_listed_kind},
     registration::never_registered,
 };
 use crate::model::{
@@ -114,8 +114,13 @@ pub fn may_have_orphans(path: &ScopePath, policy: &Policy) -> bool {
 
 fn could_be_orphan(nic: &Part, scope: &Scope) -> bool {
     let owned = !scope.owner_tags.is_empty() && missing_owner_tag(&nic.tags, scope).is_none();
-    let may_serve_again = nic.has_served && !scope.clean_after_delete;
-    owned && is_listed_kind(nic, scope) && nic.user.is_none() && !has_fixed_address(nic) && !may_serve_again
+    let may_serve_again = nic.has_served && (!scope.clean_after_delete || has_public_ip(nic));
+    owned && is_listed_kind(nic, scope) && nic.user.is_none() && !nic.static_address && !may_serve_again
+}
+
+/// An orphan with a public IP is worth a case only if a rejection in its group followed its creation.
+pub fn needs_a_rejection(orphan: &Part) -> bool {
+    has_public_ip(orphan)
 }
 
 /// The NICs of one scope that every sweep since some time has seen unattached.

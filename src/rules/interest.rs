@@ -25,7 +25,7 @@ pub fn disinterest(hint: &Hint, case: Option<&Case>, in_force: &[Backoff], polic
         News::Deleted if !(unfinished || hint.resource.kind() == Kind::Vm && scope.cleans_after_delete()) => {
             Some("a delete matters only while a case is open, or with clean_after_delete")
         }
-        News::Written | News::Deleted | News::WriteFailed | News::StartFailed | News::SeenFailed => None,
+        _ => None,
     }
 }
 
@@ -35,8 +35,8 @@ pub fn deliver(case: &mut Case, mut heard: Heard, now: Time) {
     heard.first_failure.take_if(|at| now - *at > OLDEST_EVENT);
     // An attempt ends when its case closes. The sweep's second visit is at the same attempt.
     if case.state == State::Closed && heard != Heard::default() {
-        let Heard { start_failures, write_failures, .. } = std::mem::take(&mut case.work.heard);
-        case.work.heard = Heard { start_failures, write_failures, ..Heard::default() };
+        let Heard { start_failures, write_failures, told, .. } = std::mem::take(&mut case.work.heard);
+        case.work.heard = Heard { start_failures, write_failures, told, ..Heard::default() };
     }
     if case.state == State::Closed {
         case.work.search = Search::default();

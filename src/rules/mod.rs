@@ -9,6 +9,7 @@ pub mod delays;
 pub mod discovery;
 pub mod eligibility;
 pub mod interest;
+pub mod lineage;
 pub mod pace;
 pub mod plan;
 pub mod seating;

@@ -25,7 +25,7 @@ const GAP_IN_A_CROWD: f64 = 3.0;
 /// A group is busy while it has asked for more turns than this, less one for each second since.
 const QUIET_TURNS: f64 = 10.0;
 /// By [`Pace::rank`]: the part of the reads that must be left for a step to begin.
-const KEPT_FROM: [f64; 3] = [0.0, 0.15, 0.3];
+const KEPT_FROM: [f64; 4] = [0.0, 0.15, 0.3, 0.5];
 
 /// Calls that Azure limits together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::IntoStaticStr)]
@@ -47,6 +47,8 @@ pub enum Lane {
 pub enum Urgency {
     NewFailure,
     Routine,
+    /// Most templates that fail have nothing to do with machines, which only a read can tell.
+    Template,
 }
 
 impl Lane {
@@ -103,7 +105,7 @@ pub struct Pace {
     /// When a reply last showed that others draw on the bucket.
     crowded_at: Option<Time>,
     /// By [`Self::rank`]: when the last to be turned away will come back.
-    last_return: [Option<Time>; 3],
+    last_return: [Option<Time>; KEPT_FROM.len()],
 }
 
 impl Pace {
@@ -121,7 +123,7 @@ impl Pace {
             window: VecDeque::new(),
             demand: BTreeMap::new(),
             crowded_at: None,
-            last_return: [None; 3],
+            last_return: Default::default(),
         }
     }
 
@@ -179,11 +181,16 @@ impl Pace {
         self.crowded_at.is_some_and(|at| (now - at).abs() < CROWD_LASTS)
     }
 
-    /// 0 is a new failure in a quiet group, and 2 is routine work in a busy one, which may take the least.
+    /// 0 is a new failure in a quiet group, which may take the most. A group's templates do not make it busy.
     fn rank(&mut self, group: &ScopePath, urgency: Urgency) -> usize {
-        let demand = self.demand.entry(group.folded()).or_default();
+        let (asker, when_quiet, when_busy) = match urgency {
+            Urgency::NewFailure => (group.folded(), 0, 1),
+            Urgency::Routine => (group.folded(), 1, 2),
+            Urgency::Template => (format!("{}/templates", group.folded()), 1, 3),
+        };
+        let demand = self.demand.entry(asker).or_default();
         *demand = (*demand + 1.0).min(QUIET_TURNS * 2.0);
-        usize::from(*demand > QUIET_TURNS) + usize::from(urgency == Urgency::Routine)
+        if *demand > QUIET_TURNS { when_busy } else { when_quiet }
     }
 
     /// When there will be so many tokens, unless there are now.
@@ -201,7 +208,7 @@ impl Pace {
         // The clock has been set back, and these would count until it caught up.
         if self.at - now > CLOCKS_AGREE_WITHIN {
             self.window.clear();
-            self.last_return = [None; 3];
+            self.last_return = Default::default();
         }
         let seconds = (now - self.at).as_seconds_f64().max(0.0);
         self.at = now;

@@ -5,7 +5,7 @@ use chrono::TimeDelta;
 use super::eligibility::guards::is_aks_group;
 use crate::model::{
     id::ScopePath,
-    policy::{Mode, Policy, Scope},
+    policy::{Mode, Policy, Route, Scope},
 };
 
 /// Scopes that cannot do what they say, each naming the key to change.
@@ -13,11 +13,14 @@ pub fn futile(policy: &Policy) -> Vec<String> {
     let mut warnings = each_delete_scope(policy, |scope| {
         let aks_group = scope.path.as_ref().and_then(|path| path.group()).is_some_and(is_aks_group);
         let aks_tags = scope.owner_tags.keys().any(|name| name.to_lowercase().starts_with("aks-managed-"));
-        let aks = (aks_group || aks_tags) && !scope.allow_aks_managed;
+        let aks = (aks_group || aks_tags) && !scope.allow_aks_managed && scope.delete_through != Route::Aks;
         vec![
-            (aks, "can delete nothing: AKS manages it, and `allow_aks_managed` is not set"),
+            (
+                aks,
+                "can delete nothing: AKS manages it, and it has neither `delete_through = \"aks\"` nor `allow_aks_managed`",
+            ),
             (scope.machines_per_hour == 0, "can delete no machine: `machines_per_hour` is 0"),
-            (scope.parts_per_hour == 0, "can delete no NIC, disk or public IP: `parts_per_hour` is 0"),
+            (scope.parts_per_hour == 0, "can delete no part: `parts_per_hour` is 0"),
             (scope.nic_names.is_empty(), "cannot find the NIC of a rejected VM: `nic_names` is empty"),
             (
                 scope.clean_after_delete && scope.owner_tags.is_empty(),

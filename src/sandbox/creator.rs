@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::aks::POOL_TAG;
 use super::world::{
-    Body, DISKS, IPS, LOCATION, Link, Machine, NICS, Resource, SETS, SUBSCRIPTION, Time, VMS, World, after, quotas_of,
+    Body, DISKS, IPS, LOCATION, Link, Machine, NICS, NSGS, Resource, SETS, SUBSCRIPTION, Time, VMS, World, after,
+    quotas_of,
 };
 
 /// A request for a VM or, with `instances`, for so many more members of a scale set.
@@ -25,6 +27,10 @@ pub struct Order {
     /// The NIC's name; `{vm}` is the VM's. One that exists is used again.
     pub nic: String,
     pub public_ip: bool,
+    /// The name of its NIC's NSG; `{vm}` is the VM's. One that exists is shared.
+    pub nsg: Option<String>,
+    /// The scale set is this node pool, and AKS manages its group.
+    pub node_pool: Option<String>,
     /// Its parts get `deleteOption: Delete`.
     pub cascade: bool,
     /// Azure accepts it, and it then fails with this code, whatever the conditions.
@@ -45,6 +51,8 @@ impl Default for Order {
             flexible: false,
             nic: "{vm}-nic".into(),
             public_ip: false,
+            nsg: None,
+            node_pool: None,
             cascade: false,
             fails_with: None,
         }
@@ -56,8 +64,16 @@ impl Order {
         self.id_of(if self.instances.is_some() { SETS } else { VMS }, &self.name)
     }
 
+    pub fn nic_id(&self) -> String {
+        self.id_of(NICS, &self.nic.replace("{vm}", &self.name))
+    }
+
+    fn group_id(&self) -> String {
+        format!("/subscriptions/{}/resourceGroups/{}", self.subscription, self.group)
+    }
+
     fn id_of(&self, kind: &str, name: &str) -> String {
-        format!("/subscriptions/{}/resourceGroups/{}/providers/{kind}/{name}", self.subscription, self.group)
+        format!("{}/providers/{kind}/{name}", self.group_id())
     }
 }
 
@@ -73,7 +89,7 @@ pub struct Event {
 }
 
 impl Event {
-    fn operation(&self) -> String {
+    pub(super) fn operation(&self) -> String {
         let kind: Vec<_> = self.subject.split('/').skip(6).take(2).collect();
         format!("{}/{}", kind.join("/"), self.verb)
     }
@@ -92,8 +108,16 @@ impl Event {
 impl World {
     /// Carries out an order as far as quota and capacity allow.
     pub fn order(&mut self, order: &Order, now: Time) -> Event {
-        let mut event = self.event("ResourceWriteFailure", &order.id(), "write", now);
+        let correlation = self.unique();
+        self.order_as(order, correlation, now).0
+    }
+
+    /// The same under a given correlation id. Also returns the error, if any.
+    pub(super) fn order_as(&mut self, order: &Order, correlation: String, now: Time) -> (Event, Option<Value>) {
+        let mut event =
+            Event { kind: "ResourceWriteFailure", subject: order.id(), verb: "write", at: now, correlation };
         let under_way = self.provisioning.len();
+        self.clock = now;
         let error = match order.instances {
             Some(count) => self.scale_out(order, count, now),
             None => self.create_vm(order, None, now),
@@ -102,37 +126,19 @@ impl World {
             event.at = after(now, self.conditions.create_ms);
         }
         self.advance(now);
-        match error {
-            Some(error) => self.log_failure(&event, &error),
+        match &error {
+            Some(error) => self.log_failure(&event, error),
             None => {
                 event.kind = "ResourceWriteSuccess";
-                self.log_write(&event, "Succeeded", &json!({}));
+                self.log_success(&event);
             }
         }
-        event
+        (event, error)
     }
 
+    #[cfg(test)]
     pub fn event(&mut self, kind: &'static str, subject: &str, verb: &'static str, at: Time) -> Event {
         Event { kind, subject: subject.to_owned(), verb, at, correlation: self.unique() }
-    }
-
-    pub fn log_failure(&mut self, event: &Event, error: &Value) {
-        self.log_write(event, "Failed", &json!({ "statusMessage": json!({ "error": error }).to_string() }));
-    }
-
-    /// As in Azure, a write leaves entries before the one that says how it ended.
-    fn log_write(&mut self, event: &Event, end: &str, properties: &Value) {
-        for status in ["Started", "Accepted", end] {
-            let entry = json!({
-                "correlationId": event.correlation,
-                "resourceId": event.subject,
-                "resourceGroupName": event.subject.split('/').nth(4),
-                "operationName": { "value": event.operation() },
-                "status": { "value": status },
-                "properties": if status == end { properties.clone() } else { json!({}) },
-            });
-            self.log.push((after(event.at, self.conditions.log_lag_ms), entry));
-        }
     }
 
     /// Adds a resource, unless one with this id exists, and returns its id.
@@ -146,6 +152,7 @@ impl World {
             holder: None,
             links: Vec::new(),
             changes: 0,
+            holder_changed: None,
             deleting: false,
             has_mac: false,
             reserved_until: None,
@@ -158,12 +165,19 @@ impl World {
     }
 
     pub fn link(&mut self, holder: &str, link: Link) {
-        if let Some(part) = self.get_mut(&link.id) {
-            (part.holder, part.changes) = (Some(holder.to_owned()), part.changes + 1);
-        }
+        self.set_holder(&link.id, Some(holder.to_owned()));
         if let Some(holder) = self.get_mut(holder) {
             holder.links.retain(|other| other.id != link.id);
             holder.links.push(link);
+        }
+    }
+
+    pub(super) fn set_holder(&mut self, part: &str, holder: Option<String>) {
+        let now = self.clock;
+        if let Some(part) = self.get_mut(part) {
+            part.holder = holder;
+            part.holder_changed = Some(now);
+            part.changes += 1;
         }
     }
 
@@ -172,7 +186,7 @@ impl World {
         let id = |kind, name: String| order.id_of(kind, &name);
         let link = |id| Link { id, cascade: order.cascade, attach: false };
         let vm = id(VMS, order.name.clone());
-        let nic = id(NICS, order.nic.replace("{vm}", &order.name));
+        let nic = order.nic_id();
         if self.get(&nic).is_none() {
             let written = Event {
                 kind: "ResourceWriteSuccess",
@@ -181,7 +195,7 @@ impl World {
                 at: now,
                 correlation: String::new(),
             };
-            self.log_write(&written, "Succeeded", &json!({}));
+            self.log_success(&written);
         }
         let nic = self.ensure(nic, Body::Nic { static_address: false }, &order.tags, now);
         if self.get(&vm).is_some() || self.get(&nic).is_some_and(|nic| nic.deleting || nic.holder.is_some()) {
@@ -190,6 +204,10 @@ impl World {
         if order.public_ip {
             let address = self.ensure(id(IPS, format!("{}-ip", order.name)), Body::PublicIp, &order.tags, now);
             self.link(&nic, link(address));
+        }
+        if let Some(name) = &order.nsg {
+            let nsg = self.ensure(id(NSGS, name.replace("{vm}", &order.name)), Body::Nsg, &order.tags, now);
+            self.link(&nic, Link { id: nsg, cascade: false, attach: false });
         }
         let reserved_until = Some(after(now, self.conditions.reservation_ms));
         self.get_mut(&nic).into_iter().for_each(|nic| nic.reserved_until = reserved_until);
@@ -208,7 +226,12 @@ impl World {
     fn scale_out(&mut self, order: &Order, count: usize, now: Time) -> Option<Value> {
         let zones = ["1", "2", "3"].map(String::from).into();
         let body = Body::ScaleSet { flexible: order.flexible, size: order.size.clone(), zones, spot: order.spot };
-        let set = self.ensure(order.id(), body, &order.tags, now);
+        let mut tags = order.tags.clone();
+        if let Some(pool) = &order.node_pool {
+            tags.insert(POOL_TAG.into(), pool.clone());
+            self.manage(&order.group_id());
+        }
+        let set = self.ensure(order.id(), body, &tags, now);
         if let Some(error) = self.over_quota(order, count as u64) {
             return Some(error);
         }

@@ -18,7 +18,10 @@ impl World {
         let Some(uid) = self.get(id).map(|it| it.uid.clone()) else { return };
         let mut subjects = Vec::new();
         for operation in self.operations.values_mut() {
-            if !operation.done && operation.subjects.iter().any(|(_, subject)| *subject == uid) {
+            if !operation.done
+                && !operation.through_aks
+                && operation.subjects.iter().any(|(_, subject)| *subject == uid)
+            {
                 operation.done = true;
                 operation.error = Some("OperationPreempted".into());
                 subjects.extend(operation.subjects.clone());

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::world::{Body, Reply, Request, Resource, SIZES, Time, World, after};
+use super::world::{Body, Reply, Request, Resource, SIZES, World, after};
 
 impl World {
     pub(super) fn read(&self, request: &Request<'_>) -> Reply {
@@ -16,6 +16,10 @@ impl World {
         let near = |id: &&String| scope.starts_with(&id.to_lowercase()) || id.to_lowercase().starts_with(scope);
         let whole = |items: Vec<Value>| Reply::ok(json!({ "value": items }));
         match rest.split('/').collect::<Vec<_>>()[..] {
+            [_] if scope.ends_with("/resourcegroups") => self.read_group(&path),
+            [_, "deployments", _] => self.read_deployment(&path, request.now),
+            ["operations"] if scope.contains("/deployments/") => self.read_deployment(&path, request.now),
+            [_, "managedclusters", _, "agentpools", ..] => self.read_node_pool(&path),
             ["resources"] => self.page(
                 request,
                 1000,
@@ -26,7 +30,7 @@ impl World {
             [_, "locations", _, "usages"] => whole(self.usages()),
             [_, "skus"] => whole(SIZES.iter().map(sku).collect()),
             [_, "eventtypes", "management", "values"] => self.activity_log(request),
-            [_, "permissions"] => whole(vec![json!({ "actions": ["*"], "notActions": conditions.not_actions })]),
+            [.., "permissions"] => whole(vec![json!({ "actions": ["*"], "notActions": conditions.not_actions })]),
             [_, "locks"] => whole(
                 conditions
                     .locks
@@ -119,33 +123,6 @@ impl World {
         names.into_iter().map(usage).collect()
     }
 
-    fn activity_log(&self, request: &Request<'_>) -> Reply {
-        const PAGE: usize = 200;
-        let filter = request.query("$filter").unwrap_or_default();
-        let Some(since) = quoted_after(&filter, "eventTimestamp ge ").and_then(|time| time.parse::<Time>().ok()) else {
-            return Reply::error(400, "BadRequest");
-        };
-        let group = quoted_after(&filter, "resourceGroupName eq ");
-        let status = quoted_after(&filter, "status eq ");
-        if status.is_some() && self.conditions.log_refuses_status {
-            return Reply { body: Some(json!({ "Code": "BadRequest", "Message": "" })), ..Reply::error(400, "") };
-        }
-        let shown =
-            self.log.iter().enumerate().skip(request.query("$skiptoken").and_then(|it| it.parse().ok()).unwrap_or(0));
-        let mut shown = shown.filter(|(_, (visible, entry))| {
-            let in_group = |group: &String| {
-                entry["resourceGroupName"].as_str().is_some_and(|name| name.eq_ignore_ascii_case(group))
-            };
-            (since..=request.now).contains(visible)
-                && group.as_ref().is_none_or(in_group)
-                && status.as_ref().is_none_or(|status| entry["status"]["value"] == **status)
-        });
-        let page: Vec<_> = shown.by_ref().take(PAGE).map(|(_, (_, entry))| entry).collect();
-        Reply::ok(
-            json!({ "value": page, "nextLink": shown.next().map(|(index, _)| next_link(request, &index.to_string())) }),
-        )
-    }
-
     fn poll(&self, name: &str, request: &Request<'_>) -> Reply {
         let Some(operation) = self.operations.get(name) else { return Reply::error(404, "NotFound") };
         match (&operation.error, operation.done, request.query("monitor").is_some()) {
@@ -160,14 +137,14 @@ impl World {
     }
 }
 
-fn next_link(request: &Request<'_>, token: &str) -> String {
+pub(super) fn next_link(request: &Request<'_>, token: &str) -> String {
     let mut url = request.url.clone();
     let kept = request.url.query_pairs().filter(|(key, _)| key != "$skiptoken");
     url.query_pairs_mut().clear().extend_pairs(kept).append_pair("$skiptoken", token);
     url.into()
 }
 
-fn quoted_after(filter: &str, marker: &str) -> Option<String> {
+pub(super) fn quoted_after(filter: &str, marker: &str) -> Option<String> {
     filter.split_once(marker)?.1.split('\'').nth(1).map(str::to_owned)
 }
 

@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::world::{Body, LOCATION, Link, Machine, Resource, World};
+use super::world::{Body, IPS, LOCATION, Link, Machine, NSGS, Resource, World};
 
 impl World {
     pub(super) fn render(&self, resource: &Resource, with_view: bool) -> Value {
         let state = if resource.deleting { "Deleting" } else { "Succeeded" };
         let holder = resource.holder.as_ref();
+        let linked = |kind| resource.links.iter().find(|link| link.id.contains(kind));
         let mut body = match &resource.body {
             Body::Machine(machine) => render_machine(resource, machine, with_view),
             Body::ScaleSet { flexible, size, zones, spot } => json!({
@@ -26,10 +27,11 @@ impl World {
                     "resourceGuid": resource.uid,
                     "macAddress": resource.has_mac.then_some("00-0D-3A-00-00-00"),
                     "virtualMachine": holder.map(|id| json!({ "id": id })),
+                    "networkSecurityGroup": linked(NSGS).map(|link| json!({ "id": link.id })),
                     "ipConfigurations": [{ "name": "primary", "properties": {
                         "privateIPAllocationMethod": if *static_address { "Static" } else { "Dynamic" },
                         "subnet": { "id": subnet(&resource.id) },
-                        "publicIPAddress": resource.links.first().map(reference),
+                        "publicIPAddress": linked(IPS).map(reference),
                     }}],
                 },
             }),
@@ -39,6 +41,7 @@ impl World {
                     "provisioningState": state,
                     "uniqueId": resource.uid,
                     "timeCreated": resource.created,
+                    "LastOwnershipUpdateTime": resource.holder_changed,
                     "creationData": { "createOption": "Empty" },
                     "diskState": if holder.is_some() { "Attached" } else { "Unattached" },
                 },
@@ -47,6 +50,11 @@ impl World {
                 "provisioningState": state,
                 "resourceGuid": resource.uid,
                 "ipConfiguration": holder.map(|nic| json!({ "id": format!("{nic}/ipConfigurations/primary") })),
+            }}),
+            Body::Nsg => json!({ "properties": {
+                "provisioningState": state,
+                "resourceGuid": resource.uid,
+                "networkInterfaces": self.users(&resource.id).map(|nic| json!({ "id": nic.id })).collect::<Vec<_>>(),
             }}),
         };
         (body["id"], body["name"]) = (json!(resource.id), json!(resource.name()));

@@ -28,7 +28,7 @@ use super::{
 
 /// Shaped like a JWT whose only claim is the object id `sandbox-principal`.
 pub const TOKEN: &str = "sandbox.eyJvaWQiOiJzYW5kYm94LXByaW5jaXBhbCJ9.sandbox-token";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 #[derive(Clone)]
 pub struct Sandbox {
@@ -71,9 +71,9 @@ impl Sandbox {
         Ok(sandbox)
     }
 
-    pub fn rehearse(&self, subject: &str, start: bool, correlation: Option<&str>) {
+    pub fn rehearse(&self, subject: &str, verb: &'static str, correlation: Option<&str>) {
         let mut world = self.world();
-        world.rehearse(subject, start, correlation, Utc::now());
+        world.rehearse(subject, verb, correlation, Utc::now());
         self.save(&mut world);
     }
 

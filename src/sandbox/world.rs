@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::limits::Limits;
+use super::{aks::Cluster, limits::Limits, templates::Deployment};
 
 pub type Time = DateTime<Utc>;
 
@@ -18,6 +18,8 @@ pub const SETS: &str = "Microsoft.Compute/virtualMachineScaleSets";
 pub const DISKS: &str = "Microsoft.Compute/disks";
 pub const NICS: &str = "Microsoft.Network/networkInterfaces";
 pub const IPS: &str = "Microsoft.Network/publicIPAddresses";
+pub const NSGS: &str = "Microsoft.Network/networkSecurityGroups";
+pub const DEPLOYMENTS: &str = "Microsoft.Resources/deployments";
 
 /// Name, family and vCPUs.
 pub const SIZES: [(&str, &str, u64); 7] = [
@@ -44,15 +46,21 @@ pub struct World {
     pub version: u32,
     /// By id in lower case.
     pub resources: BTreeMap<String, Resource>,
+    pub deployments: BTreeMap<String, Deployment>,
+    /// By the id of the node group, in lower case.
+    pub clusters: BTreeMap<String, Cluster>,
     pub conditions: Conditions,
     pub operations: BTreeMap<String, Operation>,
     /// The unfinished operations, by when they finish.
     pub running: BTreeSet<(Time, String)>,
     /// The machines that are being created or started, by when that ends.
     pub provisioning: BTreeSet<(Time, String)>,
-    /// Every entry that a write has left, with the time from which the Activity Log shows it.
+    /// Every entry that an operation has left, with the time from which the Activity Log shows it.
     pub log: Vec<(Time, Value)>,
     pub serial: u64,
+    /// The time of the change that is being made.
+    #[serde(skip)]
+    pub clock: Time,
     /// What the client's deletes removed, in order.
     #[serde(skip)]
     pub deleted: Vec<Resource>,
@@ -77,6 +85,8 @@ pub struct Conditions {
     pub faults: Vec<Fault>,
     pub create_ms: i64,
     pub delete_ms: i64,
+    /// How much longer a delete takes through AKS. Its instances show no sign of it meanwhile.
+    pub aks_ms: i64,
     pub reservation_ms: i64,
     pub log_lag_ms: i64,
     /// How long lists miss a new resource.
@@ -106,6 +116,7 @@ impl Default for Conditions {
             faults: Vec::new(),
             create_ms: 0,
             delete_ms: 8_000,
+            aks_ms: 60_000,
             reservation_ms: 180_000,
             log_lag_ms: 120_000,
             list_lag_ms: 0,
@@ -143,8 +154,10 @@ pub struct Resource {
     pub created: Time,
     pub tags: BTreeMap<String, String>,
     pub body: Body,
-    /// The machine or NIC that has this part.
+    /// The machine or NIC that has this part; for an NSG, one of its NICs.
     pub holder: Option<String>,
+    #[serde(default)]
+    pub holder_changed: Option<Time>,
     pub links: Vec<Link>,
     /// Counts attachments, as an etag would.
     pub changes: u64,
@@ -175,6 +188,7 @@ pub enum Body {
     Nic { static_address: bool },
     Disk,
     PublicIp,
+    Nsg,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -216,6 +230,9 @@ pub struct Operation {
     /// The ids and uids of what it acts on.
     pub subjects: Vec<(String, String)>,
     pub deallocates: bool,
+    /// Nothing that is done to its instances cancels it.
+    #[serde(default)]
+    pub through_aks: bool,
     pub due: Time,
     pub done: bool,
     pub error: Option<String>,
@@ -322,6 +339,11 @@ impl World {
     pub fn members<'a>(&'a self, set: &'a str) -> impl Iterator<Item = &'a Resource> {
         let in_set = move |machine: &Machine| machine.set.as_ref().is_some_and(|id| id.eq_ignore_ascii_case(set));
         self.resources.values().filter(move |resource| resource.machine().is_some_and(in_set))
+    }
+
+    /// All that point at a part.
+    pub fn users<'a>(&'a self, part: &'a str) -> impl Iterator<Item = &'a Resource> {
+        self.resources.values().filter(move |resource| resource.links.iter().any(|link| link.id == part))
     }
 
     pub fn unique(&mut self) -> String {

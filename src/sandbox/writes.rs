@@ -1,6 +1,9 @@
 //! Deletes and deallocations: their refusals, their operations, and what they take along.
 
-use super::world::{Body, LOCATION, Operation, Reply, Request, Resource, SUBSCRIPTION, Time, World, after};
+use serde_json::json;
+
+use super::creator::Event;
+use super::world::{Body, LOCATION, NSGS, Operation, Reply, Request, Resource, SUBSCRIPTION, Time, World, after};
 
 impl World {
     pub(super) fn write(&mut self, request: &Request<'_>) -> Reply {
@@ -19,6 +22,7 @@ impl World {
                 return Reply { status: 204, headers: Vec::new(), body: None };
             }
             ("DELETE", ..) => Some(vec![path.clone()]),
+            ("POST", "deletemachines", _) => return self.delete_machines(parent, request),
             ("POST", _, None) => return Reply::error(404, "ResourceNotFound"),
             ("POST", "delete" | "deallocate", Some(Body::ScaleSet { .. })) => self.batch(parent, request.body),
             ("POST", "deallocate", Some(Body::Machine(_))) => Some(vec![parent.to_owned()]),
@@ -43,13 +47,20 @@ impl World {
             .collect()
     }
 
-    fn start(&mut self, ids: &[String], deallocates: bool, request: &Request<'_>) -> Reply {
+    pub(super) fn start(&mut self, ids: &[String], deallocates: bool, request: &Request<'_>) -> Reply {
         let (name, usual) = (self.unique(), self.conditions.delete_ms);
-        let mut operation = Operation { subjects: Vec::new(), deallocates, due: request.now, done: false, error: None };
+        let path = request.path();
+        let through_aks = path.ends_with("/deletemachines");
+        let begins = after(request.now, if through_aks { self.conditions.aks_ms } else { 0 });
+        let mut operation =
+            Operation { subjects: Vec::new(), deallocates, through_aks, due: begins, done: false, error: None };
         for id in ids {
             let Some(resource) = self.get_mut(id) else { continue };
             operation.subjects.push((resource.id.clone(), resource.uid.clone()));
-            operation.due = operation.due.max(after(request.now, resource.delete_ms.unwrap_or(usual)));
+            operation.due = operation.due.max(after(begins, resource.delete_ms.unwrap_or(usual)));
+            if through_aks {
+                continue;
+            }
             resource.deleting |= !deallocates;
             if let Some(machine) = resource.machine_mut() {
                 machine.outcome = None;
@@ -58,9 +69,11 @@ impl World {
         }
         self.running.insert((operation.due, name.clone()));
         self.operations.insert(name.clone(), operation);
-        let path = request.path();
         let (provider, polled, located) = match path.split('/').nth(7) {
-            Some("networkinterfaces" | "publicipaddresses") => ("Microsoft.Network", "operations", "operationResults"),
+            Some("networkinterfaces" | "publicipaddresses" | "networksecuritygroups") => {
+                ("Microsoft.Network", "operations", "operationResults")
+            }
+            Some("managedclusters") => ("Microsoft.ContainerService", "operations", "operationresults"),
             Some("disks") => ("Microsoft.Compute", "DiskOperations", "DiskOperations"),
             _ => ("Microsoft.Compute", "operations", "operations"),
         };
@@ -80,12 +93,32 @@ impl World {
         let due: Vec<_> = self.running.extract_if(..(now, "~".to_owned()), |_| true).collect();
         for (_, name) in &due {
             let Some(operation) = self.operations.get(name).filter(|it| !it.done).cloned() else { continue };
+            self.clock = operation.due;
             let errors: Vec<_> =
                 operation.subjects.iter().filter_map(|(id, uid)| self.finish(id, uid, &operation)).collect();
-            self.operations
-                .insert(name.clone(), Operation { done: true, error: errors.into_iter().next(), ..operation });
+            let ended = Operation { done: true, error: errors.into_iter().next(), ..operation };
+            self.log_end(name, &ended);
+            self.operations.insert(name.clone(), ended);
         }
+        self.clock = now;
         provisioned || !due.is_empty()
+    }
+
+    /// An operation on instances is logged under their scale set.
+    fn log_end(&mut self, name: &str, operation: &Operation) {
+        let Some((id, _)) = operation.subjects.first() else { return };
+        let set = id.rsplit_once("/virtualMachines/").map(|(set, _)| set).filter(|set| set.contains("ScaleSets/"));
+        let verb = match (operation.deallocates, set) {
+            (true, _) => "deallocate/action",
+            (false, Some(_)) => "delete/action",
+            (false, None) => "delete",
+        };
+        let (subject, correlation) = (set.unwrap_or(id).to_owned(), name.to_owned());
+        let event = Event { kind: "", subject, verb, at: operation.due, correlation };
+        match &operation.error {
+            Some(code) => self.log_failure(&event, &json!({ "code": code })),
+            None => self.log_success(&event),
+        }
     }
 
     /// Returns the error with which it ends, if any.
@@ -113,9 +146,8 @@ impl World {
         let Some(resource) = self.resources.remove(&id.to_lowercase()) else { return Vec::new() };
         let mut removed = vec![resource.clone()];
         for link in &resource.links {
-            if let Some(part) = self.get_mut(&link.id) {
-                (part.holder, part.changes) = (None, part.changes + 1);
-            }
+            let other_user = link.id.contains(NSGS).then(|| self.users(&link.id).next()).flatten();
+            self.set_holder(&link.id, other_user.map(|nic| nic.id.clone()));
             removed.extend(link.cascade.then(|| self.remove(&link.id)).into_iter().flatten());
         }
         removed
@@ -129,6 +161,7 @@ fn refusal(resource: &Resource, request: &Request<'_>) -> Option<Reply> {
         (Body::Nic { .. }, Some(_)) => (400, "NicInUse"),
         (Body::Nic { .. }, None) if resource.reserved_until > Some(request.now) => (400, "NicReservedForAnotherVm"),
         (Body::PublicIp, Some(_)) => (400, "PublicIPAddressCannotBeDeleted"),
+        (Body::Nsg, Some(_)) => (400, "InUseNetworkSecurityGroupCannotBeDeleted"),
         (Body::Disk, Some(_)) => (409, "OperationNotAllowed"),
         _ => return None,
     };

@@ -5,7 +5,7 @@ use std::{fs, path::Path, process::Command};
 use crate::rig::*;
 
 #[test]
-fn the_demo_tells_all_three_stories_whatever_the_settings() {
+fn the_demo_tells_every_story_whatever_the_settings() {
     let out =
         Desk::new().set("JANITOR_POLICY_TOML", "nonsense").set("AzureWebJobsStorage", "nonsense").run(&["demo"]).ok();
     let has = |words: &[&str]| {
@@ -16,6 +16,9 @@ fn the_demo_tells_all_three_stories_whatever_the_settings() {
     has(&["gone", "batch-7-nic"]);
     has(&["keep", "VM ledger", "failed-later"]);
     has(&["quota", "10m", "usages", "standardESv5Family"]);
+    has(&["gone", "trainer548_z1"]);
+    has(&["gone", "trainer-nsg"]);
+    has(&["gone", "instance aks-general-vmss/3"]);
     has(&["zone 2? hold"]);
     has(&["zone 1? go"]);
 }

@@ -51,13 +51,13 @@ fn one_command_deploys_report_mode_in_order_and_can_be_run_again() {
 
     let (ran, first, roles) = deploy(&desk, &["--set", "JANITOR_ARM_SHARE=40"]);
     assert!(ran.ok().contains("export JANITOR_URL=the-url"));
-    let events = ["deployment group create"; 3];
+    let events = ["deployment group create"; 4];
     assert_eq!(
         commands(&first),
         [&["deployment sub create", "functionapp deployment source config-zip"][..], &events].concat()
     );
     assert_eq!(roles, ["read ", "subscription ", "theirs"]);
-    assert_eq!([2, 3].map(|step| first[step]["values"]["existingTopic"].clone()), ["theirs", ""]);
+    assert_eq!([2, 3, 4].map(|step| first[step]["values"]["existingTopic"].clone()), ["theirs", "theirs", ""]);
     assert!(first[2]["arguments"].as_array().unwrap().contains(&json!("shared")));
 
     let values = |changes: &[Value]| changes.iter().map(|change| change["values"].clone()).collect::<Vec<_>>();
@@ -86,9 +86,33 @@ fn only_a_scope_in_delete_mode_has_the_delete_role() {
     let (_, changes, roles) = deploy(&desk, &["--remove"]);
     assert_eq!(roles, ["theirs"]);
     let count = |command| commands(&changes).iter().filter(|it| **it == command).count();
-    assert_eq!([count("eventgrid system-topic event-subscription delete"), count("role definition delete")], [1, 1]);
+    assert_eq!([count("eventgrid system-topic event-subscription delete"), count("role definition delete")], [2, 1]);
     assert_eq!(deploy(&desk, &["--location", "westus2"]).2, ["read ", "subscription ", "theirs"], "it starts afresh");
     assert!(deploy(&desk, &["--location", "eastus"]).0.err.contains("cannot move"));
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_scope_that_deletes_through_aks_gets_only_akss_actions_on_its_own_cluster() {
+    let desk = subscription();
+    let with_scopes = |scopes: &[(&str, &str)]| {
+        let scope = |(group, keys): &(&str, &str)| {
+            format!("[[scope]]\npath = \"/subscriptions/{SUBSCRIPTION}{group}\"\n{keys}\n")
+        };
+        fs::write(desk.path("janitor.toml"), scopes.iter().map(scope).collect::<String>()).unwrap();
+        let (ran, _, mut roles) = deploy(&desk, &["--policy", "janitor.toml"]);
+        roles.retain(|role| !role.starts_with("read ") && role != "subscription " && role != "theirs");
+        (roles, ran.err)
+    };
+    let (deleting, reporting) = ("mode = \"delete\"\npreset = \"aks\"", "preset = \"aks\"");
+    assert_eq!(with_scopes(&[("/resourceGroups/mc_PROD", deleting)]).0, ["aks-delete prod", "aks-read prod"]);
+    assert_eq!(with_scopes(&[("/resourceGroups/MC_prod", reporting)]).0, ["aks-read prod"]);
+    let all_but_one = [("", deleting), ("/resourceGroups/MC_prod", "mode = \"ignore\"")];
+    assert_eq!(with_scopes(&all_but_one).0, ["aks-delete test", "aks-read test"]);
+    let (roles, warnings) = with_scopes(&[("/resourceGroups/fleet", deleting)]);
+    assert!(roles.is_empty() && warnings.contains("no AKS cluster has its nodes in"));
+    let with_nsgs = "mode = \"delete\"\nany_owner = true\nparts = [\"nic\", \"nsg\"]";
+    assert_eq!(with_scopes(&[("/resourceGroups/fleet", with_nsgs)]).0, ["delete fleet", "nsg fleet"]);
 }
 
 #[test]
@@ -118,15 +142,17 @@ fn the_templates_compile_without_a_warning_and_take_what_the_script_gives() {
 async fn the_janitor_acts_on_every_operation_that_is_subscribed_to() {
     let desk = Desk::new();
     let janitor = desk.serve(&[]).await;
-    let source = read_json(repository("infra/events.json"))["operations"].clone();
-    let operations = source["filters"]["data.operationName"].as_array().unwrap();
-    assert!(operations.len() + 10 <= 25, "with ten groups, the filter must fit Azure's 25 values");
-    for operation in operations.iter().filter_map(Value::as_str).filter(|it| !it.ends_with("/delete")) {
-        let (namespace, rest) = operation.split_once('/').unwrap();
-        let types: String =
-            rest.split('/').take_while(|it| it.contains(char::is_uppercase)).map(|it| format!("/{it}/1")).collect();
-        let kind = &source["eventTypes"][usize::from(operation.ends_with("/action"))];
-        let event = json!({ "eventType": kind, "subject": format!("{GROUP}/providers/{namespace}{types}"), "data": { "operationName": operation } });
-        assert_eq!(janitor.post("/api/events", &event).await["accepted"], 1, "{operation}");
+    for name in ["operations", "failures"] {
+        let source = read_json(repository("infra/events.json"))[name].clone();
+        let operations = source["filters"]["data.operationName"].as_array().unwrap();
+        assert!(operations.len() + 10 <= 25, "with ten groups, the filter must fit Azure's 25 values");
+        for operation in operations.iter().filter_map(Value::as_str).filter(|it| !it.ends_with("/delete")) {
+            let (is_action, segments) = (operation.ends_with("/action"), operation.split('/').collect::<Vec<_>>());
+            let types = &segments[1..segments.len() - if is_action { 2 } else { 1 }];
+            let subject = format!("{GROUP}/providers/{}/{}/1", segments[0], types.join("/1/"));
+            let kind = &source["eventTypes"][usize::from(is_action)];
+            let event = json!({ "eventType": kind, "subject": subject, "data": { "operationName": operation } });
+            assert_eq!(janitor.post("/api/events", &event).await["accepted"], 1, "{operation}");
+        }
     }
 }

@@ -34,8 +34,10 @@ def change() -> Any:
         state["deployments"] = [{"name": flag("name"), "properties": {"parameters": given}}]
         for grant in values["access"][0]["grants"]:
             scope = f"/subscriptions/{HOME}" + (f"/resourcegroups/{grant['group']}" if grant["group"] else "")
+            if grant["cluster"]:
+                scope += f"/providers/Microsoft.ContainerService/managedClusters/{grant['cluster']}"
             role = f"{values['name']} {grant['role']} ({HOME})"
-            key = f"{grant['role']} {grant['group']}"
+            key = f"{grant['role']} {grant['cluster'] or grant['group']}"
             state["assignments"][key] = {"id": key, "roleDefinitionName": role, "scope": scope}
         return {"properties": {"outputs": {name: {"value": f"the-{name}"} for name in OUTPUTS}}}
     return None
@@ -43,8 +45,9 @@ def change() -> Any:
 
 reads = {
     "account show": {"id": HOME},
+    "aks list": [{"name": it, "resourceGroup": "clusters", "nodeResourceGroup": f"MC_{it}"} for it in ["prod", "test"]],
     "deployment sub list": state["deployments"],
-    "eventgrid system-topic event-subscription list": [{"name": "vm-janitor"}],
+    "eventgrid system-topic event-subscription list": [{"name": "vm-janitor"}, {"name": "vm-janitor-failures"}],
     "eventgrid system-topic list": state["topics"],
     "group exists": True,
     "role assignment list": list(state["assignments"].values()),

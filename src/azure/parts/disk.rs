@@ -40,6 +40,7 @@ impl PartApi for Disks {
         Some(Part {
             uid: disk.unique_id,
             created: time(disk.time_created),
+            owner_changed: time(disk.last_ownership_update_time),
             user: managed_by.into_iter().chain(managed_by_extended).find(|id| !id.is_empty()).or(busy),
             deleting: is(disk.provisioning_state.as_ref(), "Deleting"),
             ..bare(resource.id.as_deref(), Some(&resource.location), resource.tags.as_ref(), read)?

@@ -2,6 +2,7 @@
 
 mod disk;
 mod nic;
+mod nsg;
 mod public_ip;
 
 use async_trait::async_trait;
@@ -30,6 +31,7 @@ pub fn api(kind: PartKind) -> &'static dyn PartApi {
         PartKind::Nic => &nic::Nics,
         PartKind::Disk => &disk::Disks,
         PartKind::PublicIp => &public_ip::PublicIps,
+        PartKind::Nsg => &nsg::Nsgs,
     }
 }
 
@@ -42,6 +44,7 @@ fn bare(id: Option<&str>, location: Option<&str>, tag_values: Option<&Value>, re
         location: location.map(location_name),
         tags: tags(tag_values),
         created: None,
+        owner_changed: None,
         user: None,
         deleting: false,
         cascades: false,

@@ -52,6 +52,8 @@ impl PartApi for Nics {
             cascades: is(address.properties.as_ref().and_then(|it| it.delete_option.as_ref()), "Delete"),
             preexisting: false,
         });
+        let nsg = nic.network_security_group.as_ref().and_then(|nsg| nsg.resource.id.as_deref()?.parse().ok());
+        let nsg = nsg.map(|id| Attachment { id: Some(id), cascades: false, preexisting: false });
         Some(Part {
             uid: nic.resource_guid.clone(),
             etag,
@@ -61,7 +63,7 @@ impl PartApi for Nics {
             private_addresses: addresses.len(),
             static_address: addresses.iter().any(|it| is(it.private_ip_allocation_method.as_ref(), "Static")),
             has_served: nic.mac_address.as_ref().is_some_and(|address| !address.is_empty()),
-            attachments: public_ips.collect(),
+            attachments: public_ips.chain(nsg).collect(),
             ..bare(resource.id.as_deref(), resource.location.as_deref(), resource.tags.as_ref(), read)?
         })
     }

@@ -6,11 +6,13 @@ use crate::{
     engine::{control::Control, metrics::Counters},
     model::{
         Time,
+        aks::NodePool,
         id::{ResourceId, ScopePath},
         latest,
-        observed::{LogEntry, Machine, Part, ScaleSet, Size, Usage},
+        observed::{Activity, LogEntry, Machine, Part, ScaleSet, Size, Usage},
         removal::Operation,
         reply::{Polled, Started},
+        run::{Run, RunWrite},
     },
     ports::{Cloud, CloudError, CloudResult},
     rules::{
@@ -58,6 +60,18 @@ impl PacedCloud {
         self.call(id.subscription(), Lane::Read, self.cloud.part(id)).await
     }
 
+    pub async fn run(&self, deployment: &ResourceId) -> CloudResult<Option<Run>> {
+        self.call(deployment.subscription(), Lane::Read, self.cloud.run(deployment)).await
+    }
+
+    pub async fn run_writes(&self, deployment: &ResourceId) -> CloudResult<Vec<RunWrite>> {
+        self.call(deployment.subscription(), Lane::Read, self.cloud.run_writes(deployment)).await
+    }
+
+    pub async fn node_pool(&self, group: &ScopePath, name: &str) -> CloudResult<Option<NodePool>> {
+        self.call(group.subscription(), Lane::Read, self.cloud.node_pool(group, name)).await
+    }
+
     pub async fn vms(&self, scope: &ScopePath) -> CloudResult<Vec<Machine>> {
         self.call(scope.subscription(), Lane::Read, self.cloud.vms(scope)).await
     }
@@ -76,6 +90,10 @@ impl PacedCloud {
 
     pub async fn failed_operations(&self, group: &ScopePath, since: Time) -> CloudResult<Vec<LogEntry>> {
         self.call(group.subscription(), Lane::ActivityLog, self.cloud.failed_operations(group, since)).await
+    }
+
+    pub async fn activity(&self, group: &ScopePath, from: Time, to: Time) -> CloudResult<Vec<Activity>> {
+        self.call(group.subscription(), Lane::ActivityLog, self.cloud.activity(group, from, to)).await
     }
 
     pub async fn usages(&self, Place { subscription, location }: &Place) -> CloudResult<Vec<Usage>> {

@@ -14,7 +14,7 @@ use crate::{
         Time,
         cause::Logged,
         id::{ResourceId, ScopePath},
-        observed::{Fetched, Part, ScaleSet, Size, Usage},
+        observed::{Activity, Fetched, Nics, ScaleSet, Size, Usage},
     },
     ports::Clock,
     rules::{
@@ -34,9 +34,10 @@ const LONGEST_STORED: usize = 2000;
 pub struct SharedReads {
     cloud: Arc<PacedCloud>,
     clock: Arc<dyn Clock>,
-    nics: Shelf<BTreeMap<ResourceId, Part>>,
+    nics: Shelf<Nics>,
     ages: Shelf<BTreeMap<ResourceId, Time>>,
     log: Shelf<Vec<Logged>>,
+    activity: Shelf<Vec<Activity>>,
     usages: Shelf<Vec<Usage>>,
     sizes: Shelf<Vec<Size>>,
     sets: Shelf<Vec<ScaleSet>>,
@@ -53,6 +54,7 @@ impl SharedReads {
             nics: Shelf::new(&records, &clock, list, |nics| nics.len() <= LONGEST_STORED),
             ages: Shelf::new(&records, &clock, list, |ages| ages.len() <= LONGEST_STORED),
             log: Shelf::new(&records, &clock, list, |_| true),
+            activity: Shelf::new(&records, &clock, list, |_| false),
             usages: Shelf::new(&records, &clock, detail, |_| true),
             sizes: Shelf::new(&records, &clock, sizes, |_| true),
             sets: Shelf::new(&records, &clock, Terms { outdated_is_kept: true, ..list }, |_| true),
@@ -62,14 +64,16 @@ impl SharedReads {
         }
     }
 
-    pub async fn nics(&self, scope: &ScopePath, wait: Wait) -> Shared<BTreeMap<ResourceId, Part>> {
+    pub async fn nics(&self, scope: &ScopePath, wait: Wait) -> Shared<Nics> {
         let (cloud, path) = (self.cloud.clone(), scope.clone());
-        let fetch = async move { Ok(cloud.nics(&path).await?.into_iter().map(|nic| (nic.id.clone(), nic)).collect()) };
+        let fetch = async move {
+            Ok(cloud.nics(&path).await?.into_iter().map(|nic| (nic.id.clone(), Box::new(nic))).collect())
+        };
         self.nics.read(&nics_name(scope), wait, fetch).await
     }
 
     /// The list that this process has, however old. This makes no call.
-    pub async fn nics_at_hand(&self, scope: &ScopePath) -> Option<Arc<Fetched<BTreeMap<ResourceId, Part>>>> {
+    pub async fn nics_at_hand(&self, scope: &ScopePath) -> Option<Arc<Fetched<Nics>>> {
         self.nics.at_hand(&nics_name(scope)).await
     }
 
@@ -85,6 +89,12 @@ impl SharedReads {
             Ok(cloud.failed_operations(&path, since).await?.into_iter().filter_map(classify::logged).collect())
         };
         self.log.read(&format!("log{}", group.folded()), wait, fetch).await
+    }
+
+    pub async fn activity(&self, group: &ScopePath, from: Time, to: Time, wait: Wait) -> Shared<Vec<Activity>> {
+        let (cloud, path) = (self.cloud.clone(), group.clone());
+        let name = format!("activity{}/{from}/{to}", group.folded());
+        self.activity.read(&name, wait, async move { cloud.activity(&path, from, to).await }).await
     }
 
     pub async fn usages(&self, place: &Place, wait: Wait) -> Shared<Vec<Usage>> {

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use chrono::TimeDelta;
 use futures::future::try_join_all;
 
-pub use self::scan::{Judged, Scan, Scanner};
+pub use self::scan::{Finding, Judged, Scan, Scanner};
 use super::{
     cloud::{PacedCloud, Wait},
     error::Error,
@@ -52,15 +52,22 @@ pub struct Explanation {
 type Claims = BTreeMap<ResourceId, ResourceId>;
 
 impl Previewer {
-    /// The ruling on a machine or a part, or those on a scale set's members. `None` if it does not exist.
+    /// The ruling on a machine or a part, or those on a scale set's members or a deployment's parts. `None` if it does not exist.
     pub async fn explain(&self, id: &ResourceId) -> Result<Option<Explanation>, Error> {
         if let Kind::Part(_) = id.kind() {
             let Some(part) = self.patiently(&id.group_path(), || self.cloud.part(id)).await? else { return Ok(None) };
-            let claims = if part.user.is_none() { self.claims().await? } else { Claims::new() };
+            let is_on_a_machine =
+                part.user.as_deref().and_then(ResourceId::owning).is_some_and(|it| it.kind().is_machine());
+            let claims = if is_on_a_machine { Claims::new() } else { self.claims().await? };
             let rulings = self.preview_part(&part, &claims, Some(id)).await?;
             return Ok(rulings.map(|rulings| Explanation { rulings: vec![rulings], sound_members: 0 }));
         }
         let preview = self.preview_case(&self.case_of(id).await?, Some(id)).await?;
+        if id.kind() == Kind::Deployment {
+            let exists = self.patiently(&id.group_path(), || self.cloud.run(id)).await?.is_some();
+            let rulings = preview.parts.into_iter().map(|ruling| (ruling, Vec::new())).collect();
+            return Ok(exists.then_some(Explanation { rulings, sound_members: 0 }));
+        }
         let Some(size) = preview.size else { return Ok(None) };
         let machines = preview.machines.into_iter();
         let asked_for = machines.filter(|it| id.kind() == Kind::ScaleSet || it.machine.id == *id);
@@ -97,19 +104,29 @@ impl Previewer {
         if claimed.as_ref().is_some_and(|(ruling, _)| is_final(part, ruling)) {
             return Ok(claimed);
         }
-        let planner = Planner::preview_unclaimed(part.clone(), focus, &self.policy, self.clock.now());
-        let unclaimed = self.follow(planner, &part.id.group_path()).await?.rulings_on(part);
+        // An address or an NSG follows its NIC, if the sweep would take that.
+        let nic = self.nic_of(part).await?.filter(|nic| nic.user.is_none());
+        let mut unclaimed = None;
+        for subject in nic.iter().chain([part]) {
+            let planner = Planner::preview_unclaimed(subject.clone(), focus, &self.policy, self.clock.now());
+            unclaimed = self.follow(planner, &part.id.group_path()).await?.rulings_on(part);
+            if unclaimed.is_some() {
+                break;
+            }
+        }
         Ok(prevailing(claimed, unclaimed))
+    }
+
+    async fn nic_of(&self, part: &Part) -> Result<Option<Part>, CloudError> {
+        let nic = part.user.as_deref().and_then(ResourceId::owning).filter(|user| user.kind() == Kind::NIC);
+        let Some(nic) = nic else { return Ok(None) };
+        self.patiently(&nic.group_path(), || self.cloud.part(&nic)).await
     }
 
     /// The cases that remember the part, or that its name or its NIC's name leads to, and that of the machine that uses it.
     async fn cases_for(&self, part: &Part, claims: &Claims) -> Result<Vec<ResourceId>, Error> {
         let mut cases: Vec<_> = claims.get(&part.id).into_iter().cloned().collect();
-        let mut candidates = cases_that_may_claim(part, &self.policy);
-        if let Some(nic) = candidates.first().filter(|user| user.kind() == Kind::NIC).cloned() {
-            let nic = self.patiently(&nic.group_path(), || self.cloud.part(&nic)).await?;
-            candidates = nic.map(|nic| cases_that_may_claim(&nic, &self.policy)).unwrap_or_default();
-        }
+        let candidates = cases_that_may_claim(self.nic_of(part).await?.as_ref().unwrap_or(part), &self.policy);
         for vm in candidates.iter().filter(|id| id.kind().is_machine()) {
             if part.user.is_some() || self.cases.get(&vm.fingerprint()).await?.is_some() {
                 cases.push(self.case_of(vm).await?);

@@ -36,9 +36,13 @@ impl Executor {
                 Done::Announced(announced)
             }
             Command::Review(review) => Done::Announced(self.pools.review(&review).await?.into_iter().collect()),
-            Command::HandOver { set, heard } => {
-                self.intake.notify(&set, &heard).await?;
-                Done::HandedOver
+            Command::HandOver { case, heard } => {
+                self.intake.notify(&case, &heard).await?;
+                Done::Stored
+            }
+            Command::NoteRejections { group, times } => {
+                self.pools.add_rejections(&group, &times).await?;
+                Done::Stored
             }
             Command::Intend(intent) => {
                 let braking = self.brakes.apply(&intent).await?;

@@ -21,7 +21,10 @@ use crate::{
         decision::{Decision, Outcome},
         job::{Job, WakeUp},
     },
-    rules::plan::{Answer, Done, Need, Next, Planner, Strand},
+    rules::{
+        plan::{Answer, Done, Need, Next, Planner, Strand},
+        seating::Party,
+    },
 };
 
 pub struct Stepper {
@@ -43,7 +46,7 @@ impl Stepper {
     pub async fn step(&self, wake_up: &WakeUp) -> Result<(), Error> {
         let Some(stored) = self.leases.cases.get_stored(&wake_up.case).await? else { return Ok(()) };
         let is_due = self.leases.is_due(&stored.record, wake_up);
-        let seat = if is_due { Some(self.seats.take(&stored.record.resource.group_path()).await) } else { None };
+        let seat = if is_due { Some(self.seats.take(&Party::of(&stored.record.resource)).await) } else { None };
         let taken = match seat {
             Some(Err(later)) => Taken::Later(wake_up.clone(), later),
             Some(Ok(_)) | None => self.leases.take(stored, wake_up).await?,
@@ -58,7 +61,7 @@ impl Stepper {
     /// Steps a case ahead of the wake-up that is in the queue, if there is room now. Otherwise that wake-up does.
     pub async fn step_early(&self, case: &str) -> Result<(), Error> {
         let Some(stored) = self.leases.cases.get_stored(case).await? else { return Ok(()) };
-        let Some(_seat) = self.seats.try_take(&stored.record.resource.group_path()) else { return Ok(()) };
+        let Some(_seat) = self.seats.try_take(&Party::of(&stored.record.resource)) else { return Ok(()) };
         let wake_up = stored.record.wake_up(WakeUp::EARLY.into());
         match self.leases.take(stored, &wake_up).await? {
             Taken::Lease(taken) => self.step_under(*taken).await,

@@ -9,9 +9,9 @@ use tokio::sync::Notify;
 
 use crate::{
     engine::cache::lock,
-    model::{Time, id::ScopePath},
+    model::Time,
     ports::Clock,
-    rules::seating::Seating,
+    rules::seating::{Party, Seating},
 };
 
 /// Coming back through the queue costs four storage operations, which a moment's wait often saves.
@@ -26,7 +26,7 @@ pub struct Seats {
 /// Frees its seat when dropped.
 pub struct Seat<'a> {
     seats: &'a Seats,
-    group: ScopePath,
+    party: Party,
 }
 
 impl Seats {
@@ -34,25 +34,25 @@ impl Seats {
         Self { seating: Mutex::default(), freed: Notify::new(), clock }
     }
 
-    pub fn try_take(&self, group: &ScopePath) -> Option<Seat<'_>> {
-        let seated = lock(&self.seating).sit(group);
-        seated.then(|| Seat { seats: self, group: group.clone() })
+    pub fn try_take(&self, party: &Party) -> Option<Seat<'_>> {
+        let seated = lock(&self.seating).sit(party);
+        seated.then(|| Seat { seats: self, party: party.clone() })
     }
 
     /// A seat, or when to come back.
-    pub async fn take(&self, group: &ScopePath) -> Result<Seat<'_>, Time> {
-        let has_a_line = lock(&self.seating).has_a_line(group, self.clock.now());
+    pub async fn take(&self, party: &Party) -> Result<Seat<'_>, Time> {
+        let has_a_line = lock(&self.seating).has_a_line(party, self.clock.now());
         let seat = match has_a_line {
-            true => self.try_take(group),
-            false => tokio::time::timeout(MOMENT, self.wait_for_one(group)).await.ok(),
+            true => self.try_take(party),
+            false => tokio::time::timeout(MOMENT, self.wait_for_one(party)).await.ok(),
         };
-        seat.ok_or_else(|| lock(&self.seating).turn_away(group, self.clock.now()))
+        seat.ok_or_else(|| lock(&self.seating).turn_away(party, self.clock.now()))
     }
 
-    async fn wait_for_one(&self, group: &ScopePath) -> Seat<'_> {
+    async fn wait_for_one(&self, party: &Party) -> Seat<'_> {
         loop {
             let freed = self.freed.notified();
-            if let Some(seat) = self.try_take(group) {
+            if let Some(seat) = self.try_take(party) {
                 return seat;
             }
             freed.await;
@@ -62,7 +62,7 @@ impl Seats {
 
 impl Drop for Seat<'_> {
     fn drop(&mut self) {
-        lock(&self.seats.seating).leave(&self.group);
+        lock(&self.seats.seating).leave(&self.party);
         self.seats.freed.notify_waiters();
     }
 }

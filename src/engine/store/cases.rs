@@ -14,10 +14,11 @@ use crate::{
 };
 
 impl Record for Case {
-    const VERSION: u64 = 2;
+    const VERSION: u64 = 3;
 
-    fn migrate(_version: u64, json: &str) -> serde_json::Result<Self> {
-        migrations::case_from_version_1(json)
+    /// Version 3 only adds kinds of resource, claim and reason to version 2.
+    fn migrate(version: u64, json: &str) -> serde_json::Result<Self> {
+        if version == 1 { migrations::case_from_version_1(json) } else { serde_json::from_str(json) }
     }
 
     fn index_entry(&self) -> Option<String> {

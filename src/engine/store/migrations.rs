@@ -110,6 +110,7 @@ impl OldTarget {
             Some(Action::Delete) => Stage::DeleteFailed { since: sent, ended: None },
         };
         Target {
+            unbooted: None,
             id: self.id,
             vm_id: self.vm_id,
             pool: self.pool,

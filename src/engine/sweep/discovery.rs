@@ -15,7 +15,7 @@ use crate::{
         fingerprint,
         hint::Heard,
         id::{ResourceId, ScopePath},
-        observed::ScaleSet,
+        observed::{Part, ScaleSet},
         policy::Policy,
         pool::PoolId,
     },
@@ -70,7 +70,7 @@ impl Discovery {
         };
         let members = self.cloud.members(&set).await?;
         let roster = if scope.delete_unregistered { self.pools.roster(id).await? } else { None };
-        let fleet = Fleet { set: &set, members: &members, staying: 0, roster: roster.as_ref() };
+        let fleet = Fleet { set: &set, members: &members, staying: 0, roster: roster.as_ref(), node_pool: None };
         let digest = discovery::digest(&members, Some(&fleet), scope, self.clock.now());
         self.review(PoolReview::of_list(PoolId::ScaleSet(id.clone()), members)).await?;
         Ok(digest.map(|digest| Find { resource: id.clone(), digest, orphan: None }).into_iter().collect())
@@ -78,10 +78,24 @@ impl Discovery {
 
     pub async fn list_nics(&self, path: &ScopePath) -> Result<Vec<Find>, Error> {
         let list = self.shared.nics(path, Wait::ToTheEnd).await?;
-        let nics: Vec<_> = list.value.values().collect();
+        let nics: Vec<_> = list.value.values().map(Box::as_ref).collect();
         let observe = |known: &mut Option<Unattached>| known.get_or_insert_default().observe(&nics, &self.policy);
         let orphans = self.records.update_or_spare(&unattached_key(path), observe).await?;
+        let (with_address, mut orphans): (Vec<_>, Vec<_>) =
+            orphans.into_iter().partition(|nic| discovery::needs_a_rejection(nic));
+        for of_one_group in with_address.chunk_by(|one, other| one.id.group_path() == other.id.group_path()) {
+            orphans.extend(self.made_before_a_rejection(of_one_group).await?);
+        }
         Ok(orphans.into_iter().map(Find::orphan).collect())
+    }
+
+    /// For NICs of one group. If their ages cannot be read, the next sweep tries again.
+    async fn made_before_a_rejection<'a>(&self, nics: &[&'a Part]) -> StoreResult<Vec<&'a Part>> {
+        let Some(group) = nics.first().map(|nic| nic.id.group_path()) else { return Ok(Vec::new()) };
+        let Some(rejections) = self.pools.rejections(&group).await? else { return Ok(Vec::new()) };
+        let Ok(ages) = self.shared.ages(&group, Wait::ToTheEnd).await else { return Ok(Vec::new()) };
+        let attempt_of = |nic: &Part| rejections.attempt_of(*ages.value.get(&nic.id)?);
+        Ok(nics.iter().copied().filter(|nic| attempt_of(nic).is_some()).collect())
     }
 
     pub async fn open_cases(&self, finds: &[Find]) -> StoreResult<()> {

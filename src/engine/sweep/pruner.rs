@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use super::discovery::unattached_key;
 use crate::{
     engine::store::{AT_ONCE, Record, Records, spare},
-    model::{Time, observed::Fetched, policy::Policy, roster::Roster},
+    model::{Time, observed::Fetched, policy::Policy, rejections::Rejections, roster::Roster},
     ports::{Clock, StoreError, StoreResult},
     rules::{budget::Ledger, chores, discovery::Unattached, signals::freeze::Departures},
 };
@@ -18,7 +18,8 @@ use crate::{
 const EVERY: TimeDelta = TimeDelta::days(1);
 const PAGE: usize = 500;
 /// In the order of their keys. Backoffs are kept for good, and cases have a chore of their own.
-const PREFIXES: [&str; 7] = ["budgets/", "departures/", "probes/", "rosters/", "shared/", "spare/", "unattached/"];
+const PREFIXES: [&str; 8] =
+    ["budgets/", "departures/", "probes/", "rejections/", "rosters/", "shared/", "spare/", "unattached/"];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "is", rename_all = "camelCase")]
@@ -68,6 +69,7 @@ impl Pruner {
             Some("budgets") => self.drop_if(&key, |ledger: Ledger| ledger.is_empty(now)).await,
             Some("departures") => self.drop_if(&key, |it: Departures| it.is_forgotten(now)).await,
             Some("probes") => self.records.delete(&key, None).await,
+            Some("rejections") => self.drop_if(&key, |it: Rejections| chores::are_forgotten(&it, now)).await,
             Some("rosters") => self.drop_if(&key, |roster: Roster| chores::is_unused(roster.last, now)).await,
             Some("shared") => self.drop_if(&key, |read: AnyRead| chores::is_unused(read.at, now)).await,
             Some("unattached") => self.drop_if(&key, |_: Unattached| !is_swept()).await,

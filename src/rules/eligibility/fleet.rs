@@ -2,6 +2,7 @@
 
 use super::ruling::{Found, keep, pass};
 use crate::model::{
+    aks::NodePool,
     decision::Reason,
     excerpt,
     observed::{Machine, Provisioning, ScaleSet},
@@ -16,6 +17,8 @@ pub struct Fleet<'a> {
     /// Members that are neither being deleted nor already chosen to go.
     pub staying: u64,
     pub roster: Option<&'a Roster>,
+    /// Read only where the scope deletes through AKS.
+    pub node_pool: Option<&'a NodePool>,
 }
 
 pub(super) fn minimum(machine: &Machine, fleet: Option<Fleet<'_>>, scope: &Scope, unfit: Unfit) -> Found {
@@ -27,6 +30,7 @@ pub(super) fn minimum(machine: &Machine, fleet: Option<Fleet<'_>>, scope: &Scope
             return keep(Reason::BadMinTag, format!("Its scale set's min tag is `{}`, not a number.", excerpt(tag)));
         }
     };
+    let minimum = minimum.max(fleet.node_pool.map_or(0, |pool| pool.minimum));
     if minimum == 0 || fleet.staying > minimum || machine.state == Provisioning::Deleting {
         pass(format!("Its scale set keeps its minimum of {minimum}."))
     } else if scope.ignore_min_count.contains(&unfit) {

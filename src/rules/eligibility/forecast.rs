@@ -55,16 +55,8 @@ fn as_if_freed(saved: &SavedPart, part: &Part, attachments: &[LinkedPart], polic
     if let Claim::Machine { fate: fate @ Fate::Exists, .. } = &mut saved.claim {
         *fate = Fate::DeletedByUs { at: now, confirmed: true };
     }
-    part::judge(&Facts {
-        saved: &saved,
-        part: &Part { user, ..part.clone() },
-        namesakes: &[],
-        vms_read: None,
-        attachments: Some(attachments),
-        last_failure: None,
-        policy,
-        now,
-    })
+    let part = Part { user, ..part.clone() };
+    part::judge(&Facts { attachments: Some(attachments), ..Facts::bare(&saved, &part, policy, now) })
 }
 
 /// Of the parts that no case has a claim on, the sweep can take only these.

@@ -1,6 +1,9 @@
 //! What anything needs before it may go, whatever its kind.
 
-use super::ruling::{Check, Found, check, keep, pass};
+use super::{
+    aks::goes_through_aks,
+    ruling::{Check, Found, check, keep, pass},
+};
 use crate::model::{decision::Reason, excerpt, id::ResourceId, observed::Tags, policy::Scope};
 
 pub const KEEP_TAG: &str = "vm-janitor-keep";
@@ -23,6 +26,10 @@ pub(super) fn guards(id: &ResourceId, tags: &Tags, scope: Option<&Scope>) -> Vec
 fn aks(id: &ResourceId, tags: &Tags, scope: &Scope) -> Found {
     let managed = is_aks_group(id.group()) || tags.matching("aks-managed-*").next().is_some();
     match (managed, scope.allow_aks_managed) {
+        _ if goes_through_aks(id, tags, scope) => pass("It is a node, and the scope deletes through AKS."),
+        _ if !scope.deletes_directly() => {
+            keep(Reason::AksManaged, "The scope deletes through AKS, which takes only a node pool's instances.")
+        }
         (false, _) => pass("Nothing says that AKS manages it."),
         (true, true) => pass("AKS manages it, which the scope allows."),
         (true, false) => keep(Reason::AksManaged, "Its group's name or its tags say that AKS manages it."),

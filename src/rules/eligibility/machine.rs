@@ -4,6 +4,7 @@
 //! failed and it never booted. Two opt-ins widen that: `delete_booted` and `delete_unregistered`.
 
 use super::{
+    aks,
     cascade::{self, LinkedPart},
     creation::{self, CREATION_WINDOW, GUEST_WINDOW, PROMPT_EVENT},
     fleet::{self, Fleet},
@@ -15,6 +16,7 @@ use super::{
 use crate::{
     model::{
         Time,
+        aks::POOL_TAG,
         case::Work,
         cause::AzureError,
         decision::Reason,
@@ -159,8 +161,7 @@ impl Facts<'_> {
 
     fn may_go_fast(&self, scope: &Scope) -> bool {
         let tags = self.tags();
-        let autoscaled =
-            ["cluster-autoscaler-enabled", "aks-managed-poolName"].iter().any(|tag| tags.get(tag).is_some());
+        let autoscaled = ["cluster-autoscaler-enabled", POOL_TAG].iter().any(|tag| tags.get(tag).is_some());
         // A young machine whose *start* failed looks the same, and that event may still be on its way.
         let could_be_a_start = self.machine.power() == Some("deallocated")
             && !creation::write_failed_with_it(self.machine, self.work, PROMPT_EVENT);
@@ -186,6 +187,8 @@ impl Facts<'_> {
         let (machine, tags) = (self.machine, self.tags());
         let scope = self.policy.scope(&machine.id);
         let mut checks = guards(&machine.id, &tags, scope);
+        let through_aks = scope.is_some_and(|scope| aks::goes_through_aks(&machine.id, &tags, scope));
+        let node_pool = self.fleet.and_then(|fleet| fleet.node_pool).filter(|_| through_aks);
         if let Some(scope) = scope {
             checks.push(owner(&tags, scope));
             checks.extend(particular);
@@ -194,10 +197,15 @@ impl Facts<'_> {
             checks.extend(self.parts.map(|parts| check("cascade", self.cascade(scope, parts))));
             checks.push(check("minimum", fleet::minimum(machine, self.fleet, scope, unfit)));
         }
+        if through_aks {
+            checks.push(check("known to AKS", aks::is_named(machine, node_pool, &self.policy.timing, self.now)));
+        }
+        let set_reads = [self.fleet.map(|fleet| fleet.set.read.asked), node_pool.map(|pool| pool.read.asked)];
         let evidence = self.parts.zip(machine.vm_id.as_ref()).map(|(parts, vm_id)| Evidence {
             identity: vm_id.as_str().to_owned(),
             own_read: machine.read,
-            other_reads: cascade::read_times(parts).chain(self.fleet.map(|fleet| fleet.set.read.asked)).min(),
+            other_reads: cascade::read_times(parts).chain(set_reads.into_iter().flatten()).min(),
+            node: node_pool.and_then(|pool| pool.node(&machine.id)),
         });
         Ruling::conclude(Motive { resource: &machine.id, reason, sentence, evidence }, scope, checks)
     }

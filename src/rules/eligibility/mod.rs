@@ -1,5 +1,6 @@
 //! May this go? Each rule gives a finding, and the findings add up to a ruling.
 
+pub mod aks;
 pub mod cascade;
 pub mod creation;
 pub mod fleet;
@@ -11,3 +12,4 @@ pub mod part;
 pub mod registration;
 pub mod ruling;
 pub mod settings;
+pub mod trace;

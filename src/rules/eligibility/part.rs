@@ -1,4 +1,4 @@
-//! Whether a NIC, disk or public IP is a failed attempt's own, and whether it may go.
+//! Whether a part is a failed attempt's own, and whether it may go.
 
 use chrono::TimeDelta;
 
@@ -7,17 +7,19 @@ use super::{
     creation::CLOCK_DOUBT,
     guards::{guards, missing_owner_tag, owner},
     ruling::{Check, Evidence, Found, Motive, Ruling, check, keep, pass, wait},
+    trace::{self, Abandoned},
 };
 use crate::{
     model::{
         Time,
         decision::Reason,
         excerpt,
-        id::Kind,
+        id::{Kind, ResourceId},
         latest,
-        observed::{Attachment, Machine, Part},
+        observed::{Activity, Attachment, Fetched, Machine, Part},
         policy::{Policy, Scope},
         removal::{Claim, Fate, SavedPart, Window},
+        run::Run,
         spoken,
     },
     rules::delays,
@@ -32,14 +34,27 @@ pub struct Facts<'a> {
     pub part: &'a Part,
     /// Those of `saved.vms` that exist.
     pub namesakes: &'a [Machine],
-    /// When the oldest of `saved.vms` was read. Without that, the ruling approves nothing.
+    /// When the oldest of `saved.vms` and its deployment was read. Without that, the ruling approves nothing.
     pub vms_read: Option<Time>,
     /// The parts that it points at. Without them, the ruling approves nothing.
     pub attachments: Option<&'a [LinkedPart]>,
     /// The newest failed write of its VM.
     pub last_failure: Option<Time>,
+    /// What its deployment shows now, if it was traced from one that still exists.
+    pub run: Option<&'a Run>,
+    /// For an abandoned disk: the complete log of its group, and its machine's scale set.
+    pub log: Option<&'a Fetched<Vec<Activity>>>,
+    pub set: Option<&'a ResourceId>,
     pub policy: &'a Policy,
     pub now: Time,
+}
+
+impl<'a> Facts<'a> {
+    /// Nothing has been read but the part.
+    pub fn bare(saved: &'a SavedPart, part: &'a Part, policy: &'a Policy, now: Time) -> Self {
+        let (vms_read, attachments, last_failure, run, log, set) = Default::default();
+        Self { saved, part, namesakes: &[], vms_read, attachments, last_failure, run, log, set, policy, now }
+    }
 }
 
 pub fn judge(facts: &Facts<'_>) -> Ruling {
@@ -50,8 +65,8 @@ pub fn judge(facts: &Facts<'_>) -> Ruling {
         checks.push(check("kind", listed_kind(part, scope)));
         checks.extend(match saved.claim {
             Claim::Machine { .. } => None,
-            Claim::Name { .. } => Some(owner(&part.tags, scope)),
-            Claim::DeletedVm { .. } | Claim::Orphan => Some(named_owner(part, scope)),
+            Claim::Name { .. } | Claim::Run { .. } => Some(owner(&part.tags, scope)),
+            Claim::DeletedVm { .. } | Claim::Orphan | Claim::Stray { .. } => Some(named_owner(part, scope)),
         });
         checks.push(check("identity", identity(saved, part)));
         checks.push(check("no VM", no_vm(saved, facts.namesakes)));
@@ -61,9 +76,11 @@ pub fn judge(facts: &Facts<'_>) -> Ruling {
         checks.push(check("never served", never_served(saved, part, scope)));
         checks.push(check("waited", waited(facts, scope)));
         checks.extend(facts.attachments.map(|linked| check("cascade", takes_along(facts, linked, scope))));
+        checks.extend(trace_checks(facts, scope));
     }
     let evidence = facts.attachments.zip(facts.vms_read).zip(part.uid.clone()).map(|((linked, vms_read), identity)| {
-        Evidence { identity, own_read: part.read, other_reads: cascade::read_times(linked).chain([vms_read]).min() }
+        let other_reads = cascade::read_times(linked).chain([vms_read]).min();
+        Evidence { identity, own_read: part.read, other_reads, node: None }
     });
     let (reason, sentence) = motive(&saved.claim);
     Ruling::conclude(Motive { resource: &part.id, reason, sentence: sentence.into(), evidence }, scope, checks)
@@ -75,7 +92,26 @@ pub(super) fn motive(claim: &Claim) -> (Reason, &'static str) {
         Claim::Name { .. } => (Reason::LeftByRejection, "It was made for a VM that never came to exist."),
         Claim::DeletedVm { .. } => (Reason::LeftByDeletedVm, "Its VM was deleted."),
         Claim::Orphan => (Reason::Orphaned, "Every sweep for the whole orphan_grace saw it unattached."),
+        Claim::Stray { .. } => (Reason::LeftByRejection, "It was made just before a VM was rejected, and never used."),
+        Claim::Run { .. } => (Reason::LeftByDeployment, "A deployment made it for a machine that failed."),
     }
+}
+
+/// These come last, so that `trace_parts` is named only for a part that nothing else keeps.
+fn trace_checks(facts: &Facts<'_>, scope: &Scope) -> Vec<Check> {
+    let Facts { saved, part, policy, now, .. } = *facts;
+    let particular = match saved.claim {
+        Claim::Run { ref correlation, .. } => {
+            Some(check("run over", trace::run_is_over(correlation, facts.run, saved.seen, &policy.timing, now)))
+        }
+        Claim::Machine { fate: Fate::Abandoned { unbooted, gone }, .. } if scope.trace_parts => {
+            let machine = Abandoned { machines: &saved.vms, set: facts.set, unbooted, gone };
+            Some(check("never ran", trace::never_ran(machine, part, facts.log, &policy.timing, now)))
+        }
+        _ => None,
+    };
+    let allowed = saved.claim.is_traced().then(|| check("traced", trace::is_allowed(&saved.claim, scope)));
+    particular.into_iter().chain(allowed).collect()
 }
 
 /// Whether the scope lets the janitor itself delete this kind of part.
@@ -86,8 +122,8 @@ pub fn is_listed_kind(part: &Part, scope: &Scope) -> bool {
 fn listed_kind(part: &Part, scope: &Scope) -> Found {
     let noun = part.id.kind().noun();
     match is_listed_kind(part, scope) {
-        true => pass(format!("The scope's parts include a {noun}.")),
-        false => keep(Reason::NotInParts, format!("The scope's parts do not include a {noun}.")),
+        true => pass(format!("The scope's parts include {noun}s.")),
+        false => keep(Reason::NotInParts, format!("The scope's parts do not include {noun}s.")),
     }
 }
 
@@ -161,20 +197,30 @@ pub(super) fn in_use(user: &str) -> Found {
 }
 
 fn own(saved: &SavedPart, part: &Part, policy: &Policy, now: Time) -> Found {
+    let event = match saved.claim {
+        Claim::Name { .. } | Claim::Run { .. } => saved.claim.window().map(|window| window.last_failure),
+        Claim::DeletedVm { at } => Some(at),
+        Claim::Machine { .. } | Claim::Orphan | Claim::Stray { .. } => None,
+    };
+    if event.is_some_and(|at| saved.seen - at > OLDEST_EVENT) {
+        return keep(Reason::EventTooOld, "The event is over 24 hours old, so the part may have served since.");
+    }
+    if let Some(why) = trace::objection(&saved.claim, &part.id, saved.created) {
+        return keep(Reason::NotOwnPart, why);
+    }
     match saved.claim {
-        Claim::Name { window: Window { last_failure: at, .. } } | Claim::DeletedVm { at }
-            if saved.seen - at > OLDEST_EVENT =>
-        {
-            keep(Reason::EventTooOld, "The event is over 24 hours old, so the part may have served since.")
+        Claim::DeletedVm { .. } | Claim::Orphan if part.id.kind() != Kind::NIC => {
+            keep(Reason::NotOwnPart, "Nothing ties it to a failed attempt.")
         }
         Claim::DeletedVm { .. } | Claim::Orphan if has_fixed_address(part) => {
             keep(Reason::HoldsAddress, "It holds a static private address or a public IP.")
         }
         Claim::DeletedVm { .. } | Claim::Orphan => pass("It holds no address that anyone could rely on."),
-        Claim::Machine { .. } if part.id.kind().has_data() && saved.claim.deleted_by_us().is_none() => {
+        Claim::Stray { .. } if part.static_address => keep(Reason::HoldsAddress, "It holds a static private address."),
+        Claim::Machine { fate: Fate::Exists | Fate::DeletedByOther, .. } if part.id.kind().has_data() => {
             keep(Reason::MachineNotOurs, "Someone else deleted its machine, and may have meant to keep the disk.")
         }
-        Claim::Machine { .. } | Claim::Name { .. } => {
+        Claim::Machine { .. } | Claim::Name { .. } | Claim::Stray { .. } | Claim::Run { .. } => {
             let age = Age { created: saved.created, asked_since: saved.seen, preexisting: saved.preexisting };
             cascade::made_for(saved.claim.window(), age, policy, now)
         }
@@ -183,7 +229,11 @@ fn own(saved: &SavedPart, part: &Part, policy: &Policy, now: Time) -> Found {
 
 /// Someone may have put that address on an allow list or in DNS.
 pub fn has_fixed_address(part: &Part) -> bool {
-    part.static_address || part.attachments.iter().any(Attachment::is_public_ip)
+    part.static_address || has_public_ip(part)
+}
+
+pub fn has_public_ip(nic: &Part) -> bool {
+    nic.attachments.iter().any(Attachment::is_public_ip)
 }
 
 /// Some pools keep a NIC for good, and have a VM only while it is switched on.
@@ -192,7 +242,7 @@ fn never_served(saved: &SavedPart, part: &Part, scope: &Scope) -> Found {
     let by_its_machine = matches!(saved.claim, Claim::Machine { .. }) && saved.had_served;
     if !part.has_served || by_its_machine {
         pass("Nothing shows that it has served a VM that worked.")
-    } else if scope.clean_after_delete {
+    } else if scope.clean_after_delete && !saved.claim.is_traced() {
         pass("It has served a VM, and the scope has clean_after_delete.")
     } else {
         keep(Reason::HasServed, "It has a MAC address, so it has served a VM.")
@@ -203,10 +253,10 @@ fn never_served(saved: &SavedPart, part: &Part, scope: &Scope) -> Found {
 pub fn grace_ends(saved: &SavedPart, last_failure: Option<Time>, scope: &Scope) -> Option<Time> {
     let own_failure = saved.claim.window().map(|window| window.last_failure);
     let from = match (&saved.claim, saved.claim.deleted_by_us()) {
-        (Claim::Orphan, _) => None,
+        (Claim::Orphan | Claim::Stray { .. }, _) => None,
         (Claim::DeletedVm { .. }, _) => latest(last_failure, Some(saved.seen)),
         (Claim::Machine { .. }, Some(deleted)) => last_failure.filter(|failure| *failure > deleted),
-        (Claim::Machine { .. } | Claim::Name { .. }, _) => latest(last_failure, own_failure),
+        (Claim::Machine { .. } | Claim::Name { .. } | Claim::Run { .. }, _) => latest(last_failure, own_failure),
     };
     from.map(|from| from + scope.nic_grace)
 }
@@ -227,11 +277,14 @@ fn takes_along(facts: &Facts<'_>, linked: &[LinkedPart], scope: &Scope) -> Found
     for (linked, child) in cascade::taken_along(linked) {
         let needs_tags = match saved.claim {
             Claim::Machine { .. } => predates(window, linked.age.created, child.id.kind()),
-            Claim::Name { .. } | Claim::DeletedVm { .. } | Claim::Orphan => true,
+            _ => true,
         };
         let (label, its_scope) = (child.id.label(), policy.scope(&child.id).unwrap_or(scope));
         if needs_tags && missing_owner_tag(&child.tags, its_scope).is_some() {
             return keep(Reason::WouldCascade, format!("Azure would take {label} along, which lacks an owner tag."));
+        }
+        if let Some(why) = trace::objection(&saved.claim, &child.id, linked.age.created) {
+            return keep(Reason::WouldCascade, format!("Azure would take {label} along. {why}"));
         }
         if !is_listed_kind(child, its_scope) {
             return keep(Reason::WouldCascade, format!("Azure would take {label} along, which is not in parts."));

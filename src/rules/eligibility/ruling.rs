@@ -2,6 +2,7 @@
 
 use crate::model::{
     Time,
+    aks::Node,
     decision::{Decision, Outcome, Reason},
     id::ResourceId,
     observed::ReadTime,
@@ -98,6 +99,8 @@ pub struct Evidence {
     pub own_read: ReadTime,
     /// The oldest read of anything else, such as its scale set or a part that it would take along.
     pub other_reads: Option<Time>,
+    /// `Some` if it is to go through AKS.
+    pub node: Option<Node>,
 }
 
 impl Ruling {

@@ -41,6 +41,7 @@ fn relaxed_policies(policy: &Policy, resource: &ResourceId, reason: Reason) -> V
         Reason::Booted => &[|scope| scope.delete_booted = true],
         Reason::NotInParts => &[|scope| scope.parts = PartKind::iter().collect()],
         Reason::HasServed => &[|scope| scope.clean_after_delete = true],
+        Reason::NotTraced | Reason::HoldsAddress | Reason::MachineNotOurs => &[|scope| scope.trace_parts = true],
         Reason::MinCount => &[|scope| scope.ignore_min_count = vec![Unfit::Failed, Unfit::Unregistered]],
         Reason::OutsideRegistrationAge => &[|scope| scope.register_within = TimeDelta::zero()],
         Reason::FailedGrace => &[|scope| scope.failed_grace = TimeDelta::zero()],

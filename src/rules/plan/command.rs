@@ -32,8 +32,11 @@ pub enum Command {
     Signal(Signals),
     /// Ends with [`Done::Announced`].
     Review(PoolReview),
-    /// Gives what was heard of a Flexible member to its scale set's case. Ends with [`Done::HandedOver`].
-    HandOver { set: ResourceId, heard: Heard },
+    /// Gives news to another case: a Flexible member's to its set, or a deployment's to what failed in it. Ends with
+    /// [`Done::Stored`].
+    HandOver { case: ResourceId, heard: Box<Heard> },
+    /// Adds these times to the group's rejections. Ends with [`Done::Stored`].
+    NoteRejections { group: ScopePath, times: Vec<Time> },
     /// Applies the pause, the pace and the budgets. Ends with [`Done::Braked`].
     Intend(Intent),
     /// Saves the case. Ends with [`Done::Saved`].
@@ -45,7 +48,7 @@ pub enum Command {
 
 pub enum Done {
     Announced(Vec<Announced>),
-    HandedOver,
+    Stored,
     Braked(Intent, Braking),
     /// With the hints that have arrived since the step began.
     Saved(Intent, Option<Heard>),

@@ -6,7 +6,7 @@
 use super::{
     command::{Braking, Chosen, Command, Intent},
     draft::Draft,
-    linked, machines,
+    evidence, linked, machines,
     parts::{self, PartReading},
     permit::{self, AFTER_ANSWER, AFTER_SUPPORT, Permit},
     resource, retry,
@@ -180,7 +180,8 @@ fn read_support_of(draft: &mut Draft<'_>, snapshot: &Snapshot, chosen: &Chosen) 
     };
     let protection = draft.scene.flexible_set().map(|set| snapshot.protection(&set.id, &machine.id)).transpose();
     let parts = linked::read(draft, snapshot, &machine.attachments, None);
-    both(read_set_and_roster(draft, snapshot), both(protection, parts))?;
+    let of_its_set = both(read_set_and_roster(draft, snapshot), evidence::node_pool(draft, snapshot));
+    both(of_its_set, both(protection, parts))?;
     Ok(true)
 }
 
@@ -223,6 +224,7 @@ fn approve_again(draft: &mut Draft<'_>, snapshot: &Snapshot, chosen: &Chosen, li
     let ruling = match &chosen.machine {
         Some((judged, staying)) => {
             let (set, roster) = read_set_and_roster(draft, snapshot)?;
+            let node_pool = evidence::node_pool(draft, snapshot)?;
             let machine = read_machine_again(draft, snapshot, &judged.id, listed)?;
             let Some(machine) = machine.filter(|machine| machine.vm_id == judged.vm_id) else { return Ok(None) };
             machines::note_life(draft, &machine);
@@ -231,8 +233,8 @@ fn approve_again(draft: &mut Draft<'_>, snapshot: &Snapshot, chosen: &Chosen, li
                 return Ok(None);
             }
             let parts = linked::read(draft, snapshot, &machine.attachments, None)?;
-            let members = &draft.scene.machines;
-            let fleet = set.as_ref().map(|set| Fleet { set, members, staying: *staying, roster: roster.as_ref() });
+            let (members, roster, node_pool) = (&draft.scene.machines, roster.as_ref(), node_pool.as_deref());
+            let fleet = set.as_ref().map(|set| Fleet { set, members, staying: *staying, roster, node_pool });
             machines::rule(draft, &machine, fleet, Some(&parts))
         }
         None => match parts::read_and_rule(draft, snapshot, chosen.id())? {

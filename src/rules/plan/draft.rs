@@ -37,7 +37,8 @@ pub struct Scene {
 
 impl Scene {
     pub fn fleet(&self, staying: u64) -> Option<Fleet<'_>> {
-        Some(Fleet { set: self.set.as_ref()?, members: &self.machines, staying, roster: self.roster.as_ref() })
+        let (members, roster) = (&self.machines, self.roster.as_ref());
+        Some(Fleet { set: self.set.as_ref()?, members, staying, roster, node_pool: None })
     }
 
     pub fn machine(&self, id: &ResourceId) -> Option<&Machine> {
@@ -116,6 +117,15 @@ impl<'a> Draft<'a> {
         }
         self.now = now;
         self.work.planned_at = Some(now);
+    }
+
+    /// Azure has just answered, so the clock is right, whatever it said when the news arrived.
+    pub fn note_read(&mut self) {
+        self.work.heard.clamp_to(self.now);
+        if self.work.news_unread {
+            self.work.heard_at = Some(self.now);
+            self.work.news_unread = false;
+        }
     }
 
     pub fn timing(&self) -> &'a Timing {

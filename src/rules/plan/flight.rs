@@ -72,6 +72,17 @@ pub fn refusal(status: u16, code: &str, forced: bool) -> Refusal {
     }
 }
 
+/// `failures` is how often this delete has failed already. AKS answers 409 while the pool has another operation, which
+/// gets about five minutes by default.
+pub fn refusal_of_aks(status: u16, code: &str, failures: u32) -> Refusal {
+    const TRIES_WHILE_BUSY: u32 = 6;
+    match needs_a_person(status, code) {
+        Some((reason, remedy)) => Refusal::Block(reason, remedy),
+        None if matches!(status, 409 | 429) && failures < TRIES_WHILE_BUSY => Refusal::Retry,
+        None => Refusal::Block(Reason::AksRefused, "See the node pool's state, minimum and lockdown in AKS."),
+    }
+}
+
 /// The reason and the remedy, for a refusal that no retry will mend.
 pub fn needs_a_person(status: u16, code: &str) -> Option<(Reason, &'static str)> {
     Some(match (status, code) {

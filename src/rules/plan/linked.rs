@@ -7,8 +7,9 @@ use super::{
 use crate::{
     model::{
         Time,
-        decision::Outcome,
-        id::ResourceId,
+        decision::{Outcome, Reason},
+        id::{Kind, ResourceId},
+        kind::PartKind,
         observed::{Attachment, Part},
         policy::Mode,
         removal::{Claim, Deletion, PartState, SavedPart},
@@ -52,7 +53,22 @@ fn read_level(
         let cascades = attachment.cascades || part.as_ref().is_some_and(|part| part.cascades);
         Ok(LinkedPart { id: id.clone(), part, age, cascades, via: via.cloned() })
     };
-    all(attachments.iter().filter_map(|attachment| Some(read_one(attachment.id.as_ref()?, attachment))))
+    let wanted = attachments.iter().filter_map(|attachment| Some((attachment.id.as_ref()?, attachment)));
+    all(wanted.filter(|(id, _)| !is_unwanted_nsg(draft, id)).map(|(id, attachment)| read_one(id, attachment)))
+}
+
+/// Most NICs share an NSG that is there for good, so one is read only where it could go.
+fn is_unwanted_nsg(draft: &Draft<'_>, id: &ResourceId) -> bool {
+    id.kind() == Kind::NSG && draft.policy.scope(id).is_none_or(|scope| !scope.parts.contains(&PartKind::Nsg))
+}
+
+fn name_unwanted_nsg(draft: &mut Draft<'_>, nic: &Part) {
+    for id in nic.attachments.iter().filter_map(|attachment| attachment.id.as_ref()) {
+        if is_unwanted_nsg(draft, id) && draft.work.part(id).is_none() {
+            let sentence = format!("{} points at it, and NSGs are not among the scope's parts.", nic.id.label());
+            draft.note(id, Outcome::Keep, Reason::NotInParts, sentence);
+        }
+    }
 }
 
 /// A part's age is needed now only if it would be taken along, or for a forecast. Otherwise it can wait.
@@ -101,6 +117,7 @@ pub fn save_all(draft: &mut Draft<'_>, linked: &[LinkedPart], claim: &Claim, vms
 
 /// Saves a part under a claim. If it is the same resource as one saved before, its history stays.
 pub fn save<'d>(draft: &'d mut Draft<'_>, part: &Part, claim: Claim, vms: &[ResourceId]) -> &'d mut SavedPart {
+    name_unwanted_nsg(draft, part);
     let parts = &mut draft.work.parts;
     let index = parts.iter().position(|saved| saved.id == part.id);
     let earlier = index.map(|index| parts.remove(index)).filter(|saved| saved.uid == part.uid);
@@ -121,6 +138,25 @@ pub fn save<'d>(draft: &'d mut Draft<'_>, part: &Part, claim: Claim, vms: &[Reso
     let index = index.unwrap_or(parts.len());
     parts.insert(index, saved);
     &mut parts[index]
+}
+
+/// Saves a part that is known only by its id. Its first read gives it its identity.
+pub fn save_unread(draft: &mut Draft<'_>, id: &ResourceId, claim: Claim, vms: &[ResourceId]) {
+    draft.work.parts.retain(|saved| saved.id != *id);
+    draft.work.parts.push(SavedPart {
+        id: id.clone(),
+        claim,
+        vms: vms.to_vec(),
+        via: None,
+        uid: None,
+        seen: draft.now,
+        created: None,
+        preexisting: false,
+        cascades: false,
+        had_served: false,
+        state: PartState::Attached,
+        deletion: Deletion::default(),
+    });
 }
 
 /// What would become of saved parts after the machine or NIC that `parent` rules on.

@@ -6,7 +6,7 @@ use super::{
     command::{Chosen, Command, PoolReview},
     deletion,
     draft::{Draft, ROUND, Scene},
-    linked, parts,
+    evidence, linked, parts,
     preview::Previewed,
     snapshot::{Halt, Known, Snapshot, both},
     task::{Planned, Task},
@@ -99,7 +99,7 @@ fn review_pools(draft: &mut Draft<'_>, scene: &Scene) -> Vec<Task> {
             setbacks: setbacks.map(|(_, vm_id, setback)| (vm_id, setback)).collect(),
             machines: Some(scene.machines.clone()),
         }],
-        Kind::Vm | Kind::Instance | Kind::Part(_) => setbacks
+        Kind::Vm | Kind::Instance | Kind::Part(_) | Kind::Deployment => setbacks
             .map(|(pool, vm_id, setback)| PoolReview { pool, setbacks: vec![(vm_id, setback)], machines: None })
             .collect(),
     };
@@ -232,7 +232,8 @@ pub fn judge(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId) -> Pla
     if waits_out_transition(draft, machine)? {
         return Ok(Vec::new());
     }
-    let fleet = scene.fleet(draft.round.staying);
+    let node_pool = evidence::node_pool(draft, snapshot)?;
+    let fleet = scene.fleet(draft.round.staying).map(|fleet| Fleet { node_pool: node_pool.as_deref(), ..fleet });
     let screening = rule(draft, machine, fleet, None);
     let target = draft.work.target(machine.vm_id.as_ref());
     if let Some(until) = target.and_then(|target| target.deletion.postponed_past(draft.now))
@@ -414,6 +415,7 @@ fn save_target(draft: &mut Draft<'_>, machine: &Machine, ruling: &Ruling, parts:
             force_refused: false,
             parts_saved: false,
             deletion: Deletion::default(),
+            unbooted: None,
         });
     }
     let Some(target) = draft.work.targets.iter_mut().find(|target| target.vm_id == *vm_id) else { return };
@@ -425,6 +427,9 @@ fn save_target(draft: &mut Draft<'_>, machine: &Machine, ruling: &Ruling, parts:
     }
     if let Some(parts) = parts {
         target.parts_saved = true;
+        if grounds == Some(Grounds::NeverBooted) {
+            target.unbooted = machine.os_disk.clone().map(|disk| (disk, machine.read.asked));
+        }
         let claim = Claim::Machine { vm_id: vm_id.clone(), window: target.window, fate: Fate::Exists };
         linked::save_all(draft, parts, &claim, std::slice::from_ref(&machine.id));
         if machine.state != Provisioning::Deleting {

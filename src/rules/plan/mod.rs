@@ -10,6 +10,7 @@ mod cause;
 mod command;
 mod deletion;
 mod draft;
+mod evidence;
 pub mod flight;
 mod inquiry;
 mod linked;
@@ -26,6 +27,7 @@ pub mod schedule;
 mod snapshot;
 mod starts;
 mod task;
+mod template;
 #[cfg(test)]
 mod tests;
 
@@ -63,7 +65,7 @@ pub enum Next {
 }
 
 /// One of a step's lists of tasks, which never wait for each other: cleanup, the search for the cause, and the helpers
-/// among which cleanup shares out a Flexible set's members and parts.
+/// among which cleanup shares out a Flexible set's members, and a set's or a deployment's parts.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Strand(usize);
 
@@ -181,7 +183,7 @@ impl<'a> Planner<'a> {
             Done::Braked(intent, brakes) => deletion::after_brakes(draft, intent, brakes),
             Done::Saved(intent, inbox) => deletion::after_save(draft, &mut self.snapshot, intent, inbox.as_ref()),
             Done::Replied(permit, reply) => reply::apply(draft, &permit, &reply),
-            Done::HandedOver => Vec::new(),
+            Done::Stored => Vec::new(),
         };
         let agenda = self.agenda(strand);
         agenda.busy = false;
@@ -256,6 +258,9 @@ impl<'a> Planner<'a> {
             Task::SaveAddresses { nics, since } => names::save_addresses(draft, snapshot, nics, *since),
             Task::FindNicsAgain => names::find_nics_again(draft, snapshot),
 
+            Task::Tell { told, nic } => template::tell(draft, snapshot, told, nic.as_ref()),
+            Task::TraceRun => template::trace(draft, snapshot),
+
             Task::SignalFailures => cause::signal_failures(draft, snapshot),
             Task::ClearShortages => cause::clear_shortages(draft, snapshot),
             Task::AddDetail => cause::add_detail(draft, snapshot),
@@ -264,10 +269,12 @@ impl<'a> Planner<'a> {
                 self.agendas[Strand::INQUIRY.0].tasks.extend(inquiry::start(draft));
                 Ok(Vec::new())
             }
+            Task::UseTold { vm_is_absent } => Ok(inquiry::use_told(draft, *vm_is_absent)),
+            Task::NoteExplained(explained) => Ok(inquiry::note_explained(draft, explained)),
             Task::AskUsages => inquiry::ask_usages(draft, snapshot),
             Task::NoteUsagesChecked { until } => Ok(inquiry::note_usages_checked(draft, *until)),
             Task::ReadLog => inquiry::read_log(draft, snapshot),
-            Task::EndInquiry { explained, next } => Ok(inquiry::end(draft, explained, *next)),
+            Task::EndInquiry { next } => Ok(inquiry::end(draft, *next)),
 
             Task::FollowMachine { vm_id, .. } => progress::follow_machine(draft, snapshot, vm_id),
             Task::ForgetStart(id) => starts::forget_if_gone(draft, snapshot, id),

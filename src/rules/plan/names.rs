@@ -1,7 +1,5 @@
 //! Finding the NICs that are named for a VM that does not exist.
 
-use std::collections::BTreeMap;
-
 use super::{
     draft::Draft,
     inquiry, linked, parts,
@@ -12,9 +10,8 @@ use crate::{
     model::{
         Time,
         decision::{Outcome, Reason},
-        id::ResourceId,
         is_past,
-        observed::Part,
+        observed::{Nics, Part},
         policy::Scope,
         removal::{Claim, PartState},
         reply::CloudError,
@@ -70,7 +67,8 @@ pub fn find_nics(draft: &mut Draft<'_>, snapshot: &Snapshot) -> Planned {
         return Ok(Vec::new());
     }
     let names = scope.nics_of(&vm);
-    let listed: Vec<Part> = names.iter().filter_map(|id| list.as_ref()?.value.get(id).cloned()).collect();
+    let listed: Vec<Part> =
+        names.iter().filter_map(|id| list.as_ref()?.value.get(id).map(|nic| Part::clone(nic))).collect();
     let from_the_list = !listed.is_empty();
     let nics = match from_the_list {
         true => listed,
@@ -112,7 +110,7 @@ pub fn find_nics_again(draft: &mut Draft<'_>, snapshot: &Snapshot) -> Planned {
     missing.retain(|id| !draft.work.search.found.contains(id));
     if !missing.is_empty() {
         let nics: Vec<_> = match tried(nics_since(draft, snapshot, due))? {
-            Ok(list) => missing.iter().filter_map(|id| list.value.get(id).cloned()).collect(),
+            Ok(list) => missing.iter().filter_map(|id| list.value.get(id).map(|nic| Part::clone(nic))).collect(),
             Err(_) => tried(all(missing.iter().map(|id| snapshot.part(id))))?.into_iter().flatten().flatten().collect(),
         };
         claim(draft, &nics, scope);
@@ -122,7 +120,7 @@ pub fn find_nics_again(draft: &mut Draft<'_>, snapshot: &Snapshot) -> Planned {
 }
 
 /// A storm's cleanup takes minutes, and one list from its beginning serves all of it.
-fn nics_since(draft: &Draft<'_>, snapshot: &Snapshot, since: Time) -> Known<Shared<BTreeMap<ResourceId, Part>>> {
+fn nics_since(draft: &Draft<'_>, snapshot: &Snapshot, since: Time) -> Known<Shared<Nics>> {
     let group = draft.resource.group_path();
     match snapshot.nics_at_hand(group.clone())?.filter(|list| list.at >= since) {
         Some(list) => Ok(list),

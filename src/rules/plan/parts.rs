@@ -7,7 +7,7 @@ use super::{
     command::Chosen,
     deletion,
     draft::{Draft, ROUND},
-    linked, progress,
+    evidence, linked, progress,
     snapshot::{Known, Snapshot, all},
     task::{Planned, Task},
 };
@@ -18,7 +18,7 @@ use crate::{
         id::{Kind, ResourceId, VmId},
         latest,
         observed::{Machine, Part},
-        removal::{Action, DeletionState, PartState, SavedPart},
+        removal::{Action, Claim, DeletionState, PartState, SavedPart},
     },
     rules::{
         attempt,
@@ -58,7 +58,7 @@ pub fn start(draft: &mut Draft<'_>) -> Vec<Task> {
     if draft.leaves_cleanup || !draft.work.parts.iter().any(|part| is_due(draft, part)) {
         return Vec::new();
     }
-    if draft.resource.kind() != Kind::ScaleSet || draft.preview.is_some() {
+    if !draft.resource.kind().has_many_parts() || draft.preview.is_some() {
         return vec![Task::FindNicsAgain, Task::NextPart];
     }
     draft.round.until = draft.now + ROUND;
@@ -67,17 +67,17 @@ pub fn start(draft: &mut Draft<'_>) -> Vec<Task> {
 
 /// Picks a part that is due. One that goes can make another due, so this is asked again after each.
 pub fn next_due(draft: &mut Draft<'_>, snapshot: &mut Snapshot) -> Vec<Task> {
-    if draft.resource.kind() == Kind::ScaleSet && draft.preview.is_none() && draft.now >= draft.round.until {
+    if draft.resource.kind().has_many_parts() && draft.preview.is_none() && draft.now >= draft.round.until {
         return Vec::new();
     }
     let waiting = draft.work.parts.iter().filter(|part| is_due(draft, part) && !draft.round.parts.contains(&part.id));
     // After a round that was cut short, those that have waited longest come first.
-    let Some(next) = waiting.min_by_key(|part| part.state.due().filter(|_| draft.resource.kind() == Kind::ScaleSet))
+    let Some(next) = waiting.min_by_key(|part| part.state.due().filter(|_| draft.resource.kind().has_many_parts()))
     else {
         return Vec::new();
     };
     let children = draft.work.parts.iter().filter(|part| part.via.as_ref() == Some(&next.id)).map(|part| &part.id);
-    let related: Vec<_> = next.vms.iter().chain(&next.via).chain(children).collect();
+    let related: Vec<_> = next.vms.iter().chain(&next.via).chain(children).chain(deployment_of(draft)).collect();
     snapshot.forget_older(&related, draft.now - VM_READ_SERVES);
     let id = next.id.clone();
     snapshot.forget(&id);
@@ -85,8 +85,15 @@ pub fn next_due(draft: &mut Draft<'_>, snapshot: &mut Snapshot) -> Vec<Task> {
     vec![Task::JudgePart(id), Task::NextPart]
 }
 
+fn deployment_of<'d>(draft: &'d Draft<'_>) -> Option<&'d ResourceId> {
+    Some(&draft.resource).filter(|resource| resource.kind() == Kind::Deployment)
+}
+
 pub fn judge(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId) -> Planned {
     let Some(saved) = draft.work.part(id).cloned() else { return Ok(Vec::new()) };
+    if saved.uid.is_none() && matches!(saved.claim, Claim::Run { .. }) {
+        return identify(draft, snapshot, &saved);
+    }
     if draft.preview.is_none() {
         if let Some(flight) = saved.deletion.flight() {
             match snapshot.part(id)?.filter(|part| part.uid == saved.uid) {
@@ -116,16 +123,53 @@ pub fn judge(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId) -> Pla
             draft.note(id, Outcome::Keep, Reason::InUse, "A new NIC of the old one's name has it.");
             drop_kept(draft, id);
         }
+        PartReading::Ruled { part, .. } if waits_for_another_nic(draft, &part) => {}
         PartReading::Ruled { ruling, attachments, .. } => return Ok(conclude(draft, *ruling, &attachments)),
     }
     Ok(Vec::new())
+}
+
+/// The first read of a part that a deployment named.
+fn identify(draft: &mut Draft<'_>, snapshot: &Snapshot, unread: &SavedPart) -> Planned {
+    let Some(part) = snapshot.part(&unread.id)? else {
+        drop_gone(draft, unread);
+        return Ok(Vec::new());
+    };
+    linked::save(draft, &part, unread.claim.clone(), &unread.vms);
+    if waits_for_another_nic(draft, &part) {
+        return Ok(Vec::new());
+    }
+    screen(draft, &part);
+    let is_due = draft.work.part(&part.id).is_some_and(|saved| saved.uid.is_some() && is_due(draft, saved));
+    Ok(if is_due { vec![Task::JudgePart(part.id)] } else { Vec::new() })
+}
+
+/// Has a part wait for the NIC that uses it, if the case has that NIC too. Several can share an NSG.
+fn waits_for_another_nic(draft: &mut Draft<'_>, part: &Part) -> bool {
+    let user = part.user.as_deref().and_then(ResourceId::owning);
+    let Some(nic) = user.and_then(|user| draft.work.part(&user)).cloned() else { return false };
+    let Some(saved) = draft.work.part_mut(&part.id) else { return false };
+    saved.via = Some(nic.id.clone());
+    saved.state = PartState::Attached;
+    if nic.state == PartState::Resting {
+        draft.note(&part.id, Outcome::Keep, Reason::HolderKept, format!("It stays with {}.", nic.id.label()));
+    }
+    true
+}
+
+/// An NSG goes last. Says when to ask again, if another part of its machine has yet to go.
+fn after_the_rest(draft: &Draft<'_>, saved: &SavedPart) -> Option<Time> {
+    let is_before_it = |other: &&SavedPart| other.id.kind() != Kind::NSG && other.vms == saved.vms;
+    let others = draft.work.parts.iter().filter(is_before_it).filter(|other| other.id.kind().is_network());
+    let next = others.filter_map(|other| other.state.due()).max().filter(|_| saved.id.kind() == Kind::NSG)?;
+    Some(next.max(draft.now) + draft.timing().poll)
 }
 
 /// Spares the reads for a delete that could not start yet anyway.
 fn earliest_try(draft: &Draft<'_>, snapshot: &Snapshot, saved: &SavedPart) -> Known<Option<Time>> {
     let Some(scope) = draft.policy.scope(&saved.id) else { return Ok(None) };
     let grace_ends = part::grace_ends(saved, last_failure(draft), scope).filter(|ends| draft.now < *ends);
-    match latest(grace_ends, saved.deletion.postponed_past(draft.now)) {
+    match latest(grace_ends, saved.deletion.postponed_past(draft.now)).or(after_the_rest(draft, saved)) {
         Some(later) => Ok(Some(later)),
         None => snapshot.turn(&saved.id, Lane::of_delete(&saved.id)),
     }
@@ -151,7 +195,7 @@ pub enum PartReading {
     },
 }
 
-/// Reads a saved part's age, its VMs, itself and its attachments, in that order, and runs the rules.
+/// Reads a saved part's age, what its claim rests on, its VMs, itself and its attachments, in that order, and runs the rules.
 pub fn read_and_rule(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId) -> Known<PartReading> {
     let Some(mut saved) = draft.work.part(id).cloned() else { return Ok(PartReading::Gone) };
     if saved.created.is_none() && saved.claim.window().is_some() {
@@ -159,6 +203,8 @@ pub fn read_and_rule(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId
         draft.work.part_mut(id).into_iter().for_each(|part| part.created = saved.created);
     }
     saved.claim = attempt::claim_by_retry(&saved, &draft.work).unwrap_or(saved.claim);
+    let log = evidence::activity(draft, snapshot, &saved)?;
+    let run = evidence::run(draft, snapshot, &saved)?;
     let namesakes: Vec<_> = all(saved.vms.iter().map(|vm| snapshot.machine(vm)))?.into_iter().flatten().collect();
     if let Some(undecided) = namesakes.iter().find_map(|vm| undecided(draft, &saved, vm)) {
         return Ok(undecided);
@@ -169,16 +215,15 @@ pub fn read_and_rule(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId
     {
         return Ok(PartReading::TakenByNewNic);
     }
-    let vms_read = saved.vms.iter().filter_map(|vm| snapshot.answered(vm)).min().unwrap_or(draft.now);
+    let vms_read = saved.vms.iter().chain(deployment_of(draft)).filter_map(|id| snapshot.answered(id)).min();
     let facts = Facts {
-        saved: &saved,
-        part: &part,
         namesakes: &namesakes,
-        vms_read: Some(vms_read),
-        attachments: None,
+        vms_read: vms_read.or(Some(draft.now)),
         last_failure: last_failure(draft),
-        policy: draft.policy,
-        now: draft.now,
+        run: run.as_deref(),
+        log: log.as_deref(),
+        set: Some(&draft.resource).filter(|resource| resource.kind() == Kind::ScaleSet),
+        ..Facts::bare(&saved, &part, draft.policy, draft.now)
     };
     let attachments = match part::judge(&facts).keeps() && draft.preview.is_none() {
         true => None,
@@ -204,7 +249,13 @@ fn undecided(draft: &Draft<'_>, saved: &SavedPart, vm: &Machine) -> Option<PartR
 
 fn conclude(draft: &mut Draft<'_>, ruling: Ruling, attachments: &[LinkedPart]) -> Vec<Task> {
     if let Some(saved) = draft.work.part(&ruling.resource).cloned() {
-        linked::save_all(draft, attachments, &saved.claim, &saved.vms);
+        // The tracing has said why a part that the run did not leave over stays.
+        let is_settled = |linked: &&LinkedPart| {
+            matches!(&saved.claim, Claim::Run { parts, .. } if !parts.contains(&linked.id))
+                && draft.work.last_word(&linked.id).is_some()
+        };
+        let unsettled: Vec<_> = attachments.iter().filter(|it| !is_settled(it)).cloned().collect();
+        linked::save_all(draft, &unsettled, &saved.claim, &saved.vms);
     }
     let forecasts = linked::forecasts(draft, &ruling, attachments);
     if let Some(preview) = &mut draft.preview {
@@ -223,22 +274,23 @@ fn conclude(draft: &mut Draft<'_>, ruling: Ruling, attachments: &[LinkedPart]) -
     Vec::new()
 }
 
-/// For a NIC that was just saved from a list or an earlier read: says at once if it stays or waits out its grace.
-pub fn screen(draft: &mut Draft<'_>, nic: &Part) {
-    draft.set_part_state(&nic.id, PartState::Due { at: draft.now });
-    let Some(saved) = draft.work.part(&nic.id).filter(|_| draft.preview.is_none()) else { return };
-    let ruling = part::judge(&Facts {
-        saved,
-        part: nic,
-        namesakes: &[],
-        vms_read: None,
-        attachments: None,
-        last_failure: last_failure(draft),
-        policy: draft.policy,
-        now: draft.now,
-    });
+/// For a part that was just saved from a list or an earlier read: says at once if it stays or waits out its grace.
+pub fn screen(draft: &mut Draft<'_>, part: &Part) {
+    draft.set_part_state(&part.id, PartState::Due { at: draft.now });
+    let Some(saved) = draft.work.part(&part.id).filter(|_| draft.preview.is_none()) else { return };
+    let facts = Facts { last_failure: last_failure(draft), ..Facts::bare(saved, part, draft.policy, draft.now) };
+    let ruling = part::judge(&facts);
     if ruling.keeps() || ruling.reason == Reason::NicGrace {
         note_and_follow(draft, &ruling);
+    }
+}
+
+/// An orphan's addresses are saved only if it may go, so this names those of one that stays.
+pub fn name_addresses_if_kept(draft: &mut Draft<'_>, nic: &Part) {
+    if draft.work.part(&nic.id).is_none_or(|saved| saved.state == PartState::Resting) {
+        for address in nic.attachments.iter().filter(|it| it.is_public_ip()).filter_map(|it| it.id.as_ref()) {
+            draft.note(address, Outcome::Keep, Reason::HolderKept, format!("It stays with {}.", nic.id.label()));
+        }
     }
 }
 
@@ -249,6 +301,11 @@ fn note_and_follow(draft: &mut Draft<'_>, ruling: &Ruling) {
     if ruling.reason == Reason::StillAttached && draft.now - saved.seen > GIVE_UP_AFTER {
         let sentence = "Azure has shown it attached to something that is gone for 24 hours.";
         return draft.note(id, Outcome::Blocked, Reason::GaveUp, sentence);
+    }
+    let runs_again = ruling.checks.iter().any(|check| check.finding.reason() == Some(Reason::RunningAgain));
+    if let Some(until) = ruling.waits_until().filter(|_| runs_again) {
+        // Only a read of the deployment itself traces a later run, and that run's event can be lost.
+        draft.read_again(until);
     }
     match ruling.verdict {
         Verdict::Wait(until) => draft.revisit(id, until),
@@ -268,6 +325,7 @@ fn note_and_follow(draft: &mut Draft<'_>, ruling: &Ruling) {
 fn may_go_after_news(saved: &SavedPart, reason: Reason) -> bool {
     match reason {
         Reason::HasServed => false,
+        Reason::HoldsAddress | Reason::MachineNotOurs => saved.claim.is_traced(),
         Reason::NotOwnPart => attempt::may_be_of_a_retry(saved),
         _ => reason.depends_on_policy(),
     }

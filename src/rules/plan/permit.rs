@@ -5,6 +5,7 @@ use chrono::TimeDelta;
 use crate::{
     model::{
         Time,
+        aks::NodePoolId,
         id::{Kind, ResourceId},
         kind::PartKind,
         removal::Action,
@@ -28,33 +29,48 @@ pub enum Request {
         set: ResourceId,
         numbers: Vec<String>,
     },
+    /// Instances of `set`, by AKS's names for them. `names` is never empty.
+    Nodes {
+        set: ResourceId,
+        pool: NodePoolId,
+        names: Vec<String>,
+    },
     Part(PartKind, ResourceId),
 }
 
 impl Request {
     /// `None` unless one request can name exactly these.
-    fn naming(resources: &[&ResourceId]) -> Option<Self> {
-        let first = *resources.first()?;
-        let alone = resources.len() == 1;
+    fn naming(approvals: &[Approval]) -> Option<Self> {
+        let first = approvals.first()?.resource();
+        let alone = approvals.len() == 1;
         match first.kind() {
             Kind::Vm => alone.then(|| Self::Vm(first.clone())),
             Kind::Part(kind) => alone.then(|| Self::Part(kind, first.clone())),
-            Kind::Instance => {
-                let set = first.top_level();
-                let number = |id: &&ResourceId| {
-                    (id.kind() == Kind::Instance && id.top_level() == set).then(|| id.leaf().to_owned())
-                };
-                let numbers = resources.iter().map(number).collect::<Option<_>>()?;
-                Some(Self::Instances { set, numbers })
-            }
-            Kind::ScaleSet => None,
+            Kind::Instance => Self::naming_instances(first.top_level(), approvals),
+            Kind::ScaleSet | Kind::Deployment => None,
         }
+    }
+
+    /// If any of them is to go through AKS, all must: there is no falling back to Compute.
+    fn naming_instances(set: ResourceId, approvals: &[Approval]) -> Option<Self> {
+        let mut ids = approvals.iter().map(Approval::resource);
+        if !ids.all(|id| id.kind() == Kind::Instance && id.top_level() == set) {
+            return None;
+        }
+        let nodes = approvals.iter().map(|approval| approval.evidence().node.as_ref());
+        let Some(pool) = nodes.clone().flatten().next().map(|node| node.pool.clone()) else {
+            let numbers = approvals.iter().map(|approval| approval.resource().leaf().to_owned()).collect();
+            return Some(Self::Instances { set, numbers });
+        };
+        let names =
+            nodes.map(|node| Some(node.filter(|node| node.pool == pool)?.name.clone())).collect::<Option<_>>()?;
+        Some(Self::Nodes { set, pool, names })
     }
 
     /// The resource that the request is addressed to.
     pub fn address(&self) -> &ResourceId {
         match self {
-            Self::Vm(id) | Self::Instances { set: id, .. } | Self::Part(_, id) => id,
+            Self::Vm(id) | Self::Instances { set: id, .. } | Self::Nodes { set: id, .. } | Self::Part(_, id) => id,
         }
     }
 }
@@ -78,7 +94,7 @@ impl Permit {
         intended: Time,
         now: Time,
     ) -> Option<Self> {
-        let request = Request::naming(&approvals.iter().map(Approval::resource).collect::<Vec<_>>())?;
+        let request = Request::naming(&approvals)?;
         let expires = approvals.iter().map(|approval| expiry(approval, intended)).min()?;
         let fresh = approvals.iter().all(|approval| is_fresh(approval, intended, now));
         fresh.then_some(Self { request, approvals, action, force, expires })

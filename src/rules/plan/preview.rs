@@ -2,7 +2,7 @@
 
 use super::{
     draft::Draft,
-    linked, schedule,
+    evidence, linked, schedule,
     snapshot::{Known, Snapshot, all},
     task::Planned,
 };
@@ -13,7 +13,7 @@ use crate::{
         id::{Kind, ResourceId},
         observed::{Machine, Part, Tags},
         policy::Policy,
-        removal::Claim,
+        removal::SavedPart,
         reply::CloudError,
     },
     rules::eligibility::{forecast, part::Facts, ruling::Ruling},
@@ -93,22 +93,22 @@ pub fn judge_unclaimed(draft: &mut Draft<'_>, snapshot: &Snapshot, part: &Part) 
 
 fn judge_as_orphan(draft: &mut Draft<'_>, snapshot: &Snapshot, nic: &Part) -> Known<Ruling> {
     let vms = draft.scope().map(|scope| scope.vms_of(&nic.id)).unwrap_or_default();
-    let saved = &linked::save(draft, nic, Claim::Orphan, &vms).clone();
-    let facts = Facts {
-        saved,
-        part: nic,
-        namesakes: &[],
-        vms_read: None,
-        attachments: None,
-        last_failure: None,
-        policy: draft.policy,
-        now: draft.now,
-    };
+    let claim = evidence::claim_on_orphan(draft, snapshot, nic)?;
+    let created = claim.window().map(|_| linked::read_age(draft, snapshot, &nic.id, draft.now)).transpose()?.flatten();
+    let saved = &SavedPart { created, ..linked::save(draft, nic, claim, &vms).clone() };
+    let facts = Facts::bare(saved, nic, draft.policy, draft.now);
     // A scan can meet thousands, so it reads VMs only for a NIC that nothing else keeps.
     let screening = forecast::orphan(&facts);
     if screening.keeps() && draft.preview.as_ref().is_some_and(|preview| preview.focus.is_none()) {
         return Ok(screening);
     }
     let namesakes: Vec<_> = all(vms.iter().map(|vm| snapshot.machine(vm)))?.into_iter().flatten().collect();
-    Ok(draft.judge(|policy| forecast::orphan(&Facts { namesakes: &namesakes, policy, ..facts })))
+    let linked =
+        if screening.keeps() { Vec::new() } else { linked::read(draft, snapshot, &nic.attachments, Some(&nic.id))? };
+    let attachments = Some(&linked[..]).filter(|_| !screening.keeps());
+    let ruling = draft.judge(|policy| forecast::orphan(&Facts { namesakes: &namesakes, attachments, policy, ..facts }));
+    linked::save_all(draft, &linked, &saved.claim, &vms);
+    let forecasts = linked::forecasts(draft, &ruling, &linked);
+    draft.preview.iter_mut().for_each(|preview| preview.parts.extend_from_slice(&forecasts));
+    Ok(ruling)
 }

@@ -257,13 +257,22 @@ fn release(draft: &mut Draft<'_>, snapshot: &Snapshot, target: &Target) -> Known
     let Some(fate) = fate(draft, snapshot, target)? else { return Ok(()) };
     let by_us = matches!(fate, Fate::DeletedByUs { .. });
     note_gone(draft, &target.id, by_us);
+    let abandoned = abandoned_disk(draft, target).filter(|_| !by_us);
     for part in draft.work.parts.iter_mut().filter(|part| part.claim.is_by(&target.vm_id)) {
+        let fate = abandoned.filter(|(disk, _)| **disk == part.id).map_or(fate, |(_, fate)| fate);
         part.claim = Claim::Machine { vm_id: target.vm_id.clone(), window: target.window, fate };
         part.cascades &= by_us || part.via.is_some();
     }
     draft.work.targets.retain(|other| other.vm_id != target.vm_id);
     draft.work.charged.remove(target.vm_id.as_str());
     Ok(())
+}
+
+/// The OS disk of a machine that is gone, unless anything says that it booted. The Activity Log has the last word.
+fn abandoned_disk<'t>(draft: &Draft<'_>, target: &'t Target) -> Option<(&'t ResourceId, Fate)> {
+    let (disk, unbooted) = target.unbooted.as_ref().filter(|_| target.grounds == Grounds::NeverBooted)?;
+    let showed_life = draft.work.worked.contains(&target.vm_id) || life::was_heard_of_since(target, &draft.work);
+    (!showed_life).then_some((disk, Fate::Abandoned { unbooted: *unbooted, gone: draft.now }))
 }
 
 /// `None` while our operation has yet to say how it ended. It may have been pre-empted, and the machine repaired, used

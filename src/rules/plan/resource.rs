@@ -5,10 +5,11 @@ use std::sync::Arc;
 use super::{
     command::{Command, Signals},
     draft::{Draft, Scene},
-    inquiry, linked, machines, names, parts, progress,
+    evidence, inquiry, linked, machines, names, parts, progress,
     snapshot::{Known, Snapshot, both},
     starts,
     task::{Planned, Task},
+    template,
 };
 use crate::{
     model::{
@@ -16,7 +17,7 @@ use crate::{
         id::{Kind, ResourceId},
         observed::{Machine, Part, Provisioning, ScaleSet},
         policy::Scope,
-        removal::{Claim, PartState},
+        removal::PartState,
         roster::Roster,
     },
     rules::{attempt, discovery, signals::announcement::Announcement},
@@ -62,7 +63,8 @@ pub fn read(draft: &mut Draft<'_>, snapshot: &Snapshot) -> Planned {
     match draft.resource.kind() {
         Kind::ScaleSet => read_set(draft, snapshot, scope),
         Kind::Vm => read_vm(draft, snapshot, scope),
-        Kind::Part(_) => read_nic(draft, snapshot, scope),
+        Kind::Part(_) => read_part(draft, snapshot, scope),
+        Kind::Deployment => template::read(draft, snapshot, scope),
         Kind::Instance => Ok(Vec::new()),
     }
 }
@@ -91,74 +93,69 @@ pub fn read_roster(snapshot: &Snapshot, set: &ScaleSet, scope: &Scope) -> Known<
 }
 
 fn read_vm(draft: &mut Draft<'_>, snapshot: &Snapshot, scope: &Scope) -> Planned {
+    let while_absent = || [Task::UseTold { vm_is_absent: true }, Task::FindNics, Task::StartInquiry];
     if let Some(grace_ends) = names::looks_rejected(draft, snapshot, scope)? {
-        note_read(draft);
+        draft.note_read();
         draft.read_again(grace_ends);
-        return Ok(vec![Task::FindNics, Task::StartInquiry]);
+        return Ok(while_absent().into());
     }
     let Some(vm) = snapshot.machine(&draft.resource)? else {
         take_scene(draft, Scene::default(), scope);
-        return Ok([Task::FindNics, Task::StartInquiry].into_iter().chain(cleanup(draft)).collect());
+        return Ok(while_absent().into_iter().chain(cleanup(draft)).collect());
     };
     take_scene(draft, Scene { machines: Arc::new(vec![vm.clone()]), ..Scene::default() }, scope);
     if vm.is_running() || matches!(vm.state, Provisioning::Succeeded | Provisioning::Failed) {
         draft.work.vm_seen = Some(vm.read.asked);
     }
+    for failure in &mut draft.work.heard.unexplained {
+        failure.update = attempt::existed_before(&vm, failure);
+    }
     if let Some(set) = &vm.set {
         return Ok(hand_over(draft, &vm, set));
     }
-    let existed = draft.work.heard.unexplained.iter().all(|failure| attempt::existed_before(&vm, failure));
+    let existed = draft.work.heard.unexplained.iter().all(|failure| failure.update);
     inquiry::prepare(draft, attempt::of_machine(&vm, scope, existed), false);
     Ok([Task::SignalFailures, Task::StartInquiry, Task::ClearShortages].into_iter().chain(cleanup(draft)).collect())
 }
 
 /// A Flexible member's events name it like any VM, but only its set's case can keep the set's minimum.
 fn hand_over(draft: &mut Draft<'_>, member: &Machine, set: &ResourceId) -> Vec<Task> {
-    let mut heard = draft.work.heard.clone();
-    for failure in &mut heard.unexplained {
-        failure.update = attempt::existed_before(member, failure);
-    }
+    let heard = Box::new(draft.work.heard.clone());
     draft.work.heard.unexplained.clear();
     draft.work.inquiry.explained_until = Some(draft.now);
     machines::let_stay(draft, member);
     let sentence = format!("It belongs to {}, whose case {} deals with it.", set.label(), set.fingerprint());
     draft.note(&member.id, Outcome::Keep, Reason::HandedToScaleSet, sentence);
-    let hand_over = Task::command(Command::HandOver { set: set.clone(), heard });
+    let hand_over = Task::command(Command::HandOver { case: set.clone(), heard });
     [hand_over].into_iter().chain(follow_targets(draft)).chain([Task::FreeParts]).collect()
 }
 
-/// A NIC's own failure only signals. It is a candidate only if the sweep found it orphaned.
-fn read_nic(draft: &mut Draft<'_>, snapshot: &Snapshot, scope: &Scope) -> Planned {
-    let nic = snapshot.part(&draft.resource)?;
-    note_read(draft);
-    inquiry::prepare(draft, attempt::of_nic(&draft.resource, nic.as_ref(), scope), false);
-    if let Some((uid, nic)) = draft.work.heard.orphan.take().zip(nic) {
+/// A NIC's or an address's own failure only signals. A NIC is a candidate only if the sweep found it orphaned.
+fn read_part(draft: &mut Draft<'_>, snapshot: &Snapshot, scope: &Scope) -> Planned {
+    let part = snapshot.part(&draft.resource)?;
+    let orphan = part.as_ref().filter(|_| draft.work.heard.orphan.is_some());
+    let claim = orphan.map(|nic| evidence::claim_on_orphan(draft, snapshot, nic)).transpose()?;
+    draft.note_read();
+    inquiry::prepare(draft, attempt::of_nic(&draft.resource, part.as_ref(), scope), false);
+    if let Some(((uid, nic), claim)) = draft.work.heard.orphan.take().zip(part).zip(claim) {
         draft.work.digest = Some(discovery::orphan_digest(&nic));
         // The claim is on the NIC that the sweep watched, so a successor is found to have replaced it.
         let watched = Part { uid: Some(uid), ..nic };
-        linked::save(draft, &watched, Claim::Orphan, &scope.vms_of(&watched.id));
+        linked::save(draft, &watched, claim, &scope.vms_of(&watched.id));
         parts::screen(draft, &watched);
+        parts::name_addresses_if_kept(draft, &watched);
     }
     Ok(vec![Task::FreeParts])
 }
 
 fn take_scene(draft: &mut Draft<'_>, scene: Scene, scope: &Scope) {
-    note_read(draft);
+    draft.note_read();
     draft.work.digest = discovery::digest(&scene.machines, scene.fleet(0).as_ref(), scope, draft.now);
     if let Some(preview) = &mut draft.preview {
         preview.size = (scene.set.is_some() || !scene.machines.is_empty()).then_some(scene.machines.len());
     }
     draft.scene = Arc::new(scene);
     machines::remember_who_worked(draft);
-}
-
-/// Azure has just answered, so the clock is right, whatever it said when the news arrived.
-fn note_read(draft: &mut Draft<'_>) {
-    draft.work.heard.clamp_to(draft.now);
-    if draft.work.news_unread {
-        draft.work.heard_at = Some(draft.now);
-        draft.work.news_unread = false;
-    }
 }
 
 fn cleanup(draft: &mut Draft<'_>) -> Vec<Task> {

@@ -8,6 +8,7 @@ use crate::{
         case::{Case, Lease, Search, State, Work},
         earliest,
         hint::Heard,
+        id::Kind,
         is_past,
         job::WakeUp,
         latest,
@@ -54,7 +55,8 @@ pub fn admit(case: &Case, wake_up: &WakeUp, timing: &Timing, now: Time) -> Admis
         Some(_) => Some(Urgency::Routine),
         None => cleanup_due(&case.work).filter(|due| *due <= now).map(|_| Urgency::Routine),
     };
-    Admission::Step { reads }
+    let is_template = case.resource.kind() == Kind::Deployment;
+    Admission::Step { reads: reads.map(|urgency| if is_template { Urgency::Template } else { urgency }) }
 }
 
 fn is_from_the_future(time: Time, now: Time) -> bool {

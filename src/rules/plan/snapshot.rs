@@ -5,12 +5,15 @@ use std::{collections::BTreeMap, sync::Arc};
 use crate::{
     model::{
         Time,
+        aks::NodePool,
         cause::Logged,
         id::{ResourceId, ScopePath},
-        observed::{Fetched, Machine, Part, ReadTime, ScaleSet, Size, Usage},
+        observed::{Activity, Fetched, Machine, Nics, Part, ReadTime, ScaleSet, Size, Usage},
+        rejections::Rejections,
         removal::Operation,
         reply::{CloudError, CloudResult, Polled},
         roster::Roster,
+        run::{Run, RunWrite},
         signal::Backoff,
     },
     rules::pace::Lane,
@@ -28,6 +31,10 @@ pub enum Need {
     ScaleSet(ResourceId),
     Members(Box<ScaleSet>),
     Part(ResourceId),
+    Run(ResourceId),
+    RunWrites(ResourceId),
+    /// The node pool of this name, in the AKS cluster that manages the group.
+    NodePool(ScopePath, String),
     Poll {
         subscription: String,
         operation: Operation,
@@ -37,6 +44,8 @@ pub enum Need {
     Nics(ScopePath),
     Ages(ScopePath),
     Log(ScopePath),
+    /// All that the log has on a group's machines between two times.
+    Activity(ScopePath, Time, Time),
     Usages(Place),
     Sizes(Place),
 
@@ -44,6 +53,7 @@ pub enum Need {
     /// The group's NICs, if this process has a list of them already, however old.
     NicsAtHand(ScopePath),
     Roster(ResourceId),
+    Rejections(ScopePath),
     Backoffs,
     /// Whether the pace lets a call in this lane start now, for this resource.
     Turn(ResourceId, Lane),
@@ -65,15 +75,21 @@ pub enum Answer {
     ScaleSet(Option<Box<ScaleSet>>),
     Members(Arc<Vec<Machine>>),
     Part(Option<Box<Part>>),
+    Run(Option<Arc<Run>>),
+    RunWrites(Arc<Vec<RunWrite>>),
+    /// `None` also if the group names no cluster.
+    NodePool(Option<Arc<NodePool>>),
     Poll(Polled),
-    Nics(Shared<BTreeMap<ResourceId, Part>>),
+    Nics(Shared<Nics>),
     Ages(Shared<BTreeMap<ResourceId, Time>>),
     /// `None` if there is no such list.
-    NicsAtHand(Option<Shared<BTreeMap<ResourceId, Part>>>),
+    NicsAtHand(Option<Shared<Nics>>),
     Log(Shared<Vec<Logged>>),
+    Activity(Shared<Vec<Activity>>),
     Usages(Shared<Vec<Usage>>),
     Sizes(Shared<Vec<Size>>),
     Roster(Option<Roster>),
+    Rejections(Option<Rejections>),
     Backoffs(Vec<Backoff>),
     /// `None` to go ahead, or when to come back.
     Turn(Option<Time>),
@@ -168,10 +184,10 @@ impl Snapshot {
         });
     }
 
-    /// As [`Self::forget_before`], for these machines and parts alone.
+    /// As [`Self::forget_before`], for these machines, parts and deployments alone.
     pub fn forget_older(&mut self, ids: &[&ResourceId], time: Time) {
         self.answers.retain(|(need, _, read)| match need {
-            Need::Machine(id) | Need::Part(id) => read.asked >= time || !ids.contains(&id),
+            Need::Machine(id) | Need::Part(id) | Need::Run(id) => read.asked >= time || !ids.contains(&id),
             _ => true,
         });
     }
@@ -183,14 +199,15 @@ impl Snapshot {
             Need::Machine(_) | Need::Protection { .. } | Need::ScaleSet(_) | Need::Part(_) | Need::Roster(_) => {
                 read.asked >= time
             }
+            Need::Run(_) | Need::NodePool(..) => read.asked >= time,
             _ => true,
         });
     }
 
-    /// When a machine was last read, whether or not it exists.
-    pub fn answered(&self, machine: &ResourceId) -> Option<Time> {
-        let need = Need::Machine(machine.clone());
-        self.answers.iter().rfind(|(other, ..)| *other == need).map(|(.., read)| read.answered)
+    /// When a machine or a deployment was last read, whether or not it exists.
+    pub fn answered(&self, id: &ResourceId) -> Option<Time> {
+        let is_of_it = |need: &Need| matches!(need, Need::Machine(other) | Need::Run(other) if other == id);
+        self.answers.iter().rfind(|(need, ..)| is_of_it(need)).map(|(.., read)| read.answered)
     }
 
     pub fn machine(&self, id: &ResourceId) -> Known<Option<Machine>> {
@@ -213,16 +230,36 @@ impl Snapshot {
         known!(self, Need::Part(id.clone()), Answer::Part).map(|part| part.map(|boxed| *boxed))
     }
 
+    pub fn run(&self, deployment: &ResourceId) -> Known<Option<Arc<Run>>> {
+        known!(self, Need::Run(deployment.clone()), Answer::Run)
+    }
+
+    pub fn run_writes(&self, deployment: &ResourceId) -> Known<Arc<Vec<RunWrite>>> {
+        known!(self, Need::RunWrites(deployment.clone()), Answer::RunWrites)
+    }
+
+    pub fn node_pool(&self, group: ScopePath, name: &str) -> Known<Option<Arc<NodePool>>> {
+        known!(self, Need::NodePool(group, name.to_owned()), Answer::NodePool)
+    }
+
+    pub fn activity(&self, group: ScopePath, from: Time, to: Time) -> Known<Shared<Vec<Activity>>> {
+        known!(self, Need::Activity(group, from, to), Answer::Activity)
+    }
+
+    pub fn rejections(&self, group: ScopePath) -> Known<Option<Rejections>> {
+        known!(self, Need::Rejections(group), Answer::Rejections)
+    }
+
     pub fn poll(&self, subscription: &str, operation: &Operation) -> Known<Polled> {
         let operation = Operation { not_before: None, ..operation.clone() };
         known!(self, Need::Poll { subscription: subscription.to_owned(), operation }, Answer::Poll)
     }
 
-    pub fn nics(&self, group: ScopePath) -> Known<Shared<BTreeMap<ResourceId, Part>>> {
+    pub fn nics(&self, group: ScopePath) -> Known<Shared<Nics>> {
         known!(self, Need::Nics(group), Answer::Nics)
     }
 
-    pub fn nics_at_hand(&self, group: ScopePath) -> Known<Option<Shared<BTreeMap<ResourceId, Part>>>> {
+    pub fn nics_at_hand(&self, group: ScopePath) -> Known<Option<Shared<Nics>>> {
         known!(self, Need::NicsAtHand(group), Answer::NicsAtHand)
     }
 

@@ -24,7 +24,7 @@ pub fn forget_if_gone(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceI
     // For a target that is gone, the event is a reason to doubt that our delete removed it.
     let is_a_target = draft.work.targets.iter().any(|target| target.id == *id);
     let is_gone = match id.kind() {
-        Kind::ScaleSet | Kind::Part(_) => draft.scene.set.is_none(),
+        Kind::ScaleSet | Kind::Part(_) | Kind::Deployment => draft.scene.set.is_none(),
         // A Flexible member whose name is a number, which cannot be read under that id.
         Kind::Instance if draft.scene.flexible_set().is_some() => false,
         // A list can miss a machine.

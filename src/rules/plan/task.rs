@@ -7,7 +7,7 @@ use super::{
 use crate::model::{
     Time,
     cause::Failure,
-    hint::Unexplained,
+    hint::{Told, Unexplained},
     id::{ResourceId, VmId},
     observed::Part,
     signal::Class,
@@ -17,7 +17,7 @@ use crate::model::{
 pub type Planned = Known<Vec<Task>>;
 
 pub enum Task {
-    /// Reads the VM, the scale set with its members, or the NIC that the case is about.
+    /// Reads the VM, the scale set with its members, the part or the deployment that the case is about.
     ReadResource,
     /// Looks for the NICs that are named for a VM that does not exist.
     FindNics,
@@ -26,6 +26,13 @@ pub enum Task {
         since: Time,
     },
     FindNicsAgain,
+
+    /// Gives a failed resource's case the cause that its deployment has, with what the VM's NIC shows.
+    Tell {
+        told: Box<Told>,
+        nic: Option<ResourceId>,
+    },
+    TraceRun,
 
     /// Signals the failures that the machines show.
     SignalFailures,
@@ -37,13 +44,17 @@ pub enum Task {
     },
     /// Begins the search for the cause of failures that no machine shows.
     StartInquiry,
+    /// Signals the failures whose causes a deployment has told.
+    UseTold {
+        vm_is_absent: bool,
+    },
+    NoteExplained(Vec<Unexplained>),
     AskUsages,
     NoteUsagesChecked {
         until: Time,
     },
     ReadLog,
     EndInquiry {
-        explained: Vec<Unexplained>,
         next: Option<Time>,
     },
 
@@ -95,7 +106,12 @@ impl Task {
     pub fn is_left_out_of_previews(&self) -> bool {
         matches!(
             self,
-            Self::Do(_) | Self::SignalFailures | Self::ClearShortages | Self::StartInquiry | Self::ForgetStart(_)
+            Self::Do(_)
+                | Self::SignalFailures
+                | Self::ClearShortages
+                | Self::StartInquiry
+                | Self::UseTold { .. }
+                | Self::ForgetStart(_)
         )
     }
 }

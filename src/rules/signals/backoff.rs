@@ -34,7 +34,9 @@ impl Failure {
 
     /// Why it signals nothing, if so.
     pub fn silence(&self, now: Time) -> Option<&'static str> {
-        if table::row(self.diagnosis.fault).reach.is_none() {
+        if self.diagnosis.fault == Fault::Unrelated {
+            Some("the template failed for something other than its machines")
+        } else if table::row(self.diagnosis.fault).reach.is_none() {
             Some("it says nothing about the next request")
         } else if self.circumstances.existed && !self.class().is_shortage() {
             Some("the machine existed before, and only shortages speak for new ones")

@@ -4,10 +4,13 @@ use std::sync::LazyLock;
 
 use regex::{Regex, RegexBuilder};
 
-use super::table::{self, Row};
+use super::{
+    families,
+    table::{self, Row},
+};
 use crate::model::{
     cause::{AzureError, Diagnosis, Fault, Logged},
-    id::is_name,
+    id::{Kind, ResourceId, is_name},
     observed::{LogEntry, location_name},
     signal::Quota,
 };
@@ -33,7 +36,7 @@ pub fn is_guest_code(code: &str) -> bool {
 /// A guest's code that says only that it did not report in time. It may still come up.
 pub fn is_late_guest_code(code: &str) -> bool {
     let folded = code.to_lowercase();
-    is_guest_code(code) && (folded.contains("timedout") || folded.contains("timeout"))
+    is_guest_code(code) && ["timedout", "timeout", "communicationerror"].iter().any(|word| folded.contains(word))
 }
 
 /// Whether Azure had no capacity, quota or such size to give.
@@ -42,27 +45,75 @@ pub fn is_shortage(error: &AzureError) -> bool {
 }
 
 pub fn classify(error: &AzureError) -> Diagnosis {
-    let mut nodes = Vec::new();
-    flatten(error, &mut nodes);
-    // Of several meanings the table's first wins, and of equals the innermost.
-    let meanings = nodes.iter().rev().filter_map(|node| Some((meaning(node)?, *node)));
-    let (fault, node) = meanings.min_by_key(|(fault, _)| *fault).unwrap_or((Fault::Unknown, error));
-    let explains =
-        |node: &&AzureError| !WRAPPERS.contains(&node.code.as_str()) && is_name(&node.code) && node.code.len() <= 100;
-    let coded =
-        Some(node).filter(|_| fault != Fault::Unknown).filter(explains).or(nodes.iter().rev().copied().find(explains));
-    let code = coded.map_or("provisioning-state-failed", |node| &node.code);
+    let nodes = nodes_of(error);
+    let found = plainest(&nodes, meaning).or_else(|| plainest(&nodes, families::guess));
+    let code = code_of(&nodes, found);
+    let otherwise = if families::is_bad_request(error, code) { Fault::Config } else { Fault::Unknown };
+    let (fault, node) = found.unwrap_or((otherwise, error));
     read_facts(Diagnosis::bare(fault, code), &node.message)
+}
+
+/// A template can fail for any of its resources, and only what is about machines counts.
+fn classify_template(error: &AzureError) -> Diagnosis {
+    let nodes = nodes_of(error);
+    let of_machines = |node: &AzureError| {
+        meaning(node).or_else(|| families::guess(node)).filter(|fault| is_about_machines(*fault, node))
+    };
+    let found = plainest(&nodes, of_machines);
+    let (fault, node) = found.unwrap_or((Fault::Unrelated, error));
+    read_facts(Diagnosis::bare(fault, code_of(&nodes, found)), &node.message)
+}
+
+/// The meaning of the error with which a write of this resource failed.
+pub fn of_write(resource: &ResourceId, error: &AzureError) -> Diagnosis {
+    if resource.kind() == Kind::Deployment { classify_template(error) } else { classify(error) }
 }
 
 /// An entry of the Activity Log by its meaning. A failed delete says nothing of the next request, and is left out.
 pub fn logged(entry: LogEntry) -> Option<Logged> {
     let LogEntry { resource, correlation, operation, error } = entry;
     (!operation.to_lowercase().contains("/delete")).then(|| Logged {
+        diagnosis: of_write(&resource, &error),
+        ran: error.code == "DeploymentFailed",
         resource,
         correlation,
-        diagnosis: classify(&error),
     })
+}
+
+/// Storage accounts, databases and web apps have quotas and SKUs too, and a typo's message can name anything.
+fn is_about_machines(fault: Fault, error: &AzureError) -> bool {
+    let says = |pattern: &Regex| pattern.is_match(&error.code) || pattern.is_match(&error.message);
+    match fault {
+        _ if error.code == "InvalidTemplate" => false,
+        Fault::ZonalStockOut | Fault::RegionalStockOut | Fault::OverconstrainedZonal | Fault::Overconstrained => true,
+        Fault::FamilyQuota | Fault::RegionalQuota | Fault::SpotQuota | Fault::SubnetFull => true,
+        Fault::OtherQuota => says(&SUBJECTS.limit),
+        Fault::SkuUnavailable => says(&SUBJECTS.size),
+        Fault::Config => says(&SUBJECTS.size) || says(&SUBJECTS.image),
+        _ => false,
+    }
+}
+
+/// Of several meanings the table's first wins, and of equals the innermost.
+fn plainest<'a>(
+    nodes: &[&'a AzureError],
+    meaning: impl Fn(&AzureError) -> Option<Fault>,
+) -> Option<(Fault, &'a AzureError)> {
+    nodes.iter().rev().filter_map(|node| Some((meaning(node)?, *node))).min_by_key(|(fault, _)| *fault)
+}
+
+/// The code of the error that gave the meaning, else the innermost that says anything.
+fn code_of<'a>(nodes: &[&'a AzureError], found: Option<(Fault, &'a AzureError)>) -> &'a str {
+    let explains =
+        |node: &&AzureError| !WRAPPERS.contains(&node.code.as_str()) && is_name(&node.code) && node.code.len() <= 100;
+    let coded = found.map(|(_, node)| node).filter(explains).or(nodes.iter().rev().copied().find(explains));
+    coded.map_or("provisioning-state-failed", |node| &node.code)
+}
+
+fn nodes_of(error: &AzureError) -> Vec<&AzureError> {
+    let mut nodes = Vec::new();
+    flatten(error, &mut nodes);
+    nodes
 }
 
 /// Outermost first. What a guest's error holds is the guest's output, which could say anything.
@@ -117,6 +168,21 @@ static PATTERNS: LazyLock<Vec<Patterns>> = LazyLock::new(|| {
         text: pattern(row.text.unwrap_or(never)),
     };
     table::TABLE.iter().map(compile).collect()
+});
+
+/// What shows, in a code or a message, that an error of a template is about machines.
+struct Subjects {
+    limit: Regex,
+    size: Regex,
+    image: Regex,
+}
+
+static SUBJECTS: LazyLock<Subjects> = LazyLock::new(|| Subjects {
+    limit: pattern(r"^DeploymentQuotaExceeded$|public ?ip|Microsoft\.Compute/|networkInterfaces"),
+    size: pattern(r"^VMSize|\bvm ?size\b|virtual machine size|size for resource [ -~]*/virtualMachine"),
+    image: pattern(
+        r"^(Platform|Gallery)?Image|^VMMarketplace|imageReference|\b(platform|marketplace|gallery|vm) image\b",
+    ),
 });
 
 struct FactPatterns {

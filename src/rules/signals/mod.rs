@@ -3,6 +3,7 @@
 pub mod announcement;
 pub mod backoff;
 pub mod classify;
+mod families;
 pub mod freeze;
 pub mod question;
 pub mod quota;

@@ -45,7 +45,7 @@ const fn entry(fault: Fault, class: Class, reach: Option<Reach>, code: &'static 
 
 /// In the order of [`Fault`]. The first row that matches wins.
 #[rustfmt::skip]
-pub static TABLE: [Row; 18] = {
+pub static TABLE: [Row; 19] = {
     use {Class as C, Fault as F, Reach as R};
     const POOL: Option<Reach> = Some(R::Pool);
     [
@@ -87,7 +87,7 @@ pub static TABLE: [Row; 18] = {
             r"(Nic|Network|Subnet|InUseSubnet|PrivateIP|PublicIP|StaticPublicIP|IPConfig|LoadBalancer|VirtualNetwork|Vnet|Dns)\w*|ReferencedResourceNotProvisioned",
             ""),
         entry(F::Guest, C::Provisioning, POOL,
-            r"OSProvisioning\w*|VMExtension\w*|VMStartTimedOut",
+            r"OSProvisioning\w*|VMExtension\w*|VMStartTimedOut|VMAgentStatusCommunicationError",
             ""),
         entry(F::Config, C::Config, POOL,
             r"BadRequest|Invalid(Parameter|Request|Resource|Template$|Image|Disk|VM)\w*|\w*(Image|Artifact|Disk)NotFound|\w*Not(Supported|Permitted|Compatible)\w*|Unsupported\w*|Missing\w*|\w*Marketplace\w*|ResourcePurchase\w*|ConflictingUserInput|PropertyChangeNotAllowed|LinkedInvalid\w*|\w*CountPer\w*Exceeded",
@@ -102,6 +102,7 @@ pub static TABLE: [Row; 18] = {
             r"OperationPreempted|Cancell?ed\w*|ResourceGroupBeingDeleted",
             r"marked for deletion|preempted by a more recent"),
         entry(F::Unknown, C::Other, POOL, "", ""),
+        entry(F::Unrelated, C::Other, None, "", ""),
     ]
 };
 

@@ -33,7 +33,7 @@ fn a_digest_changes_with_what_could_change_a_verdict() {
 
     let members = &[failed().working().lived(-2000, -2000).numbered("0")];
     let roster = Roster { first: at(-9000), last: now(), listed: [].into() };
-    let fleet = Fleet { set: &set(), members, staying: 1, roster: Some(&roster) };
+    let fleet = Fleet { set: &set(), members, staying: 1, roster: Some(&roster), node_pool: None };
     assert!(discovery::digest(members, Some(&fleet), &scope("delete_unregistered = true"), now()).is_some());
 }
 

@@ -181,6 +181,7 @@ pub fn target(machine: &Machine, first_allowed: i64, stage: Stage) -> Target {
         deallocation_tried: false,
         force_refused: false,
         parts_saved: true,
+        unbooted: None,
         deletion: Deletion::default(),
     }
 }
@@ -222,6 +223,7 @@ pub fn part(kind: Kind) -> Part {
         location: text("eastus"),
         tags: Tags::default(),
         created: None,
+        owner_changed: None,
         user: None,
         deleting: false,
         cascades: false,

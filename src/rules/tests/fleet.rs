@@ -38,7 +38,7 @@ fn running(number: &str, created: i64) -> Machine {
 
 /// What becomes of the first member.
 fn by_roster(members: &[Machine], roster: &Roster) -> String {
-    let fleet = Fleet { set: &set(), members, staying: 9, roster: Some(roster) };
+    let fleet = Fleet { set: &set(), members, staying: 9, roster: Some(roster), node_pool: None };
     let word = judge(ROSTERS, fleet);
     assert_eq!(never_registered(&members[0], &fleet, &scope(ROSTERS), now()), word == GOES, "{word}");
     assert!(!never_registered(&members[0], &fleet, &scope(""), now()) && judge("", fleet) != GOES);
@@ -49,7 +49,7 @@ fn by_roster(members: &[Machine], roster: &Roster) -> String {
 fn a_set_keeps_its_minimum() {
     let at_minimum = |keys: &str, pairs: &[(&str, &str)], staying| {
         let set = &ScaleSet { tags: tags(pairs), ..set() };
-        judge(keys, Fleet { set, members: &[failed().numbered("0")], staying, roster: None })
+        judge(keys, Fleet { set, members: &[failed().numbered("0")], staying, roster: None, node_pool: None })
     };
     let (goes, stays) = ("delete failed-creation", "keep min-count");
     assert_eq!([at_minimum("min_count = 2", &[], 3), at_minimum("min_count = 2", &[], 2)], [goes, stays]);
@@ -114,7 +114,7 @@ fn a_member_that_registers_after_its_deallocation_stays() {
         Target { grounds: Grounds::Unregistered, ..target(&members[0], -60, Stage::Deallocated { at: at(-10) }) };
     let work = &Work { targets: vec![target], worked: [vm_id("0")].into(), ..Work::default() };
     let judged = |roster: Option<Roster>| {
-        let fleet = Fleet { set: &set(), members: &members, staying: 9, roster: roster.as_ref() };
+        let fleet = Fleet { set: &set(), members: &members, staying: 9, roster: roster.as_ref(), node_pool: None };
         let (machine, policy) = (&members[0], &policy(ROSTERS));
         word(&machine::judge(&Facts { machine, fleet: Some(fleet), work, parts: Some(&[]), policy, now: now() }))
     };

@@ -12,7 +12,7 @@ use crate::rules::{
         Urgency::{NewFailure, Routine},
         rest_of_resource,
     },
-    seating::Seating,
+    seating::{Party, Seating},
 };
 
 #[test]
@@ -134,23 +134,29 @@ fn calls_that_a_clock_put_in_the_future_do_not_count() {
     assert_eq!([10, 11].map(waits), [true, false]);
 }
 
+fn party(group: &str) -> Party {
+    Party::of(&id_in(group, Kind::Vm, "vm"))
+}
+
 #[test]
 fn a_group_and_a_subscription_each_get_only_some_of_the_seats() {
     let mut seating = Seating::default();
-    let other: ScopePath = "/subscriptions/00000000-0000-0000-0000-000000000002/resourceGroups/a".parse().unwrap();
-    let mut seats_of = |group: &ScopePath| (0..100).filter(|_| seating.sit(group)).count();
-    assert_eq!([group("a"), group("b"), group("c"), other].each_ref().map(&mut seats_of), [16, 8, 0, 16]);
-    seating.leave(&group("b"));
-    assert_eq!(["a", "c", "c"].map(|name| seating.sit(&group(name))), [false, true, false]);
+    let elsewhere = Party::of(&id_in("a", Kind::Vm, "vm").as_str().replace("0001/", "0002/").parse().unwrap());
+    let templates = |group| Party::of(&id_in(group, Kind::Deployment, "main"));
+    let mut seats_of = |party: &Party| (0..100).filter(|_| seating.sit(party)).count();
+    assert_eq!(["a", "b", "c"].map(templates).each_ref().map(&mut seats_of), [8, 4, 0]);
+    assert_eq!([party("a"), party("b"), party("c"), elsewhere].each_ref().map(&mut seats_of), [16, 8, 0, 16]);
+    seating.leave(&party("b"));
+    assert_eq!(["a", "c", "c"].map(|name| seating.sit(&party(name))), [false, true, false]);
 }
 
 #[test]
 fn steps_without_a_seat_line_up_by_group() {
     let mut seating = Seating::default();
-    let returns = ["a", "a", "b"].map(|name| millis(Some(seating.turn_away(&group(name), now()))));
+    let returns = ["a", "a", "b"].map(|name| millis(Some(seating.turn_away(&party(name), now()))));
     assert_eq!(returns, [1000, 1020, 1000].map(Some));
-    assert_eq!(["a", "b"].map(|name| seating.has_a_line(&group(name), at(1))), [true, false]);
-    assert_eq!([-10, -11].map(|when| seating.has_a_line(&group("a"), at(when))), [true, false]);
+    assert_eq!(["a", "b"].map(|name| seating.has_a_line(&party(name), at(1))), [true, false]);
+    assert_eq!([-10, -11].map(|when| seating.has_a_line(&party("a"), at(when))), [true, false]);
 }
 
 #[test]

@@ -130,7 +130,7 @@ fn a_deallocated_machine_that_had_time_to_run_stays_if_anything_says_that_it_may
 
     let instance = |write| {
         let (machine, work) = (&off(-121).numbered("0"), &failed_write(set().id, write));
-        let fleet = Some(Fleet { set: &set(), members: &[], staying: 9, roster: None });
+        let fleet = Some(Fleet { set: &set(), members: &[], staying: 9, roster: None, node_pool: None });
         word(&machine::judge(&Facts { machine, fleet, work, parts: Some(&[]), policy: &policy(""), now: now() }))
     };
     assert_eq!(

@@ -51,8 +51,8 @@ pub fn judge(change: impl FnOnce(&mut Leftover)) -> Ruling {
     it.part.attachments = it.addresses.iter().map(attachment).collect();
     let Leftover { keys, saved, part, addresses, namesakes, .. } = &it;
     let (vms_read, attachments, last_failure) = (Some(it.vms_read), Some(&addresses[..]), it.last_failure);
-    let facts =
-        Facts { saved, part, namesakes, vms_read, attachments, last_failure, policy: &policy(keys), now: now() };
+    let policy = &policy(keys);
+    let facts = Facts { namesakes, vms_read, attachments, last_failure, ..Facts::bare(saved, part, policy, now()) };
     settings::judge_and_name(facts.policy, |policy| part::judge(&Facts { policy, ..facts }))
 }
 

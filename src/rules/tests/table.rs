@@ -9,11 +9,12 @@ use crate::model::cause::Failure;
 use crate::{
     model::{
         cause::{AzureError, Circumstances, Diagnosis, Fault},
+        id::Kind,
         signal::{Backoff, Evidence, Priority},
     },
     rules::signals::{
         backoff::{propose, strike},
-        classify::classify,
+        classify::{classify, of_write},
         question::Question,
         table::TABLE,
     },
@@ -22,8 +23,13 @@ use crate::{
 const SUBNET: &str = "/subscriptions/s/resourceGroups/g/providers/Microsoft.Network/virtualNetworks/n/subnets/a";
 const FIGURES: &str = "Location: East US, Current Limit: 1,000, Current Usage: 996, Additional Required: 8.";
 
-fn diagnose(code: &str, message: &str) -> Diagnosis {
+pub fn diagnose(code: &str, message: &str) -> Diagnosis {
     classify(&AzureError::from_json(&json!({ "code": code, "message": message })))
+}
+
+pub fn of_template(code: &str, message: &str) -> Diagnosis {
+    let error = json!({ "code": "InvalidTemplateDeployment", "details": [{ "code": code, "message": message }] });
+    of_write(&id(Kind::Deployment, "main"), &AzureError::from_json(&error))
 }
 
 fn example(fault: Fault) -> Diagnosis {
@@ -50,6 +56,7 @@ fn example(fault: Fault) -> Diagnosis {
         Fault::Throttled => diagnose("OperationNotAllowed", "There were too many requests."),
         Fault::Superseded => diagnose("OperationNotAllowed", "The VM is marked for deletion."),
         Fault::Unknown => diagnose("SomethingNew", "Nobody has seen this before."),
+        Fault::Unrelated => of_template("StorageAccountAlreadyTaken", "The name is taken."),
     }
 }
 
@@ -131,6 +138,7 @@ fn each_row_holds_what_failed_and_leaves_the_rest_open() {
             Fault::Throttled => ("throttled", "pool", 5),
             Fault::Superseded => ("other", "", 0),
             Fault::Unknown => ("other", "pool", 5),
+            Fault::Unrelated => ("other", "", 0),
         };
         let failure = failure(fault);
         let backoff = proposal(&failure);

@@ -116,11 +116,14 @@ fn no_request_can_write_to_a_scale_set_or_delete_it() {
 #[tokio::test(start_paused = true)]
 async fn the_roles_grant_exactly_what_the_client_does() {
     let granted: Value = serde_json::from_str(include_str!("../../../infra/roles.json")).unwrap();
-    let roles = [Role::Read, Role::Subscription, Role::Delete, Role::Deallocate];
+    let roles =
+        [Role::Read, Role::Subscription, Role::Delete, Role::Deallocate, Role::Nsg, Role::AksRead, Role::AksDelete];
     assert_eq!(granted, roles.iter().map(|role| (role.to_string(), json!(actions_of(*role)))).collect::<Value>());
 
     // The transport refuses what is not in the table. This shows that each of its rows is used.
-    let rig = Rig::new("delete_booted = true\ndeallocate_first = true");
+    let rig = Rig::with(policy_with_aks(&format!("delete_booted = true\ndeallocate_first = true\n{TRACING}"), ""));
+    rig.deploy("main", &[portal("web")]).await;
+    rig.provoke(node_pool(failing("nodes")).times(1)).await;
     rig.provoke(Order { public_ip: true, ..failing("vm").with_code("OSProvisioningTimedOut") }).await;
     rig.provoke(failing("pool").with_code("OSProvisioningTimedOut").times(1)).await;
     rig.provoke(rejected("other")).await;
@@ -128,10 +131,11 @@ async fn the_roles_grant_exactly_what_the_client_does() {
     doctor(&rig).run_checks().await;
     let arm = rig.line.arm(rig.memory.clock);
     arm.machine(&parsed(&id(SETS, "pool/virtualMachines/0"))).await.unwrap();
-    let url = format!(
-        "http://127.0.0.1:1/subscriptions/{SUBSCRIPTION}/providers/Microsoft.Network/locations/eastus/operationResults/1?api-version=1"
-    );
-    arm.poll(&Operation { url, by_location: true, not_before: None }).await.unwrap();
+    for provider in ["Microsoft.Network", "Microsoft.ContainerService"] {
+        let root = format!("http://127.0.0.1:1/subscriptions/{SUBSCRIPTION}/providers/{provider}");
+        let url = format!("{root}/locations/eastus/operationResults/1?api-version=1");
+        arm.poll(&Operation { url, by_location: true, not_before: None }).await.unwrap();
+    }
     let used: BTreeSet<_> = rig
         .calls("")
         .iter()

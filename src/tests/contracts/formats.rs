@@ -77,6 +77,7 @@ fn only_the_events_that_a_rule_needs_give_hints() {
     for (event, news) in [
         (action("start"), News::StartFailed),
         (action("redeploy"), News::StartFailed),
+        (failure(&format!("{vm}/extensions/agent")), News::ExtensionFailed),
         (health("VirtualMachineProvisioningTimedOut"), News::SeenFailed),
         (update("Failed"), News::SeenFailed),
     ] {
@@ -87,7 +88,8 @@ fn only_the_events_that_a_rule_needs_give_hints() {
         (health("VirtualMachineRebootInitiated"), "annotation"),
         (update("Succeeded"), "not in a failed state"),
         (grid("Storage.BlobCreated", "/blobServices/default", json!({})), "Microsoft.Storage.BlobCreated"),
-        (failure(&format!("{vm}/extensions/agent")), "virtualMachines/extensions"),
+        (failure(&format!("{vm}/runCommands/setup")), "virtualMachines/runCommands"),
+        (failure(&format!("/subscriptions/{SUBSCRIPTION}/providers/{DEPLOYMENTS}/main")), "outside any group"),
         (
             failure("/subscriptions/{id}/resourcegroups/{group}/providers/Microsoft.Storage/storageAccounts/{name}"),
             "storageAccounts",

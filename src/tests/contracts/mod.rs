@@ -1,6 +1,6 @@
 //! What others rely on: the ports, Azure's API, the formats of events and records, and the manual.
 
-mod client;
+pub mod client;
 mod docs;
 pub mod formats;
 mod ports;

@@ -1,5 +1,6 @@
 //! One story a test: what happens in the subscription, and what the janitor does about it.
 
+mod aks;
 mod backoffs;
 mod causes;
 mod cost;
@@ -15,5 +16,7 @@ mod policy;
 mod preview;
 mod slow;
 mod sweep;
+mod templates;
+mod traced;
 mod upkeep;
 mod worked;

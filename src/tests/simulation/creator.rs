@@ -106,6 +106,8 @@ impl Creator {
         self.change(&format!("starts {id}: {error:?}"), |world| {
             world.conditions.create_ms = takes.num_milliseconds();
             world.provision(id, "Updating", error, self.run.now());
+            let event = world.event("", id, "start/action", self.run.now());
+            world.log_success(&event);
         });
         self.run.wait(takes).await;
         self.read(id, |it| Some(&it.uid) == uid.as_ref() && !it.deleting).unwrap_or(false)
@@ -126,8 +128,17 @@ impl Creator {
         let uid = self.read(id, |it| it.uid.clone());
         self.change_machine(&format!("deletes {id}"), id, |it| it.enter("Deleting", None, self.run.now()));
         self.run.wait(if self.run.chance(0.5) { self.takes(1, 1) / 2 } else { self.takes(35, 45) }).await;
-        self.change("sees it go", |world| {
-            world.get(id).is_some_and(|it| Some(&it.uid) == uid.as_ref()).then(|| world.remove(id))
+        if self.read(id, |it| it.uid.clone()) == uid {
+            self.remove(id);
+        }
+    }
+
+    /// The end of a delete of its own.
+    pub fn remove(&self, id: &str) {
+        self.change(&format!("sees {id} go"), |world| {
+            world.remove(id);
+            let event = world.event("", id, "delete", self.run.now());
+            world.log_success(&event);
         });
     }
 

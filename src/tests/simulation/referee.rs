@@ -119,6 +119,11 @@ impl Referee {
         self.recorded.contains_key(uid)
     }
 
+    /// Whether a case has stored this part.
+    pub fn is_saved(&self, id: &str) -> bool {
+        self.saved_parts.values().flatten().any(|part| part == id)
+    }
+
     /// Tells each creator whose awaited intent has just been stored. Says whether there was one.
     pub fn announce_intents(&mut self) -> bool {
         let is_intended = |uid: &String| self.recorded.get(uid).is_some_and(|state| state.is == "intended");
@@ -139,7 +144,10 @@ impl Referee {
         if self.paused_since.is_some_and(|since| now - since > PAUSE_TAKES) {
             self.faults.push(format!("{path} was deleted during a pause"));
         }
-        for id in subjects(path, request.body) {
+        if path.contains("/resourcegroups/mc_") {
+            self.faults.push(format!("{path} was changed behind AKS's back"));
+        }
+        for id in subjects(world, path, request.body) {
             let read = self.reads.get(&(worker, id.clone())).cloned();
             let gap = read.as_ref().map_or(TimeDelta::MAX, |(at, _)| now - *at);
             self.counts.gaps.push(gap);
@@ -322,7 +330,10 @@ fn is_disk(resource: &Resource) -> bool {
 }
 
 /// The ids that a delete or a deallocation names.
-fn subjects(path: String, body: &[u8]) -> Vec<String> {
+fn subjects(world: &World, path: String, body: &[u8]) -> Vec<String> {
+    if let Some(pool) = path.strip_suffix("/deletemachines") {
+        return world.nodes_named(pool, body).iter().flatten().map(|id| id.to_lowercase()).collect();
+    }
     match path.strip_suffix("/delete").or(path.strip_suffix("/deallocate")) {
         Some(vm) if !vm.contains("scalesets") => vec![vm.to_owned()],
         Some(set) => {

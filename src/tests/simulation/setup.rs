@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use crate::{
     model::policy::Policy,
-    tests::support::rig::{TimeDelta, World, minutes, policy},
+    tests::support::rig::{TRACING, TimeDelta, World, minutes, policy, policy_with_aks},
 };
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -36,12 +36,17 @@ pub struct Setup {
     pub deallocate_first: bool,
     /// The policy has the `terraform` preset.
     pub disks_only: bool,
+    /// The policy has `trace_parts`, and NSGs among its parts unless it has that preset.
+    pub trace_parts: bool,
+    /// The policy also has a node group with the `aks` preset, and a budget of its own.
+    pub has_aks: bool,
     /// A process may start with a wall clock that is hours off.
     pub wrong_clocks: bool,
 }
 
 impl Setup {
     pub fn choose(random: &mut Rng, pace: Pace) -> Self {
+        let budget = if random.u8(..6) == 0 { 3 } else { 1000 };
         Self {
             pace,
             modes: match random.u8(..10) {
@@ -49,7 +54,9 @@ impl Setup {
                 2 => Modes::Interlude,
                 _ => Modes::AlwaysDelete,
             },
-            budget: if random.u8(..6) == 0 { 3 } else { 1000 },
+            budget,
+            trace_parts: random.u8(..3) > 0,
+            has_aks: budget > 100 && random.bool(),
             fast_delete: random.u8(..4) > 0,
             opted_in: random.u8(..3) == 0,
             deallocate_first: random.bool(),
@@ -69,16 +76,22 @@ impl Setup {
     }
 
     pub fn policy(&self, reporting: bool) -> Policy {
-        let Self { budget, fast_delete, opted_in, deallocate_first, .. } = self;
+        let Self { budget, fast_delete, opted_in, deallocate_first, trace_parts, .. } = self;
         let mode = if reporting { "report" } else { "delete" };
-        let preset = if self.disks_only { "preset = \"terraform\"" } else { "" };
-        policy(&format!(
+        let preset = match (self.disks_only, trace_parts) {
+            (true, _) => format!("preset = \"terraform\"\ntrace_parts = {trace_parts}"),
+            (false, true) => TRACING.into(),
+            (false, false) => String::new(),
+        };
+        let keys = format!(
             "mode = \"{mode}\"\n{preset}\nowner_tags = {{ team = \"ci\" }}\nmachines_per_hour = {budget}
              fast_delete = {fast_delete}\nfailed_grace = \"{}m\"\ndeallocate_first = {deallocate_first}
              delete_booted = {opted_in}\nclean_after_delete = {opted_in}\ndelete_unregistered = {opted_in}
              register_within = \"5m\"",
             self.failed_grace().num_minutes()
-        ))
+        );
+        let of_aks = format!("mode = \"{mode}\"\nfailed_grace = \"4m\"\nfast_delete = {fast_delete}");
+        if self.has_aks { policy_with_aks(&keys, &of_aks) } else { policy(&keys) }
     }
 }
 

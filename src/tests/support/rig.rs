@@ -15,7 +15,8 @@ pub use super::memory::Fate;
 use super::memory::{Hook, Line, Memory};
 pub use crate::rules::tests::fixtures::{minutes, policy, seconds};
 pub use crate::sandbox::{
-    Body, DISKS, Event, Fault, IPS, Link, NICS, Order, Resource, SETS, SUBSCRIPTION, VMS, World, group_id,
+    Body, DEPLOYMENTS, DISKS, Event, Fault, IPS, Link, NICS, NSGS, Order, Resource, SETS, SUBSCRIPTION, VMS, World,
+    group_id,
 };
 use crate::{
     engine::{Engine, Receipt, WORK_QUEUE},
@@ -32,6 +33,8 @@ use crate::{
 };
 
 pub const HANGS: TimeDelta = TimeDelta::hours(1);
+pub const TRACING: &str = "trace_parts = true\nparts = [\"nic\", \"disk\", \"public_ip\", \"nsg\"]";
+pub const NODE_GROUP: &str = "MC_prod";
 pub const NOTHING: [&str; 0] = [];
 
 pub fn id(kind: &str, name: &str) -> String {
@@ -66,6 +69,23 @@ pub fn healthy(name: &str) -> Order {
 /// A VM of the family whose quota is full, which leaves only its NIC.
 pub fn rejected(name: &str) -> Order {
     Order { size: "Standard_E8s_v5".into(), ..healthy(name) }
+}
+
+/// A rejected VM as the portal asks for it. No default name finds its NIC.
+pub fn portal(name: &str) -> Order {
+    Order { nic: "{vm}548_z1".into(), public_ip: true, nsg: Some("{vm}-nsg".into()), ..rejected(name) }
+}
+
+/// The same order for the node pool of its name, in [`NODE_GROUP`].
+pub fn node_pool(order: Order) -> Order {
+    Order { group: NODE_GROUP.into(), node_pool: Some(order.name.clone()), ..order }
+}
+
+/// The usual scope with `keys`, and the node group with the preset `aks` and `aks_keys`.
+pub fn policy_with_aks(keys: &str, aks_keys: &str) -> Policy {
+    let mut both = policy(keys);
+    both.scopes.extend(policy(&format!("path = \"{}\"\npreset = \"aks\"\n{aks_keys}", group_id(NODE_GROUP))).scopes);
+    both
 }
 
 impl Order {
@@ -208,6 +228,15 @@ impl Rig {
         let event = self.order(order);
         self.send(&event).await;
         event.subject
+    }
+
+    /// Runs a template, and delivers the deployment's own event alone. Returns those of its resources.
+    pub async fn deploy(&self, name: &str, orders: &[Order]) -> Vec<Event> {
+        let mut events = self.world().deploy(&id(DEPLOYMENTS, name), orders, self.now());
+        if let Some(event) = events.pop().filter(|event| event.kind.ends_with("Failure")) {
+            self.send(&event).await;
+        }
+        events
     }
 
     pub async fn run(&self, span: TimeDelta) {

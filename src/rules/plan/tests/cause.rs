@@ -72,7 +72,7 @@ fn a_signal_goes_without_the_sizes_if_they_cannot_be_read() {
 fn a_quota_error_without_figures_gets_them_from_the_usages() {
     let mut world = World::failed_vm(REPORT);
     let message = "It exceeds the Total Regional Cores quota.".into();
-    let error = AzureError { code: "OperationNotAllowed".into(), message, details: Vec::new() };
+    let error = AzureError { code: "OperationNotAllowed".into(), message, ..AzureError::default() };
     world.machines.get_mut("vm").unwrap().view.as_mut().unwrap().failure = Some(error);
     world.usages = vec![Usage { name: "cores".into(), used: 96, limit: 100 }];
     assert_eq!(world.step().reads(), "read vm; read usages, sizes");

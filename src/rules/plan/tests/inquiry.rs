@@ -15,7 +15,7 @@ fn rejected() -> World {
 }
 
 fn logged(resource: ResourceId, fault: Fault) -> Logged {
-    Logged { resource, correlation: "abc".into(), diagnosis: Diagnosis::bare(fault, &format!("{fault:?}")) }
+    Logged { resource, correlation: "abc".into(), diagnosis: Diagnosis::bare(fault, &format!("{fault:?}")), ran: false }
 }
 
 fn code(world: &World) -> Option<&str> {

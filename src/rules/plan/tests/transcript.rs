@@ -54,6 +54,7 @@ impl Transcript {
             Command::Signal(_) => "signal".into(),
             Command::Review(_) => "review".into(),
             Command::HandOver { .. } => "hand over".into(),
+            Command::NoteRejections { .. } => "note rejections".into(),
             Command::Intend(intent) => format!("intend {}", names(intent.chosen.iter().map(|it| it.id()))),
             Command::Save { .. } => "save".into(),
             Command::Request { permit, .. } => request(permit),
@@ -79,7 +80,7 @@ impl Transcript {
 
 pub fn name_of(need: &Need) -> String {
     match need {
-        Need::Machine(id) | Need::ScaleSet(id) | Need::Part(id) => id.leaf().into(),
+        Need::Machine(id) | Need::ScaleSet(id) | Need::Part(id) | Need::Run(id) => id.leaf().into(),
         Need::Protection { member, .. } => format!("protection of {}", member.leaf()),
         Need::Members(_) => "members".into(),
         Need::Poll { .. } => "operation".into(),
@@ -87,6 +88,10 @@ pub fn name_of(need: &Need) -> String {
         Need::NicsAtHand(_) => "nics at hand".into(),
         Need::Ages(_) => "ages".into(),
         Need::Log(_) => "log".into(),
+        Need::Activity(..) => "activity".into(),
+        Need::RunWrites(_) => "writes".into(),
+        Need::NodePool(..) => "node pool".into(),
+        Need::Rejections(_) => "rejections".into(),
         Need::Usages(_) => "usages".into(),
         Need::Sizes(_) => "sizes".into(),
         Need::Roster(_) => "roster".into(),

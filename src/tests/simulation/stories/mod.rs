@@ -1,5 +1,6 @@
 //! What creators do. Each story tries to make one kind of rule wrong, and says what must go and what must stay.
 
+mod creators;
 mod opt_ins;
 mod sets;
 mod vms;
@@ -26,7 +27,7 @@ pub fn start(run: &Arc<Run>) -> JoinSet<()> {
 async fn tell_one(mut creator: Creator) {
     let it = &mut creator;
     it.wait_up_to(minutes(5)).await;
-    let story = it.run.random.lock().unwrap().u8(..if it.run.setup.opted_in { 27 } else { 21 });
+    let story = it.run.random.lock().unwrap().u8(..if it.run.setup.opted_in { 34 } else { 28 });
     match story {
         0..=2 => vms::retry_a_rejected_vm(it).await,
         3 | 4 => vms::fail_a_vm(it).await,
@@ -40,8 +41,12 @@ async fn tell_one(mut creator: Creator) {
         14 | 15 => worked::fail_to_start_a_young_machine(it).await,
         16 | 17 => worked::repair_a_machine_that_is_being_deleted(it).await,
         18 => vms::delete_a_vm_as_its_intent_is_saved(it).await,
-        19 | 21 | 22 => opt_ins::boot_a_vm_that_fails_to_provision(it).await,
-        20 | 23 | 24 => opt_ins::delete_a_working_vm(it).await,
+        21..=23 => creators::deploy_a_template(it).await,
+        24 => creators::leave_a_stray_nic(it).await,
+        27 if it.run.setup.has_aks => creators::grow_a_node_pool(it).await,
+        25..=27 => creators::delete_a_failed_vm_first(it).await,
+        19 | 28 | 29 => opt_ins::boot_a_vm_that_fails_to_provision(it).await,
+        20 | 30 | 31 => opt_ins::delete_a_working_vm(it).await,
         _ => opt_ins::run_a_cluster(it).await,
     }
     creator.deliveries.join_all().await;

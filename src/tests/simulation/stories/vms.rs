@@ -86,8 +86,8 @@ pub async fn delete_a_vm_as_its_intent_is_saved(it: &mut Creator) {
     if tokio::time::timeout(storm_lasts, intent).await.is_err() {
         return it.expect_gone();
     }
-    it.treasure(|id| id.contains(DISKS));
-    it.change("deletes it", |world| world.remove(&vm));
+    it.treasure(|id| id.contains(DISKS) && !it.run.setup.trace_parts);
+    it.remove(&vm);
 }
 
 /// The second failure comes more than ten minutes after the creation, and before the first one's grace is over.

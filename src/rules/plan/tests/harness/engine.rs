@@ -62,17 +62,26 @@ impl World {
             }
             Need::Part(id) => Answer::Part(self.parts.get(id.leaf()).map(part).map(Box::new)),
             Need::Poll { .. } => Answer::Poll(self.operation.clone()),
-            Need::Nics(_) => Answer::Nics(self.shared(listed_parts.map(|it| (it.id.clone(), part(it))).collect())),
+            Need::Nics(_) => {
+                Answer::Nics(self.shared(listed_parts.map(|it| (it.id.clone(), part(it).into())).collect()))
+            }
             Need::Ages(_) => {
                 Answer::Ages(self.shared(listed_parts.filter_map(|it| Some((it.id.clone(), it.created?))).collect()))
             }
             Need::NicsAtHand(_) => {
-                let nics = listed_parts.map(|it| (it.id.clone(), part(it))).collect();
+                let nics = listed_parts.map(|it| (it.id.clone(), part(it).into())).collect();
                 Answer::NicsAtHand(self.nics_are_at_hand.then(|| self.shared(nics)))
             }
             Need::Log(_) => {
                 self.log.clone().map_or(Answer::Failed(CloudError::Slow), |it| Answer::Log(self.shared(it)))
             }
+            Need::Activity(..) => Answer::Activity(self.shared(self.activity.clone())),
+            Need::Run(_) => Answer::Run(self.run.clone().map(Arc::new)),
+            Need::RunWrites(_) => Answer::RunWrites(Arc::new(self.writes.clone())),
+            Need::NodePool(..) => {
+                Answer::NodePool(self.node_pool.clone().map(|pool| Arc::new(NodePool { read, ..pool })))
+            }
+            Need::Rejections(_) => Answer::Rejections(self.rejections.clone()),
             Need::Usages(_) => Answer::Usages(self.shared(self.usages.clone())),
             Need::Sizes(_) => Answer::Sizes(self.shared(sizes())),
             Need::Roster(_) => Answer::Roster(self.roster.clone()),
@@ -98,9 +107,13 @@ impl World {
                 self.reviews.push(review);
                 Done::Announced(announcement.into_iter().map(|it| self.announce(it)).collect())
             }
-            Command::HandOver { set, heard } => {
-                self.handed_over.push((set, heard));
-                Done::HandedOver
+            Command::HandOver { case, heard } => {
+                self.handed_over.push((case, *heard));
+                Done::Stored
+            }
+            Command::NoteRejections { times, .. } => {
+                times.into_iter().for_each(|at| self.rejections.get_or_insert_default().add(at));
+                Done::Stored
             }
             Command::Intend(intent) => {
                 let braking = self.brake.take().unwrap_or_else(|| self.charge(&intent));

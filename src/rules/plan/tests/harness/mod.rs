@@ -22,12 +22,15 @@ pub use crate::{
 };
 use crate::{
     model::{
+        aks::NodePool,
         case::Case,
         cause::Logged,
-        observed::{Fetched, ReadTime, Usage},
+        observed::{Activity, Fetched, ReadTime, Usage},
         policy::Policy,
+        rejections::Rejections,
         reply::Polled,
         roster::Roster,
+        run::{Run, RunWrite},
         signal::{Backoff, Class},
     },
     rules::{
@@ -56,6 +59,10 @@ pub struct World {
     pub usages: Vec<Usage>,
     /// `None` while it is being fetched.
     pub log: Option<Vec<Logged>>,
+    pub activity: Vec<Activity>,
+    pub run: Option<Run>,
+    pub writes: Vec<RunWrite>,
+    pub node_pool: Option<NodePool>,
 
     // How it answers.
     /// Names that lists leave out.
@@ -70,6 +77,7 @@ pub struct World {
 
     // What the engine has.
     pub roster: Option<Roster>,
+    pub rejections: Option<Rejections>,
     pub backoffs: BTreeMap<String, Backoff>,
     pub sinks_are_up: bool,
     /// What the pace says to a question for a turn.
@@ -106,12 +114,17 @@ impl World {
             operation: Polled { status: Status::Running, retry_at: None },
             usages: Vec::new(),
             log: Some(Vec::new()),
+            activity: Vec::new(),
+            run: None,
+            writes: Vec::new(),
+            node_pool: None,
             unlisted: Vec::new(),
             list_age: TimeDelta::zero(),
             nics_are_at_hand: false,
             failing: BTreeMap::new(),
             replies: VecDeque::new(),
             roster: None,
+            rejections: None,
             backoffs: BTreeMap::new(),
             sinks_are_up: true,
             turn: None,

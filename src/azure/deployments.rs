@@ -1,0 +1,85 @@
+//! A template's deployment and its operations.
+//!
+//! A deployment's body has the template's parameters and outputs, passwords included. Only ids, times and errors are
+//! taken from it, and no error of ours quotes it.
+
+use chrono::TimeDelta;
+use jiff::{Span, SpanRelativeTo};
+use serde_json::Value;
+
+use super::{
+    transport::Transport,
+    wire::{error_of, unreadable},
+};
+use crate::{
+    model::{
+        Time,
+        id::ResourceId,
+        removal::Window,
+        run::{Run, RunState, RunWrite},
+    },
+    ports::CloudResult,
+};
+
+const API: (&str, &str) = ("api-version", "2021-04-01");
+
+pub async fn run(transport: &Transport, id: &ResourceId) -> CloudResult<Option<Run>> {
+    let Some(reply) = transport.get(transport.url(id.as_str(), &[API])).await? else { return Ok(None) };
+    translate_run(&reply.json()?["properties"]).map(Some).ok_or_else(|| unreadable("a deployment"))
+}
+
+pub async fn writes(transport: &Transport, id: &ResourceId) -> CloudResult<Vec<RunWrite>> {
+    let path = format!("{}/deployments/{}/operations", id.group_path(), id.name());
+    transport.list(&path, &[API], |operation, _| translate_write(&operation["properties"])).await
+}
+
+fn translate_run(run: &Value) -> Option<Run> {
+    let state = match run["provisioningState"].as_str()? {
+        "Failed" => RunState::Failed,
+        "Succeeded" | "Canceled" | "Deleting" | "Deleted" => RunState::Over,
+        _ => RunState::Running,
+    };
+    let needs = |resource: &Value| {
+        let ids = items(&resource["dependsOn"]).filter_map(|it| it["id"].as_str()).map(str::to_owned);
+        Some((resource["id"].as_str()?.to_lowercase(), ids.collect()))
+    };
+    Some(Run {
+        correlation: run["correlationId"].as_str().filter(|id| id.len() <= 64)?.to_lowercase(),
+        state,
+        window: window(run),
+        dependencies: items(&run["dependencies"]).filter_map(needs).collect(),
+        may_have_machines: items(&run["providers"]).next().is_none() || items(&run["providers"]).any(is_of_machines),
+    })
+}
+
+/// Its `timestamp` is its end.
+fn window(run: &Value) -> Option<Window> {
+    let ended = time(&run["timestamp"])?;
+    let took: Span = run["duration"].as_str()?.parse().ok()?;
+    let took = took.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+    let began = ended.checked_sub_signed(TimeDelta::from_std(took.try_into().ok()?).ok()?)?;
+    Some(Window { began, last_failure: ended })
+}
+
+fn is_of_machines(provider: &Value) -> bool {
+    let namespace = provider["namespace"].as_str().unwrap_or_default().to_lowercase();
+    matches!(namespace.as_str(), "microsoft.compute" | "microsoft.network" | "microsoft.resources")
+}
+
+/// A run also has operations that only read, evaluate or delete.
+fn translate_write(operation: &Value) -> Option<RunWrite> {
+    let is_write = operation["provisioningOperation"].as_str().is_none_or(|kind| kind == "Create");
+    Some(RunWrite {
+        resource: operation["targetResource"]["id"].as_str().filter(|_| is_write)?.to_owned(),
+        ended: time(&operation["timestamp"]),
+        error: (operation["provisioningState"] == "Failed").then(|| error_of(operation)),
+    })
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn time(value: &Value) -> Option<Time> {
+    value.as_str()?.parse().ok()
+}

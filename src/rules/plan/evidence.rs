@@ -1,0 +1,64 @@
+//! The further reads behind `trace_parts` and AKS's route. Each is made only where its rule applies.
+
+use chrono::{DurationRound, TimeDelta};
+
+use std::sync::Arc;
+
+use super::{
+    draft::Draft,
+    linked,
+    snapshot::{Known, Shared, Snapshot, tried},
+};
+use crate::{
+    model::{
+        Time,
+        aks::{NodePool, POOL_TAG},
+        observed::{Activity, Part},
+        policy::Route,
+        removal::{Claim, Fate, SavedPart},
+        run::Run,
+    },
+    rules::eligibility::{part::has_public_ip, trace},
+};
+
+/// Queries of the log begin and end on these marks, so that a storm's cases share them.
+const LOG_GRID: TimeDelta = TimeDelta::minutes(5);
+
+/// What a traced part's deployment shows now.
+pub fn run(draft: &Draft<'_>, snapshot: &Snapshot, saved: &SavedPart) -> Known<Option<Arc<Run>>> {
+    if matches!(saved.claim, Claim::Run { .. }) { snapshot.run(&draft.resource) } else { Ok(None) }
+}
+
+/// For a disk whose machine someone else deleted: the log of that machine's last moments, once it has had time to fill.
+pub fn activity(draft: &Draft<'_>, snapshot: &Snapshot, saved: &SavedPart) -> Known<Option<Shared<Vec<Activity>>>> {
+    let Claim::Machine { fate: Fate::Abandoned { unbooted, gone }, .. } = saved.claim else { return Ok(None) };
+    let is_traced = draft.policy.scope(&saved.id).is_some_and(|scope| scope.trace_parts);
+    if !is_traced || draft.now < trace::log_is_filled(gone, draft.timing()) {
+        return Ok(None);
+    }
+    let on_grid = |time: Time| time.duration_trunc(LOG_GRID).unwrap_or(time);
+    let (from, to) = (on_grid(unbooted), on_grid(gone + LOG_GRID * 2));
+    Ok(tried(snapshot.activity(draft.resource.group_path(), from, to))?.ok())
+}
+
+/// The claim on a NIC that the sweep has long seen unattached. One with an address needs a rejection to tie it to.
+pub fn claim_on_orphan(draft: &Draft<'_>, snapshot: &Snapshot, nic: &Part) -> Known<Claim> {
+    if !has_public_ip(nic) {
+        return Ok(Claim::Orphan);
+    }
+    let Some(rejections) = snapshot.rejections(nic.id.group_path())? else { return Ok(Claim::Orphan) };
+    let created = linked::read_age(draft, snapshot, &nic.id, Time::MIN_UTC)?;
+    Ok(created
+        .and_then(|created| rejections.attempt_of(created))
+        .map_or(Claim::Orphan, |window| Claim::Stray { window }))
+}
+
+/// The scene's scale set as AKS knows it, if the scope deletes through AKS.
+pub fn node_pool(draft: &Draft<'_>, snapshot: &Snapshot) -> Known<Option<Arc<NodePool>>> {
+    let through_aks = draft.scope().is_some_and(|scope| scope.delete_through == Route::Aks);
+    let set = draft.scene.set.as_ref().filter(|set| through_aks && !set.flexible);
+    match set.and_then(|set| set.tags.get(POOL_TAG)) {
+        Some(name) => snapshot.node_pool(draft.resource.group_path(), name),
+        None => Ok(None),
+    }
+}
