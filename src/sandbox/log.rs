@@ -1,5 +1,6 @@
 //! The Activity Log: the entries that operations leave, which show late.
 
+use chrono::TimeDelta;
 use serde_json::{Value, json};
 
 use super::{
@@ -21,10 +22,10 @@ impl World {
 
     /// As in Azure, an operation leaves entries before the one that says how it ended.
     fn log_operation(&mut self, event: &Event, end: &str, properties: &Value) {
-        for status in ["Started", "Accepted", end] {
+        for (status, earlier) in [("Started", 4), ("Accepted", 3), (end, 0)] {
             let entry = json!({
                 "correlationId": event.correlation,
-                "eventTimestamp": event.at,
+                "eventTimestamp": event.at - TimeDelta::seconds(earlier),
                 "resourceId": event.subject,
                 "resourceGroupName": event.subject.split('/').nth(4),
                 "operationName": { "value": event.operation() },

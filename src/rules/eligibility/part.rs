@@ -239,10 +239,13 @@ pub fn has_public_ip(nic: &Part) -> bool {
 /// Some pools keep a NIC for good, and have a VM only while it is switched on.
 fn never_served(saved: &SavedPart, part: &Part, scope: &Scope) -> Found {
     // A failed machine's NIC may have got its MAC address from that machine. One that got it later has served another.
-    let by_its_machine = matches!(saved.claim, Claim::Machine { .. }) && saved.had_served;
+    // Where someone else deleted the machine, they may have repaired and used it first.
+    let fate = if let Claim::Machine { fate, .. } = saved.claim { Some(fate) } else { None };
+    let by_its_machine = saved.had_served && matches!(fate, Some(Fate::Exists | Fate::DeletedByUs { .. }));
+    let has_a_known_address = fate.is_some() && has_fixed_address(part);
     if !part.has_served || by_its_machine {
         pass("Nothing shows that it has served a VM that worked.")
-    } else if scope.clean_after_delete && !saved.claim.is_traced() {
+    } else if scope.clean_after_delete && !saved.claim.is_traced() && !has_a_known_address {
         pass("It has served a VM, and the scope has clean_after_delete.")
     } else {
         keep(Reason::HasServed, "It has a MAC address, so it has served a VM.")

@@ -249,13 +249,7 @@ fn undecided(draft: &Draft<'_>, saved: &SavedPart, vm: &Machine) -> Option<PartR
 
 fn conclude(draft: &mut Draft<'_>, ruling: Ruling, attachments: &[LinkedPart]) -> Vec<Task> {
     if let Some(saved) = draft.work.part(&ruling.resource).cloned() {
-        // The tracing has said why a part that the run did not leave over stays.
-        let is_settled = |linked: &&LinkedPart| {
-            matches!(&saved.claim, Claim::Run { parts, .. } if !parts.contains(&linked.id))
-                && draft.work.last_word(&linked.id).is_some()
-        };
-        let unsettled: Vec<_> = attachments.iter().filter(|it| !is_settled(it)).cloned().collect();
-        linked::save_all(draft, &unsettled, &saved.claim, &saved.vms);
+        linked::save_all(draft, attachments, &saved.claim, &saved.vms);
     }
     let forecasts = linked::forecasts(draft, &ruling, attachments);
     if let Some(preview) = &mut draft.preview {
@@ -317,7 +311,11 @@ fn note_and_follow(draft: &mut Draft<'_>, ruling: &Ruling) {
         Verdict::Keep => drop_kept(draft, id),
         Verdict::Delete | Verdict::Block => {}
     }
-    draft.note_ruling(ruling);
+    // The tracing has said more exactly why it is not the attempt's own.
+    let is_explained = draft.work.last_word(id).is_some_and(|word| word.reason == Reason::DependedOn);
+    if !(is_explained && ruling.keeps()) {
+        draft.note_ruling(ruling);
+    }
 }
 
 /// Nothing else remembers a deleted machine's parts, so those that another policy or a late event may want are kept

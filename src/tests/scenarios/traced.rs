@@ -99,6 +99,21 @@ async fn the_disk_of_a_vm_that_its_creator_deleted_goes_only_if_the_log_has_the_
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_nic_and_address_of_a_failed_vm_that_was_repaired_and_deleted_unseen_stay() {
+    for keys in ["".to_owned(), format!("{OWNED}\nclean_after_delete = true")] {
+        let rig = Rig::new(&keys);
+        rig.world().conditions.failure_assigns_mac = true;
+        let order = Order { public_ip: true, ..failing("vm").with_code("InternalExecutionError") };
+        let vm = rig.provoke(order.tagged("team", "ci")).await;
+        rig.run(minutes(2)).await;
+        rig.world().provision(&vm, "Updating", None, rig.now());
+        rig.world().remove(&vm);
+        rig.sweep_for(minutes(60)).await;
+        assert_eq!((rig.writes().len(), rig.last_word(&id(NICS, "vm-nic")).await.as_str()), (0, "keep has-served"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_abandoned_disk_stays_if_another_vm_has_had_it_since() {
     let rig = Rig::new("trace_parts = true");
     let disk = abandon(&rig, |rig| log(rig, "delete")).await;

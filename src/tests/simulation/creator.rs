@@ -106,7 +106,7 @@ impl Creator {
         self.change(&format!("starts {id}: {error:?}"), |world| {
             world.conditions.create_ms = takes.num_milliseconds();
             world.provision(id, "Updating", error, self.run.now());
-            let event = world.event("", id, "start/action", self.run.now());
+            let event = world.event("", id, "start/action", self.run.now() + takes);
             world.log_success(&event);
         });
         self.run.wait(takes).await;

@@ -55,7 +55,7 @@ pub struct Referee {
     recorded: HashMap<String, DeletionState>,
     /// The uids of the machines whose last request no case has stored as having left.
     unrecorded: BTreeSet<String>,
-    /// By a disk's uid: the id and the uid of the machine that it was made with.
+    /// By the uid of a disk, or of a NIC with a MAC address or a part of one: the id and the uid of its machine.
     made_with: HashMap<String, (String, String)>,
 }
 
@@ -110,6 +110,10 @@ impl Referee {
             }
             for disk in resource.links.iter().filter_map(|link| world.get(&link.id)).filter(|it| is_disk(it)) {
                 self.made_with.entry(disk.uid.clone()).or_insert_with(|| (resource.id.clone(), resource.uid.clone()));
+            }
+            for nic in resource.links.iter().filter_map(|link| world.get(&link.id)).filter(|it| it.has_mac) {
+                let parts = with_parts(world, nic, false).into_iter();
+                self.made_with.extend(parts.map(|it| (it.uid.clone(), (resource.id.clone(), resource.uid.clone()))));
             }
         }
     }
@@ -269,10 +273,10 @@ impl Referee {
         self.must_go.iter().filter_map(remains).collect()
     }
 
-    /// A disk stays if the store never learned that its machine's delete had left or, beside a successor, never
+    /// Such a part stays if the store never learned that its machine's delete had left or, beside a successor, never
     /// learned that delete's operation. It takes a crash, a lost lease, a failed write or a lost reply.
-    fn is_unproven(&self, world: &World, disk: &str) -> bool {
-        let Some((id, uid)) = self.made_with.get(disk) else { return false };
+    fn is_unproven(&self, world: &World, part: &str) -> bool {
+        let Some((id, uid)) = self.made_with.get(part) else { return false };
         let Some(recorded) = self.recorded.get(uid).filter(|_| self.machines.contains_key(uid)) else { return false };
         if world.get(id).is_some_and(|machine| machine.uid == *uid) {
             return false;

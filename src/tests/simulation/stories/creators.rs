@@ -56,13 +56,17 @@ pub async fn deploy_a_template(it: &mut Creator) {
 /// No name or template ties the NIC to its VM. An older NIC with an address is being kept for later.
 pub async fn leave_a_stray_nic(it: &mut Creator) {
     let order = Order { nic: "{vm}-63118f8d".into(), public_ip: true, ..it.ours(rejected(&it.name)) };
-    it.change("has a spare NIC", |world| {
-        let made = it.run.now() - minutes(16) - it.run.up_to(minutes(40));
-        let mut spare = |kind, body| world.ensure(id(kind, &format!("{}-spare", it.name)), body, &order.tags, made);
-        let (nic, address) = (spare(NICS, Body::Nic { static_address: false }), spare(IPS, Body::PublicIp));
-        world.link(&nic, Link { id: address, cascade: false, attach: false });
-    });
+    let make_nic = |name: &str, address: &str, ago: TimeDelta| {
+        it.change(&format!("has made {name}"), |world| {
+            let mut make = |id, body| world.ensure(id, body, &order.tags, it.run.now() - ago);
+            let nic = make(id(NICS, &format!("{}-{name}", it.name)), Body::Nic { static_address: false });
+            let address = make(id(IPS, &format!("{}-{address}", it.name)), Body::PublicIp);
+            world.link(&nic, Link { id: address, cascade: false, attach: false });
+        });
+    };
+    make_nic("spare", "spare", minutes(16) + it.run.up_to(minutes(40)));
     it.treasure(|_| true);
+    make_nic("63118f8d", "ip", seconds(3) + it.run.up_to(minutes(9)));
     let heard = it.order_and_announce(&order).await;
     if !it.run.setup.trace_parts {
         it.treasure(|_| true);
@@ -89,6 +93,10 @@ pub async fn delete_a_failed_vm_first(it: &mut Creator) {
         it.start(&vm, None).await;
     }
     it.delete(&vm).await;
+    if it.run.setup.opted_in && !order.public_ip {
+        let nic = it.read(&order.nic_id(), |nic| nic.uid.clone()).unwrap_or_default();
+        it.referee().precious.remove(&nic);
+    }
     it.announce(it.event("ResourceDeleteSuccess", &vm, "delete"), 0.5);
     it.expect_gone_except(|id| !was_seen || id != disk);
 }
