@@ -54,10 +54,14 @@ fn on_a_machine(entry: &Value) -> Option<Activity> {
     (resource.contains("/microsoft.compute/virtualmachine") && !is_an_opinion).then(|| Activity {
         resource,
         operation: text("operationName"),
-        at: entry["eventTimestamp"].as_str().and_then(|time| time.parse().ok()),
+        at: time_of(entry),
         succeeded: text("status") == "succeeded",
         failed: text("status") == "failed",
     })
+}
+
+fn time_of(entry: &Value) -> Option<Time> {
+    entry["eventTimestamp"].as_str()?.parse().ok()
 }
 
 fn path(group: &ScopePath) -> String {
@@ -72,7 +76,7 @@ fn between(group: &ScopePath, from: Time, to: Time) -> String {
 
 /// The entries of the pages that could be read. A case whose entry is missing asks again later.
 async fn query(transport: &Transport, group: &ScopePath, filter: &str) -> CloudResult<Vec<LogEntry>> {
-    let select = "correlationId,operationName,properties,resourceId,status";
+    let select = "correlationId,eventTimestamp,operationName,properties,resourceId,status";
     let query = [API, ("$filter", filter), ("$select", select)];
     let mut entries = Vec::new();
     match transport.visit_list(&path(group), &query, |entry, _| entries.extend(failed_operation(&entry))).await {
@@ -86,6 +90,7 @@ async fn query(transport: &Transport, group: &ScopePath, filter: &str) -> CloudR
 fn failed_operation(entry: &Value) -> Option<LogEntry> {
     entry["status"]["value"].as_str().filter(|status| status.eq_ignore_ascii_case("Failed"))?;
     Some(LogEntry {
+        at: time_of(entry),
         resource: entry["resourceId"].as_str()?.parse().ok()?,
         correlation: entry["correlationId"].as_str()?.to_owned(),
         operation: entry["operationName"]["value"].as_str().unwrap_or_default().to_owned(),

@@ -151,7 +151,7 @@ fn hint(subject: Option<&str>, news: News, at: Time, data: &Value) -> Result<Hin
     let folded = subject.to_ascii_lowercase();
     if folded.contains("/microsoft.resources/deployments/") && !folded.contains("/resourcegroups/") {
         return Err(Skip::Ignored(
-            "a deployment outside any group is heard through those that it nests in groups".into(),
+            "a deployment outside any group is not followed; only those that it runs in groups are".into(),
         ));
     }
     let of_extension = extended(subject).filter(|_| news == News::WriteFailed);

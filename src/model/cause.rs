@@ -136,6 +136,8 @@ pub struct Logged {
     /// It is a deployment's that ran, so each resource that failed in it has an entry of its own.
     #[serde(default)]
     pub ran: bool,
+    #[serde(default)]
+    pub at: Option<Time>,
 }
 
 /// The cause as a case shows it.

@@ -254,6 +254,7 @@ pub struct Usage {
 /// A failed operation in the Activity Log.
 #[derive(Clone, Debug)]
 pub struct LogEntry {
+    pub at: Option<Time>,
     pub resource: ResourceId,
     pub correlation: String,
     pub operation: String,

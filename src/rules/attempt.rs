@@ -76,7 +76,8 @@ pub fn existed_before(machine: &Machine, failure: &Unexplained) -> bool {
 pub fn is_rejected_creation(failure: &Failure, work: &Work) -> bool {
     let deleted_since = work.heard.deleted.is_some_and(|deleted| deleted >= failure.at);
     let says_otherwise = matches!(failure.diagnosis.fault, Fault::CallerDenied | Fault::Superseded | Fault::Guest);
-    !failure.circumstances.existed && !deleted_since && !says_otherwise
+    let was_an_update = failure.circumstances.existed || failure.diagnosis.code == "ResourceNotFound";
+    !was_an_update && !deleted_since && !says_otherwise
 }
 
 /// Whether the log merely repeats, with fewer facts, what a machine showed before we deleted it.

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use super::signals::classify::classify;
 use crate::model::{
+    cause::Fault,
     decision::Reason,
     excerpt,
     id::{Kind, ResourceId},
@@ -20,7 +22,8 @@ pub struct Lineage {
 }
 
 pub fn trace(deployment: &ResourceId, run: &Run, writes: &[RunWrite]) -> Vec<Lineage> {
-    let failed = writes.iter().filter(|write| write.error.is_some()).filter_map(|write| write.resource.parse().ok());
+    let never_ran = |write: &&RunWrite| write.error.as_ref().is_some_and(|error| classify(error).fault != Fault::Guest);
+    let failed = writes.iter().filter(never_ran).filter_map(|write| write.resource.parse().ok());
     let failed: Vec<ResourceId> = failed.filter(|id: &ResourceId| matches!(id.kind(), Kind::Vm | Kind::NIC)).collect();
     let written: BTreeSet<_> = writes.iter().map(|write| write.resource.to_lowercase()).collect();
 

@@ -242,10 +242,9 @@ fn never_served(saved: &SavedPart, part: &Part, scope: &Scope) -> Found {
     // Where someone else deleted the machine, they may have repaired and used it first.
     let fate = if let Claim::Machine { fate, .. } = saved.claim { Some(fate) } else { None };
     let by_its_machine = saved.had_served && matches!(fate, Some(Fate::Exists | Fate::DeletedByUs { .. }));
-    let has_a_known_address = fate.is_some() && has_fixed_address(part);
     if !part.has_served || by_its_machine {
         pass("Nothing shows that it has served a VM that worked.")
-    } else if scope.clean_after_delete && !saved.claim.is_traced() && !has_a_known_address {
+    } else if scope.clean_after_delete && !saved.claim.is_traced() && !has_fixed_address(part) {
         pass("It has served a VM, and the scope has clean_after_delete.")
     } else {
         keep(Reason::HasServed, "It has a MAC address, so it has served a VM.")

@@ -93,8 +93,10 @@ pub(super) fn never_ran(
     timing: &Timing,
     now: Time,
 ) -> Found {
-    if disk.owner_changed.is_some_and(|at| at > it.gone + DETACHED_WITHIN) {
-        return keep(Reason::MayHaveRun, "It has been attached to another machine since.");
+    let was_attached_since = |deleted: Time| disk.owner_changed.is_some_and(|at| at > deleted + DETACHED_WITHIN);
+    let attached_since = || keep(Reason::MayHaveRun, "It has been attached to another machine since.");
+    if was_attached_since(it.gone) {
+        return attached_since();
     }
     let filled = log_is_filled(it.gone, timing);
     let Some(log) = log.filter(|log| log.at >= filled) else {
@@ -110,14 +112,17 @@ pub(super) fn never_ran(
         let doubt = if entry.failed && entry.operation.ends_with("/write") { CLOCK_DOUBT } else { TimeDelta::zero() };
         entry.at.is_none_or(|at| at > it.unbooted + doubt)
     };
-    let (deletes, others): (Vec<_>, Vec<_>) = log.value.iter().filter(is_of_it).filter(is_since).partition(is_delete);
-    match others.first() {
-        Some(other) => {
-            keep(Reason::MayHaveRun, format!("The Activity Log has {} since it was read.", excerpt(&other.operation)))
-        }
-        None if deletes.iter().any(|delete| delete.succeeded) => {
-            pass("Its machine never booted, and the Activity Log has nothing since but the delete.")
-        }
+    let (deletes, others): (Vec<_>, Vec<_>) = log.value.iter().filter(is_of_it).partition(is_delete);
+    if let Some(other) = others.into_iter().find(is_since) {
+        return keep(
+            Reason::MayHaveRun,
+            format!("The Activity Log has {} since it was read.", excerpt(&other.operation)),
+        );
+    }
+    let ends = deletes.iter().filter(|delete| delete.succeeded).map(|delete| delete.at.unwrap_or(it.gone));
+    match ends.filter(|at| *at > it.unbooted - CLOCK_DOUBT).min() {
+        Some(deleted) if was_attached_since(deleted) => attached_since(),
+        Some(_) => pass("Its machine never booted, and the Activity Log has nothing since but the delete."),
         None => keep(Reason::LogIncomplete, "The Activity Log lacks its machine's delete, so it may lack more."),
     }
 }

@@ -18,7 +18,7 @@ use crate::{
         removal::{Claim, Fate, SavedPart},
         run::Run,
     },
-    rules::eligibility::{part::has_public_ip, trace},
+    rules::eligibility::{creation::CLOCK_DOUBT, part::has_public_ip, trace},
 };
 
 /// Queries of the log begin and end on these marks, so that a storm's cases share them.
@@ -37,7 +37,7 @@ pub fn activity(draft: &Draft<'_>, snapshot: &Snapshot, saved: &SavedPart) -> Kn
         return Ok(None);
     }
     let on_grid = |time: Time| time.duration_trunc(LOG_GRID).unwrap_or(time);
-    let (from, to) = (on_grid(unbooted), on_grid(gone + LOG_GRID * 2));
+    let (from, to) = (on_grid(unbooted - CLOCK_DOUBT), on_grid(gone + LOG_GRID * 2));
     Ok(tried(snapshot.activity(draft.resource.group_path(), from, to))?.ok())
 }
 

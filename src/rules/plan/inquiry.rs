@@ -165,7 +165,7 @@ fn find_in_log<'a>(event: &Unexplained, log: &'a [Logged]) -> Option<&'a Logged>
 fn tell_what_failed_in(draft: &Draft<'_>, deployment: &Logged, at: Time, log: &[Logged]) -> Vec<Task> {
     let of_the_run = log.iter().filter(|entry| deployment.ran && entry.correlation == deployment.correlation);
     let tell = |entry: &Logged| {
-        let (resource, diagnosis) = (entry.resource.clone(), entry.diagnosis.clone());
+        let (resource, diagnosis, at) = (entry.resource.clone(), entry.diagnosis.clone(), entry.at.unwrap_or(at));
         let told = Told { resource, correlation: entry.correlation.to_lowercase(), at, diagnosis, circumstances: None };
         Task::Tell { told: Box::new(told), nic: None }
     };

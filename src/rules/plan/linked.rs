@@ -57,16 +57,20 @@ fn read_level(
     all(wanted.filter(|(id, _)| !is_unwanted_nsg(draft, id)).map(|(id, attachment)| read_one(id, attachment)))
 }
 
-/// Most NICs share an NSG that is there for good, so one is read only where it could go.
+/// Most NICs share an NSG that is there for good, so one is read only where it could go. A scale set's is in its model.
 fn is_unwanted_nsg(draft: &Draft<'_>, id: &ResourceId) -> bool {
-    id.kind() == Kind::NSG && draft.policy.scope(id).is_none_or(|scope| !scope.parts.contains(&PartKind::Nsg))
+    let is_listed = draft.policy.scope(id).is_some_and(|scope| scope.parts.contains(&PartKind::Nsg));
+    id.kind() == Kind::NSG && (!is_listed || draft.resource.kind() == Kind::ScaleSet)
 }
 
 fn name_unwanted_nsg(draft: &mut Draft<'_>, nic: &Part) {
     for id in nic.attachments.iter().filter_map(|attachment| attachment.id.as_ref()) {
         if is_unwanted_nsg(draft, id) && draft.work.part(id).is_none() {
-            let sentence = format!("{} points at it, and NSGs are not among the scope's parts.", nic.id.label());
-            draft.note(id, Outcome::Keep, Reason::NotInParts, sentence);
+            let (reason, why) = match draft.resource.kind() {
+                Kind::ScaleSet => (Reason::NotOwnPart, "so does its scale set"),
+                _ => (Reason::NotInParts, "NSGs are not among the scope's parts"),
+            };
+            draft.note(id, Outcome::Keep, reason, format!("{} points at it, and {why}.", nic.id.label()));
         }
     }
 }
@@ -142,6 +146,9 @@ pub fn save<'d>(draft: &'d mut Draft<'_>, part: &Part, claim: Claim, vms: &[Reso
 
 /// Saves a part that is known only by its id. Its first read gives it its identity.
 pub fn save_unread(draft: &mut Draft<'_>, id: &ResourceId, claim: Claim, vms: &[ResourceId]) {
+    if draft.work.part(id).is_some_and(|saved| saved.deletion.is_in_flight()) {
+        return;
+    }
     draft.work.parts.retain(|saved| saved.id != *id);
     draft.work.parts.push(SavedPart {
         id: id.clone(),

@@ -56,14 +56,14 @@ fn after_error(draft: &mut Draft<'_>, id: &ResourceId, permit: &Permit, error: &
         CloudError::Throttled { until } | CloudError::Paced { until } => {
             return postpone(draft, id, Reason::Throttled, "Azure is throttling deletes.", *until);
         }
+        CloudError::Refused { status, code, .. } if matches!(permit.request(), Request::Nodes { .. }) => {
+            let tries = draft.work.deletion_mut(id).and_then(|deletion| deletion.tries);
+            flight::refusal_of_aks(*status, code, tries.map_or(0, |tries| tries.failures))
+        }
         CloudError::Refused { status, code, retry_at: Some(until) }
             if flight::needs_a_person(*status, code).is_none() && !progress::has_tried_for_a_day(draft, id) =>
         {
             return postpone(draft, id, Reason::Retrying, &format!("It is to be tried again later: {error}."), *until);
-        }
-        CloudError::Refused { status, code, .. } if matches!(permit.request(), Request::Nodes { .. }) => {
-            let tries = draft.work.deletion_mut(id).and_then(|deletion| deletion.tries);
-            flight::refusal_of_aks(*status, code, tries.map_or(0, |tries| tries.failures))
         }
         CloudError::Refused { status, code, .. } => flight::refusal(*status, code, permit.force()),
         CloudError::Credential(_) => Refusal::Retry,

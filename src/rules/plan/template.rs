@@ -22,7 +22,10 @@ use crate::{
     },
     rules::{
         attempt, delays,
-        eligibility::creation::{CLOCK_DOUBT, EVENT_LAG},
+        eligibility::{
+            creation::{CLOCK_DOUBT, EVENT_LAG},
+            part::OLDEST_EVENT,
+        },
         lineage::{self, Lineage},
         signals::classify,
     },
@@ -129,7 +132,10 @@ pub fn trace(draft: &mut Draft<'_>, snapshot: &Snapshot) -> Planned {
     let Some(window) = run.window else { return Ok(Vec::new()) };
     let lineages = lineage::trace(&draft.resource, &run, &read_writes(draft, snapshot, &run)?);
 
+    let still_left_over = !draft.work.parts.is_empty();
     let traced = &mut draft.work.traced;
+    // What an earlier run made may have served since, unless the case has been watching it.
+    traced.retain(|earlier| still_left_over && window.began - earlier.window.last_failure < OLDEST_EVENT);
     traced.push(TracedRun { correlation: run.correlation.clone(), window });
     traced.drain(..traced.len().saturating_sub(MOST_RUNS));
     let runs: Vec<_> = traced.iter().map(|traced| traced.window).collect();

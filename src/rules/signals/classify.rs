@@ -71,12 +71,13 @@ pub fn of_write(resource: &ResourceId, error: &AzureError) -> Diagnosis {
 
 /// An entry of the Activity Log by its meaning. A failed delete says nothing of the next request, and is left out.
 pub fn logged(entry: LogEntry) -> Option<Logged> {
-    let LogEntry { resource, correlation, operation, error } = entry;
+    let LogEntry { resource, correlation, operation, error, at } = entry;
     (!operation.to_lowercase().contains("/delete")).then(|| Logged {
         diagnosis: of_write(&resource, &error),
         ran: error.code == "DeploymentFailed",
         resource,
         correlation,
+        at,
     })
 }
 

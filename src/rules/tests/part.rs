@@ -186,6 +186,8 @@ fn a_nic_that_has_served_stays_unless_its_failed_machine_or_the_scope_accounts_f
     assert_eq!(word(&served(|it| it.saved.had_served = true)), "keep has-served");
     assert_eq!(word(&served(|it| it.saved.claim = Claim::Orphan)), "keep has-served");
     assert_eq!(word(&served(|it| it.keys = "clean_after_delete = true")), GOES);
+    let with_an_address = served(|it| (it.keys, it.part.static_address) = ("clean_after_delete = true", true));
+    assert_eq!(word(&with_an_address), "keep has-served");
     assert_eq!(word(&served(|it| left_by_machine(it, Some(-10)))), "keep has-served");
     let before = served(|it| (it.saved.had_served, _) = (true, left_by_machine(it, Some(-10))));
     assert_eq!(word(&before), "delete left-by-machine");

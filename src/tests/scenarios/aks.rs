@@ -76,7 +76,7 @@ async fn a_refusal_blocks_the_case_and_compute_is_never_asked() {
         (403, "AuthorizationFailed", "blocked no-permission"),
     ] {
         let (rig, set) = pool("allow_aks_managed = true").await;
-        rig.fault(&["deleteMachines"], status, code, None);
+        rig.add_fault(Fault { status, code: code.into(), retry_after: Some(5), ..matching_all(&["deleteMachines"]) });
         rig.run_to_rest().await;
         assert_eq!((rig.case(&set).await.state, rig.last_word(&node(&set, 2)).await.as_str()), (State::Blocked, word));
         rig.heal();

@@ -236,3 +236,31 @@ async fn explain_lists_what_a_deployment_left() {
         assert!(!explain(part.clone()).await[0].0.keeps(), "{part}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_address_that_served_between_two_failed_runs_stays() {
+    let rig = Rig::new(TRACING);
+    rig.deploy("main", &[portal("web")]).await;
+    rig.run(minutes(1)).await;
+    rig.deploy("main", &[Order { size: "Standard_D2s_v5".into(), ..portal("web") }]).await;
+    rig.run_to_rest().await;
+    rig.world().remove(&id(VMS, "web"));
+    rig.world().remove(&id(NICS, "web548_z1"));
+    rig.deploy("main", &[portal("web")]).await;
+    rig.run_to_rest().await;
+    assert_eq!(rig.deleted(), ["web548_z1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_traced_from_a_vm_that_booted() {
+    let rig = Rig::new(TRACING);
+    rig.deploy(
+        "main",
+        &[Order { size: "Standard_D2s_v5".into(), ..portal("web").with_code("OSProvisioningTimedOut") }],
+    )
+    .await;
+    rig.world().remove(&id(VMS, "web"));
+    rig.world().remove(&id(NICS, "web548_z1"));
+    rig.run_to_rest().await;
+    assert!(rig.writes().is_empty());
+}

@@ -31,7 +31,7 @@ async fn a_nic_with_an_address_goes_after_the_orphan_grace_if_a_rejection_follow
 
 #[tokio::test(start_paused = true)]
 async fn a_failed_update_or_a_caller_without_rights_ties_no_nic() {
-    for (vm, code) in [("old", "OperationNotAllowed"), ("new", "AuthorizationFailed")] {
+    for (vm, code) in [("old", "OperationNotAllowed"), ("gone", "ResourceNotFound"), ("new", "AuthorizationFailed")] {
         let rig = Rig::new(&format!("{OWNED}\ntrace_parts = true"));
         rig.order_ago(healthy("old"), minutes(9000));
         rig.order(stray());
@@ -115,14 +115,28 @@ async fn the_nic_and_address_of_a_failed_vm_that_was_repaired_and_deleted_unseen
 
 #[tokio::test(start_paused = true)]
 async fn an_abandoned_disk_stays_if_another_vm_has_had_it_since() {
-    let rig = Rig::new("trace_parts = true");
-    let disk = abandon(&rig, |rig| log(rig, "delete")).await;
-    rig.run(minutes(5)).await;
-    let rescuer = rig.order(healthy("rescuer")).subject;
-    rig.world().link(&rescuer, Link { id: disk.clone(), cascade: false, attach: true });
-    rig.world().remove(&rescuer);
+    for delete_is_heard_first in [true, false] {
+        let rig = Rig::new("trace_parts = true");
+        let disk = abandon(&rig, |rig| log(rig, "delete")).await;
+        if delete_is_heard_first {
+            rig.run(minutes(5)).await
+        } else {
+            rig.wait(minutes(5)).await
+        }
+        let rescuer = rig.order(healthy("rescuer")).subject;
+        rig.world().link(&rescuer, Link { id: disk.clone(), cascade: false, attach: true });
+        rig.world().remove(&rescuer);
+        rig.run_to_rest().await;
+        assert_eq!(rig.last_word(&disk).await, "keep may-have-run");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_nsg_of_a_flexible_set_stays_when_all_its_members_have_gone() {
+    let rig = Rig::new(TRACING);
+    rig.provoke(Order { flexible: true, nsg: Some("guard".into()), ..failing("pool") }.times(2)).await;
     rig.run_to_rest().await;
-    assert_eq!(rig.last_word(&disk).await, "keep may-have-run");
+    assert_eq!((rig.deleted().len(), rig.last_word(&id(NSGS, "guard")).await.as_str()), (6, "keep not-own-part"));
 }
 
 #[tokio::test(start_paused = true)]

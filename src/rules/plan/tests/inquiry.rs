@@ -15,7 +15,13 @@ fn rejected() -> World {
 }
 
 fn logged(resource: ResourceId, fault: Fault) -> Logged {
-    Logged { resource, correlation: "abc".into(), diagnosis: Diagnosis::bare(fault, &format!("{fault:?}")), ran: false }
+    Logged {
+        resource,
+        correlation: "abc".into(),
+        diagnosis: Diagnosis::bare(fault, &format!("{fault:?}")),
+        ran: false,
+        at: None,
+    }
 }
 
 fn code(world: &World) -> Option<&str> {

@@ -48,8 +48,10 @@ pub async fn deploy_a_template(it: &mut Creator) {
     it.change("runs it again", |world| _ = world.begin_run(&deployment, it.run.now()));
     // A request rests on a read of the deployment that is a few seconds old.
     it.run.wait(seconds(20)).await;
-    it.treasure(|_| true);
+    let wanted: Vec<_> = it.made().into_iter().filter(|(_, uid)| it.referee().precious.insert(uid.clone())).collect();
     it.wait_up_to(minutes(6)).await;
+    // This run fails too if its NIC was already being deleted. If not, its parts are those of a VM that works.
+    wanted.iter().for_each(|(_, uid)| _ = it.referee().precious.remove(uid));
     run_template(it, &deployment, &[working]).await;
 }
 
@@ -114,5 +116,6 @@ pub async fn grow_a_node_pool(it: &mut Creator) {
     if it.run.chance(0.5) {
         it.wait_up_to(minutes(8)).await;
         it.start(&format!("{}/virtualMachines/3", failing.times(0).id()), None).await;
+        it.change("sees it work", |_| {});
     }
 }
