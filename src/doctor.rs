@@ -96,7 +96,11 @@ impl Doctor {
             self.engine.probe.queues().await.map(|names| names.join(", ")),
             &remedy("Storage Queue Data Contributor"),
         );
+        self.check_hooks(&mut report).await;
         self.check_records(&mut report).await;
+        for pause in self.engine.control.pauses().await.unwrap_or_default() {
+            report.add("pause", Status::Warning, pause.to_string(), "Run `vm-janitor resume` when its reason is over.");
+        }
 
         let principal = self.arm.principal().await;
         report.principal = principal.clone().ok().flatten();
@@ -116,6 +120,21 @@ impl Doctor {
             }
         }
         report
+    }
+
+    /// A webhook or a chat can answer a probe and still refuse messages, which only the last send shows.
+    async fn check_hooks(&self, report: &mut Report) {
+        let outages = self.engine.outages.list().await.unwrap_or_default();
+        for (name, reached) in self.engine.probe.hooks().await {
+            let outage = outages.iter().find(|(other, _)| other == name).and_then(|(_, outage)| outage.as_ref());
+            let result = match outage {
+                Some(outage) => {
+                    Err(format!("sends have failed since {}: {}", outage.since.format("%FT%TZ"), outage.error))
+                }
+                None => reached.map(|()| "it can be reached".to_owned()).map_err(|error| error.to_string()),
+            };
+            report.result(name, result, "Check that URL and the network. Each sweep tries again what is pending.");
+        }
     }
 
     async fn check_records(&self, report: &mut Report) {

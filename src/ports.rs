@@ -85,6 +85,16 @@ pub trait Sink: Send + Sync {
     async fn probe(&self) -> Result<(), SinkError>;
 }
 
+/// A place where people read.
+#[async_trait]
+pub trait Chat: Send + Sync {
+    /// As a sink's.
+    fn name(&self) -> &str;
+    /// The text is plain, and must be shown as that.
+    async fn say(&self, text: &str) -> Result<(), SinkError>;
+    async fn probe(&self) -> Result<(), SinkError>;
+}
+
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
     /// Someone else wrote the record first.

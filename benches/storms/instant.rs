@@ -93,6 +93,24 @@ pub async fn intake() -> String {
 }
 
 /// Fills the store with copies of one real finished case.
+pub async fn choose() -> String {
+    let bench = Bench::start(false, "report").await;
+    bench.deliver(&bench.order((1..=40).map(|zone| stock_out(&zone.to_string()))).await).await;
+    bench.settle().await;
+    let size = |n: usize| ["D4s_v5", "D8s_v5", "D16s_v5", "E8s_v5"][n % 4];
+    let candidate =
+        |n| json!({ "subscription": SUBSCRIPTION, "location": "eastus", "size": size(n), "zone": 1 + n % 3 });
+    let (body, mut took) = (json!({ "candidates": (0..200).map(candidate).collect::<Vec<_>>() }), Vec::new());
+    bench.janitor.post("/api/choose", &body).await;
+    for _ in 0..1000 {
+        let began = Instant::now();
+        bench.janitor.post("/api/choose", &body).await;
+        took.push(began.elapsed().as_secs_f64() * 1000.0);
+    }
+    let (median, p99) = (percentile(took.clone(), 50), percentile(took, 99));
+    format!("choose among 200 candidates, with 40 holds: median {median:.1} ms, p99 {p99:.1} ms")
+}
+
 pub async fn history() -> String {
     let bench = Bench::start(false, "report").await;
     bench.deliver(&bench.order((0..40).map(|n| failing(&format!("vm{n}")))).await).await;

@@ -11,11 +11,12 @@ mod bench;
 mod instant;
 mod slow;
 
-const ROWS: [&str; 16] = [
+const ROWS: [&str; 17] = [
     "start-up",
     "intake",
     "latency",
     "history",
+    "choose",
     "scale-set",
     "backlog",
     "storm-750",
@@ -39,6 +40,7 @@ async fn main() {
             "intake" => instant::intake().await,
             "latency" => instant::latency().await,
             "history" => instant::history().await,
+            "choose" => instant::choose().await,
             "scale-set" => instant::scale_set().await,
             "backlog" => instant::backlog().await,
             "storm-750" => instant::storm(750, true).await,

@@ -122,7 +122,10 @@ impl Cloud for Arm {
         // Pages can overlap while a set changes, and a member counted twice would hide its minimum.
         let mut seen = BTreeSet::new();
         members.retain(|member| member.set.as_ref().is_none_or(|id| *id == set.id) && seen.insert(member.id.clone()));
-        members.iter_mut().for_each(|member| member.pinned |= set.pinned);
+        for member in &mut members {
+            member.pinned |= set.pinned;
+            member.reserved |= set.reserved;
+        }
         Ok(members)
     }
 

@@ -9,7 +9,7 @@ use crate::model::{
     Time,
     cause::AzureError,
     id::{Kind, ResourceId, VmId},
-    observed::{Attachment, Machine, Provisioning, ReadTime, ScaleSet, Size, Tags, Usage, View, location_name},
+    observed::{Attachment, Machine, Offer, Provisioning, ReadTime, ScaleSet, Size, Tags, Usage, View, location_name},
     signal::Priority,
 };
 
@@ -77,6 +77,7 @@ pub fn vm(body: Value, read: ReadTime) -> Option<Machine> {
         os_disk: vm.storage_profile.as_ref().and_then(os_disk),
         priority: Some(priority(vm.priority.as_ref())),
         pinned: vm.availability_set.is_some() || vm.proximity_placement_group.is_some(),
+        reserved: vm.host.is_some() || vm.host_group.is_some() || is_reserved(vm.capacity_reservation.as_ref()),
         attachments: nics.chain(disks(vm.storage_profile.as_ref(), |option| is(option, "Delete"))).collect(),
         view: vm.instance_view.map(|it| view(&it.statuses, it.vm_agent.as_ref())),
         size: vm.hardware_profile.and_then(|it| it.vm_size).map(|size| word(&size)),
@@ -122,6 +123,11 @@ fn placed(resource: &sdk::Resource, zones: &[String], read: ReadTime) -> Option<
         tags: tags(resource.tags.as_ref()),
         ..Machine::unknown(resource.id.as_deref()?.parse().ok()?, read)
     })
+}
+
+/// A machine that has left its reservation keeps the profile, with no id in it.
+fn is_reserved(profile: Option<&sdk::CapacityReservationProfile>) -> bool {
+    profile.and_then(|it| it.capacity_reservation_group.as_ref()).is_some_and(|group| group.id.is_some())
 }
 
 fn os_disk(storage: &sdk::StorageProfile) -> Option<ResourceId> {
@@ -184,6 +190,7 @@ pub fn scale_set(body: Value, read: ReadTime) -> Option<ScaleSet> {
     let sdk::VirtualMachineScaleSet { resource, properties, zones, sku, .. } = parse(body)?;
     let set = properties?;
     let model = set.virtual_machine_profile.as_ref().filter(|_| set.priority_mix_policy.is_none());
+    let reservation = set.virtual_machine_profile.as_ref().and_then(|model| model.capacity_reservation.as_ref());
     Some(ScaleSet {
         id: resource.id?.parse().ok()?,
         flexible: is(set.orchestration_mode.as_ref(), "Flexible"),
@@ -193,6 +200,7 @@ pub fn scale_set(body: Value, read: ReadTime) -> Option<ScaleSet> {
         priority: model.map(|model| priority(model.priority.as_ref())),
         subnet,
         pinned: set.proximity_placement_group.is_some(),
+        reserved: set.host_group.is_some() || is_reserved(reservation),
         tags: tags(resource.tags.as_ref()),
         read,
     })
@@ -210,5 +218,14 @@ pub fn usage(body: Value) -> Option<Usage> {
 pub fn size(body: Value) -> Option<Size> {
     let sku: sdk::ResourceSku = parse(Some(body).filter(|body| body["resourceType"] == "virtualMachines")?)?;
     let vcpus = sku.capabilities.into_iter().find(|capability| is(capability.name.as_ref(), "vCPUs"))?;
-    Some(Size { name: sku.name?, family: sku.family?, vcpus: vcpus.value?.parse::<u32>().ok()?.into() })
+    let restrictions = |kind| sku.restrictions.iter().filter(move |it| is(it.type_.as_ref(), kind));
+    let offer = Offer {
+        restricted: restrictions("Location").next().is_some(),
+        zones: sku.location_info.iter().flat_map(|location| location.zones.clone()).collect(),
+        restricted_zones: restrictions("Zone")
+            .flat_map(|it| &it.restriction_info)
+            .flat_map(|it| it.zones.clone())
+            .collect(),
+    };
+    Some(Size { name: sku.name?, family: sku.family?, vcpus: vcpus.value?.parse::<u32>().ok()?.into(), offer })
 }

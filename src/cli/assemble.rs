@@ -21,10 +21,10 @@ use crate::{
     doctor::Doctor,
     embedded::Embedded,
     engine::{Engine, Options, Ports},
-    http::App,
+    http::{App, keys::Keys},
     model::policy::Policy,
-    ports::{Queues, Sink, Store},
-    sinks::QueueSink,
+    ports::{Chat, Queues, Sink, Store},
+    sinks::{ChatHook, QueueSink, Webhook, slack, teams},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -97,16 +97,28 @@ pub fn join(settings: &Settings, state: State, subscription: Subscription, polic
     let (clock, wire) = (Arc::new(SteadyClock::from_wall_clock()), Arc::new(Http::default()));
     let pacer = Pacer::new(settings.arm_share()?);
     let arm = Arc::new(Arm::new(Transport { endpoint, tokens, wire, clock: clock.clone(), pacer }));
-    let sinks = sinks(settings, &state)?;
-    let ports = Ports { cloud: arm.clone(), store: state.store, queues: state.queues, sinks, clock };
+    let ports = Ports {
+        signal_queues: signal_queues(settings, &state)?,
+        webhooks: settings.hook("JANITOR_WEBHOOK_URL")?.into_iter().map(|hook| Arc::new(Webhook(hook)) as _).collect(),
+        chats: chats(settings)?,
+        cloud: arm.clone(),
+        store: state.store,
+        queues: state.queues,
+        clock,
+    };
     let instance = uuid::Uuid::new_v4().simple().to_string();
     let engine = Arc::new(Engine::new(ports, Options { policy, instance }));
     let doctor = Doctor { engine: engine.clone(), arm, credential, storage: state.description };
-    Ok(App { doctor, engine, api_key: None, rehearsal, takes_first_steps: false })
+    Ok(App { doctor, engine, keys: Keys::default(), rehearsal, takes_first_steps: false })
 }
 
-/// Every place that signals are sent to.
-fn sinks(settings: &Settings, state: &State) -> Result<Vec<Arc<dyn Sink>>> {
+fn chats(settings: &Settings) -> Result<Vec<Arc<dyn Chat>>> {
+    let on_slack = settings.hook("JANITOR_SLACK_URL")?.map(|hook| ChatHook { hook, format: slack });
+    let on_teams = settings.hook("JANITOR_TEAMS_URL")?.map(|hook| ChatHook { hook, format: teams });
+    Ok(on_slack.into_iter().chain(on_teams).map(|chat| Arc::new(chat) as _).collect())
+}
+
+fn signal_queues(settings: &Settings, state: &State) -> Result<Vec<Arc<dyn Sink>>> {
     let encoding = settings.signal_encoding()?;
     let queue = |name| Arc::new(QueueSink { queues: state.queues.clone(), name, encoding }) as _;
     Ok(settings.signal_queues()?.into_iter().map(queue).collect())

@@ -1,12 +1,14 @@
-//! `backoffs`: what is held now.
+//! `backoffs`: what is held now, and ending a hold by hand.
 
 use anyhow::Result;
 use chrono::Utc;
+use reqwest::Method;
+use serde_json::json;
 
 use super::{
     Exit,
     client::Client,
-    output::{Output, table},
+    output::{Output, inert, table},
     settings::Settings,
 };
 use crate::{
@@ -14,10 +16,42 @@ use crate::{
     model::{signal::Backoff, spoken},
 };
 
-pub async fn run(settings: &Settings, out: Output) -> Result<Exit> {
-    let held: Backoffs = Client::new(settings)?.get("backoffs", &[]).await?;
-    out.show(&held, |held| if held.backoffs.is_empty() { "Nothing is held.".into() } else { listed(&held.backoffs) })?;
-    Ok(Exit::Yes)
+/// List the backoffs in force, or end one
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  vm-janitor backoffs --json\n  vm-janitor backoffs clear '<key>'")]
+pub struct Held {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// End a backoff now, and tell every consumer
+    Clear {
+        /// As `vm-janitor backoffs` shows it. Quote it, since it has `|` in it.
+        key: String,
+    },
+}
+
+impl Held {
+    pub async fn run(self, settings: &Settings, out: Output) -> Result<Exit> {
+        let client = Client::new(settings)?;
+        if let Some(Action::Clear { key }) = self.action {
+            let request = client.request(Method::POST, "backoffs/clear").json(&json!({ "key": key }));
+            out.show(&client.send::<Backoffs>(request).await?, |_| format!("Cleared {}.", inert(&key)))?;
+            return Ok(Exit::Yes);
+        }
+        out.show(&client.get::<Backoffs>("backoffs", &[]).await?, |held| with_keys(&held.backoffs))?;
+        Ok(Exit::Yes)
+    }
+}
+
+fn with_keys(backoffs: &[Backoff]) -> String {
+    if backoffs.is_empty() {
+        return "Nothing is held.".into();
+    }
+    let keys: Vec<_> = backoffs.iter().map(|backoff| format!(" '{}'", inert(&backoff.key))).collect();
+    format!("{}\n\nTheir keys, for `vm-janitor backoffs clear`\n{}", listed(backoffs), keys.join("\n"))
 }
 
 pub fn listed(backoffs: &[Backoff]) -> String {

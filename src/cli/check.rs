@@ -2,7 +2,12 @@
 
 use anyhow::Result;
 
-use super::{Exit, backoffs, client::Client, output::Output, settings::Settings};
+use super::{
+    Exit, backoffs,
+    client::Client,
+    output::{Output, inert, remark},
+    settings::Settings,
+};
 use crate::rules::signals::question::Answer;
 
 /// Ask whether a request is held; exit 0 for go, 1 for hold, 2 for an error
@@ -27,13 +32,17 @@ pub struct Check {
     pool: Option<String>,
     #[arg(long, value_name = "ID")]
     subnet: Option<String>,
+    /// It draws on a capacity reservation or a dedicated host
+    #[arg(long)]
+    reserved: bool,
 }
 
 impl Check {
     pub async fn run(self, settings: &Settings, out: Output) -> Result<Exit> {
-        let Self { subscription, location, size, zone, priority, pool, subnet } = self;
-        let names = ["subscription", "location", "size", "zone", "priority", "pool", "subnet"];
-        let given = names.into_iter().zip([subscription, location, size, zone, priority, pool, subnet]);
+        let Self { subscription, location, size, zone, priority, pool, subnet, reserved } = self;
+        let reserved = reserved.then(|| "true".into());
+        let names = ["subscription", "location", "size", "zone", "priority", "pool", "subnet", "reserved"];
+        let given = names.into_iter().zip([subscription, location, size, zone, priority, pool, subnet, reserved]);
         let query: Vec<_> = given.filter_map(|(name, value)| Some((name, value?))).collect();
         let answer: Answer = Client::new(settings)?.get("check", &query).await?;
         out.show(&answer, |answer| match answer.until {
@@ -42,6 +51,7 @@ impl Check {
             }
             None => "go".into(),
         })?;
+        answer.warnings.iter().filter(|_| !out.json).for_each(|it| remark(&format!("warning: {}", inert(it))));
         Ok(answer.go.into())
     }
 }

@@ -8,12 +8,13 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
-use super::settings::{Settings, api_key};
+use super::settings::{Settings, keys};
 use crate::{
     azure::{
         endpoint::private_url,
         wire::{describe, http_client},
     },
+    http::keys::PREFIXES,
     model::excerpt,
 };
 
@@ -53,7 +54,7 @@ impl Client {
         Ok(Self {
             http: http_client(&base)?,
             base,
-            key: api_key(),
+            key: keys().into_iter().next().map(|(key, _)| key),
             remedy: "start one with `vm-janitor serve`, or set JANITOR_URL",
         })
     }
@@ -68,7 +69,9 @@ impl Client {
 
     pub fn request(&self, method: Method, route: &str) -> RequestBuilder {
         let mut url = self.base.clone();
-        url.set_path(&format!("{}/api/{route}", self.base.path().trim_end_matches('/').trim_end_matches("/api")));
+        let base = format!("{}/", self.base.path().trim_end_matches('/').trim_end_matches("/api"));
+        let has_a_prefix = PREFIXES.iter().any(|(prefix, _)| base.ends_with(prefix));
+        url.set_path(&format!("{base}{}{route}", if has_a_prefix { "" } else { "api/" }));
         self.key.iter().fold(self.http.request(method, url), |request, key| request.header("x-functions-key", key))
     }
 

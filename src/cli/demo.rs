@@ -37,7 +37,7 @@ struct Story {
 
 /// It reads no setting, so nothing on this machine can point it at Azure.
 pub async fn run(out: Output) -> Result<Exit> {
-    let settings = Settings::default();
+    let settings = Settings::of_demo();
     let policy = Policy::parse(&stories::policy(), Switches::default())?;
     let (sandbox, state) = (Sandbox::stories(None, false).await?, State::embedded(None)?);
     let (queues, queue) = (state.queues.clone(), settings.signal_queues()?.concat());

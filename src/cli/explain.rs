@@ -14,6 +14,7 @@ use crate::{
         Time,
         decision::{Outcome, Reason},
         id::{Kind, ResourceId},
+        pause::Pause,
     },
     rules::eligibility::ruling::{Check, Finding, Ruling},
 };
@@ -23,7 +24,7 @@ use crate::{
 #[command(after_help = "Example:
   vm-janitor explain /subscriptions/<id>/resourceGroups/fleet/providers/Microsoft.Compute/virtualMachines/vm-1")]
 pub struct Explain {
-    /// The id of a VM, scale set, instance, NIC, disk or public IP
+    /// The id of a VM, scale set, instance, deployment, NIC, disk, public IP or NSG
     resource: String,
 }
 
@@ -32,6 +33,8 @@ struct Explanation {
     resource: ResourceId,
     exists: bool,
     paused: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pause: Option<Pause>,
     verdicts: Vec<Judged>,
 }
 
@@ -70,9 +73,9 @@ impl Explain {
             let staying = sound_members + routine.count();
             remark(&format!("A scale set is never deleted. Members that have not failed, and stay: {staying}."));
         }
-        let paused = engine.control.paused_since().await?.is_some();
+        let pause = engine.control.pauses().await?.into_iter().find(|pause| pause.covers(&resource.group_path()));
         let verdicts = rulings.into_iter().map(|(ruling, forecasts)| judged(ruling, forecasts)).collect();
-        out.show(&Explanation { resource, exists, paused, verdicts }, tell)?;
+        out.show(&Explanation { resource, exists, paused: pause.is_some(), pause, verdicts }, tell)?;
         Ok(exists.into())
     }
 }
@@ -143,5 +146,5 @@ fn tell(explanation: &Explanation) -> String {
             explanation.resource.label()
         );
     }
-    text + if explanation.paused { "The janitor is paused, so nothing is deleted for now." } else { "" }
+    text + &explanation.pause.as_ref().map_or(String::new(), |pause| inert(&pause.to_string()))
 }

@@ -6,6 +6,7 @@ mod assemble;
 mod backoffs;
 mod cases;
 mod check;
+mod choose;
 mod client;
 #[cfg(feature = "sandbox")]
 mod demo;
@@ -44,7 +45,8 @@ Exit codes:
   1  no: a hold, a failed check, a rejected event, a blocked case, a partial scan
   2  an error, in one line on standard error
 
-Secrets have no flag: JANITOR_API_KEY, AzureWebJobsStorage, AZURE_CLIENT_SECRET.";
+Secrets have no flag: JANITOR_API_KEY, JANITOR_READ_KEY, JANITOR_AGENT_KEY, JANITOR_WEBHOOK_URL,
+JANITOR_SLACK_URL, JANITOR_TEAMS_URL, AzureWebJobsStorage, AZURE_CLIENT_SECRET.";
 
 /// Signals backoff and removes what failed Azure VM creations leave behind.
 #[derive(Parser)]
@@ -71,15 +73,12 @@ enum Command {
     Explain(explain::Explain),
     Replay(replay::Replay),
     Cases(cases::Cases),
-    /// List the backoffs in force
-    #[command(after_help = "Example:\n  vm-janitor backoffs --json")]
-    Backoffs,
+    Backoffs(backoffs::Held),
     Check(check::Check),
+    Choose(choose::Choose),
     Signals(signals::Signals),
-    /// Stop all deleting, on every instance; signals go on
-    Pause,
-    /// Lift a pause, and wake what waited
-    Resume,
+    Pause(pause::Pause),
+    Resume(pause::Resume),
     #[cfg(feature = "agent")]
     Agent(agent::Agent),
     #[cfg(feature = "agent")]
@@ -147,11 +146,12 @@ async fn dispatch(Cli { command, json, settings }: Cli) -> anyhow::Result<Exit> 
         Command::Explain(command) => command.run(settings, out).await,
         Command::Replay(command) => command.run(settings, out).await,
         Command::Cases(command) => command.run(settings, out).await,
-        Command::Backoffs => backoffs::run(settings, out).await,
+        Command::Backoffs(command) => command.run(settings, out).await,
+        Command::Choose(command) => command.run(settings, out).await,
         Command::Check(command) => command.run(settings, out).await,
         Command::Signals(command) => command.run(settings).await,
-        Command::Pause => pause::run(settings, out, true).await,
-        Command::Resume => pause::run(settings, out, false).await,
+        Command::Pause(command) => command.run(settings, out).await,
+        Command::Resume(command) => command.run(settings, out).await,
         #[cfg(feature = "agent")]
         Command::Agent(command) => command.run(settings, out).await,
         #[cfg(feature = "agent")]

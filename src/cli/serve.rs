@@ -13,11 +13,11 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Exit,
     assemble::{self, Purpose},
-    settings::{Settings, api_key, host_port},
+    settings::{Settings, host_port, own_keys},
     stop::stop_on_signal,
 };
 use crate::{
-    http::{self, App},
+    http::{self, App, keys::Keys},
     rules::warnings,
 };
 
@@ -30,16 +30,16 @@ pub async fn run(settings: &Settings) -> Result<Exit> {
         .transpose()
         .context("FUNCTIONS_CUSTOMHANDLER_PORT is not a port")?;
     // The host checks function keys itself, and sends none with its own invocations.
-    let (address, api_key) = match hosted {
-        Some(port) => (SocketAddr::from((Ipv4Addr::LOCALHOST, port)), None),
-        None => (settings.listen()?, api_key()),
+    let (address, keys) = match hosted {
+        Some(port) => (SocketAddr::from((Ipv4Addr::LOCALHOST, port)), Keys::default()),
+        None => (settings.listen()?, own_keys()?),
     };
     ensure!(
-        address.ip().is_loopback() || api_key.is_some(),
+        address.ip().is_loopback() || !keys.is_empty(),
         "JANITOR_LISTEN is {address}, beyond loopback, which needs JANITOR_API_KEY"
     );
     let stop = stop_on_signal()?;
-    let app = App { api_key, takes_first_steps: hosted.is_some(), ..assemble::janitor(settings, Purpose::Run).await? };
+    let app = App { keys, takes_first_steps: hosted.is_some(), ..assemble::janitor(settings, Purpose::Run).await? };
     let listener =
         TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address} (JANITOR_LISTEN)"))?;
     let address = listener.local_addr()?;
@@ -51,7 +51,7 @@ pub async fn run(settings: &Settings) -> Result<Exit> {
     warnings::futile(policy).iter().for_each(|warning| tracing::warn!("{warning}"));
     #[cfg(feature = "sandbox")]
     if settings.sandbox {
-        super::sandbox::welcome(&settings.state_folder()?, address, app.api_key.is_some())?;
+        super::sandbox::welcome(&settings.state_folder()?, address, !app.keys.is_empty())?;
     }
     serve(app, listener, hosted.is_none(), stop).await?;
     tracing::info!("stopped");

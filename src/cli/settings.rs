@@ -1,15 +1,20 @@
 //! Settings, from flags or the environment. An empty value is an unset one, as templates leave them.
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::{collections::BTreeSet, net::SocketAddr, path::PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use strum::VariantNames;
 
 use crate::{
-    azure::{credential::Source, endpoint::Endpoint, storage::Account},
+    azure::{
+        credential::Source,
+        endpoint::{Endpoint, private_url},
+        storage::Account,
+    },
     engine::WORK_QUEUE,
+    http::keys::{Keys, Rights},
     model::{decode_text, policy::Policy, policy_file::Switches},
-    sinks::Encoding,
+    sinks::{Encoding, Hook},
 };
 
 #[derive(clap::Args, Default)]
@@ -18,6 +23,9 @@ pub struct Settings {
     /// Use the simulated subscription, which has its own state
     #[arg(long, global = true, hide = cfg!(not(feature = "sandbox")))]
     pub sandbox: bool,
+    /// The demo reads no setting, and tells nobody of its failures.
+    #[arg(skip)]
+    is_demo: bool,
     /// The policy's file [default: none, so report mode everywhere]
     #[arg(long, global = true, env = "JANITOR_POLICY_FILE", value_name = "FILE")]
     policy_file: Option<String>,
@@ -78,8 +86,23 @@ pub fn host_port() -> Option<String> {
     variable("FUNCTIONS_CUSTOMHANDLER_PORT")
 }
 
-pub fn api_key() -> Option<String> {
-    variable("JANITOR_API_KEY").map(|key| key.trim().to_owned())
+/// The keys that are set, the one with the most rights first.
+pub fn keys() -> Vec<(String, Rights)> {
+    let settings =
+        [("JANITOR_API_KEY", Rights::All), ("JANITOR_AGENT_KEY", Rights::Agent), ("JANITOR_READ_KEY", Rights::Read)];
+    settings.into_iter().filter_map(|(name, rights)| Some((variable(name)?.trim().to_owned(), rights))).collect()
+}
+
+/// The keys of a janitor that checks them itself.
+pub fn own_keys() -> Result<Keys> {
+    let keys = keys();
+    ensure!(
+        keys.first().is_none_or(|(_, rights)| *rights == Rights::All),
+        "JANITOR_READ_KEY and JANITOR_AGENT_KEY need JANITOR_API_KEY too, or nothing could pause the janitor"
+    );
+    let distinct: BTreeSet<_> = keys.iter().map(|(key, _)| key).collect();
+    ensure!(distinct.len() == keys.len(), "JANITOR_API_KEY, JANITOR_AGENT_KEY and JANITOR_READ_KEY must all differ");
+    Ok(Keys(keys))
 }
 
 fn given(value: &Option<String>) -> Option<&str> {
@@ -97,6 +120,11 @@ fn switch(name: &str, value: &Option<String>) -> Result<Option<bool>> {
 }
 
 impl Settings {
+    #[cfg(feature = "sandbox")]
+    pub fn of_demo() -> Self {
+        Self { is_demo: true, ..Self::default() }
+    }
+
     pub fn switches(&self) -> Result<Switches> {
         Ok(Switches {
             fast_delete: switch("AZURE_ENABLE_FAST_DELETE_ON_FAILED_PROVISIONING", &self.fast_delete)?,
@@ -138,6 +166,13 @@ impl Settings {
             Some("json") => Ok(Encoding::Json),
             Some(other) => bail!("JANITOR_SIGNAL_ENCODING is `{other}`, but must be base64 or json"),
         }
+    }
+
+    /// The webhook or chat whose URL this setting has.
+    pub fn hook(&self, name: &'static str) -> Result<Option<Hook>> {
+        let Some(url) = variable(name).filter(|_| !self.is_demo) else { return Ok(None) };
+        let url = private_url(&url).map_err(|why| anyhow!("{name}: {why}"))?;
+        Ok(Some(Hook::new(name, url)?))
     }
 
     pub fn arm_share(&self) -> Result<u32> {

@@ -1,4 +1,4 @@
-//! The switches that all instances share: the pause, and until when Azure is throttling.
+//! The switches that all instances share: the pauses, and until when Azure is throttling.
 
 use std::{
     collections::BTreeMap,
@@ -13,7 +13,7 @@ use super::{
     store::{Record, Records},
 };
 use crate::{
-    model::{CLOCKS_AGREE_WITHIN, Time},
+    model::{CLOCKS_AGREE_WITHIN, Time, id::ScopePath, pause::Pause},
     ports::{Clock, StoreResult},
 };
 
@@ -22,14 +22,40 @@ pub const KEY: &str = "control";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Switches {
+    /// Of the pause that is for everywhere.
     paused_since: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    why: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    paused_scopes: Vec<Pause>,
     /// By what Azure throttles, such as a subscription's reads.
     throttled_until: BTreeMap<String, Time>,
     /// When the last of those was noted.
     throttled_at: Option<Time>,
 }
 
-impl Record for Switches {}
+impl Record for Switches {
+    const VERSION: u64 = 2;
+
+    /// A release that knows only version 1 would delete in a paused scope. One that cannot read this deletes nothing.
+    fn version(&self) -> u64 {
+        if self.paused_scopes.is_empty() { 1 } else { 2 }
+    }
+}
+
+impl Switches {
+    fn pauses(&self) -> Vec<Pause> {
+        let everywhere = self.paused_since.map(|since| Pause { scope: None, since, why: self.why.clone() });
+        everywhere.into_iter().chain(self.paused_scopes.clone()).collect()
+    }
+
+    fn set_pauses(&mut self, mut pauses: Vec<Pause>) {
+        let everywhere = pauses.extract_if(.., |pause| pause.scope.is_none()).last();
+        self.paused_since = everywhere.as_ref().map(|pause| pause.since);
+        self.why = everywhere.and_then(|pause| pause.why);
+        self.paused_scopes = pauses;
+    }
+}
 
 pub struct Control {
     records: Arc<Records>,
@@ -49,12 +75,13 @@ impl Control {
     }
 
     /// Always reads the store, and so learns of other instances' throttling too.
-    pub async fn paused_since(&self) -> StoreResult<Option<Time>> {
+    pub async fn pauses(&self) -> StoreResult<Vec<Pause>> {
         let switches: Switches = match self.records.get(KEY).await {
             // It may hold a pause. Signals go on.
             Err(error) if error.is_unreadable() => {
                 tracing::warn!(%error, "nothing is deleted until this is mended; see `vm-janitor doctor`");
-                Switches { paused_since: Some(self.clock.now()), ..Switches::default() }
+                let why = Some("the record `control` cannot be read".into());
+                Switches { paused_since: Some(self.clock.now()), why, ..Switches::default() }
             }
             stored => stored?.map(|stored| stored.record).unwrap_or_default(),
         };
@@ -66,26 +93,50 @@ impl Control {
                 extend(&mut known.throttled_until, what, *until, now);
             }
         }
-        Ok(switches.paused_since)
+        Ok(switches.pauses())
     }
 
     /// Learns of other instances' throttling, unless that was done within `moment`.
     pub async fn refresh(&self, moment: TimeDelta) -> StoreResult<()> {
         let read_at = lock(&self.known).read_at;
         if read_at.is_none_or(|at| (self.clock.now() - at).abs() >= moment) {
-            self.paused_since().await?;
+            self.pauses().await?;
         }
         Ok(())
     }
 
-    pub async fn set_paused(&self, paused: bool) -> StoreResult<()> {
-        let change = |switches: &mut Option<Switches>| {
-            let since = &mut switches.get_or_insert_default().paused_since;
-            *since = paused.then(|| since.unwrap_or(self.clock.now()));
+    /// Pausing again keeps the time, and the reason unless another is given.
+    pub async fn pause(&self, scope: Option<ScopePath>, why: Option<String>) -> StoreResult<()> {
+        let add = |pauses: &mut Vec<Pause>| {
+            let earlier = pauses.extract_if(.., |pause| pause.scope == scope).last();
+            let since = earlier.as_ref().map_or(self.clock.now(), |pause| pause.since);
+            let pause = Pause { scope: scope.clone(), since, why: why.clone().or(earlier.and_then(|pause| pause.why)) };
+            pauses.push(pause.clone());
+            pause
         };
-        self.records.update(KEY, change).await?;
-        tracing::warn!("{}", if paused { "paused: nothing is deleted until resumed" } else { "resumed" });
+        let pause = self.change_pauses(add).await?;
+        tracing::warn!("paused: {pause}");
         Ok(())
+    }
+
+    /// Lifts the pauses that lie within a scope, or all of them.
+    pub async fn resume(&self, within: Option<&ScopePath>) -> StoreResult<()> {
+        let is_lifted =
+            |pause: &Pause| within.is_none_or(|within| pause.scope.as_ref().is_some_and(|it| within.covers(it)));
+        self.change_pauses(|pauses| pauses.retain(|pause| !is_lifted(pause))).await?;
+        tracing::warn!(scope = within.map(ToString::to_string), "resumed");
+        Ok(())
+    }
+
+    async fn change_pauses<T>(&self, change: impl Fn(&mut Vec<Pause>) -> T) -> StoreResult<T> {
+        let change = |switches: &mut Option<Switches>| {
+            let switches = switches.get_or_insert_default();
+            let mut pauses = switches.pauses();
+            let result = change(&mut pauses);
+            switches.set_pauses(pauses);
+            result
+        };
+        self.records.update(KEY, change).await
     }
 
     pub fn throttled_until(&self, what: &str) -> Option<Time> {

@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 
 use super::{
     control::{self, Switches},
-    signals::{BackoffRecord, Counts, TALLY_KEY},
+    signals::{BackoffRecord, Counts, Failing, OUTAGES_KEY, TALLY_KEY},
     store::{AT_ONCE, Cases, Record, Records, read_entry},
     sweep::{self, Progress},
 };
@@ -17,7 +17,11 @@ use crate::{
         roster::Roster,
     },
     ports::{StoreError, StoreResult},
-    rules::{budget::Ledger, discovery::Unattached, signals::freeze::Departures},
+    rules::{
+        budget::Ledger,
+        discovery::Unattached,
+        signals::{freeze::Departures, notice::Board},
+    },
 };
 
 /// Of each kind of record, and of the cases in each state, so that the doctor answers soon in any store.
@@ -35,6 +39,8 @@ impl Inspector {
             self.under::<Switches>(control::KEY).await?,
             self.under::<Progress>(sweep::KEY).await?,
             self.under::<Counts>(TALLY_KEY).await?,
+            self.under::<Failing>(OUTAGES_KEY).await?,
+            self.under::<Board>("notices/").await?,
             self.under::<Ledger>("budgets/").await?,
             self.under::<BackoffRecord>("backoffs/").await?,
             self.under::<Roster>("rosters/").await?,

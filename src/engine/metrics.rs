@@ -1,15 +1,17 @@
-//! Prometheus metrics. Every label's values come from an enum, so the number of series is bounded.
+//! Prometheus metrics. Every label's values come from an enum or from the operator, so the number of series is bounded.
 
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge},
     registry::Registry,
 };
 
+use super::signals::Outage;
 use crate::{
     model::{
         Time,
         case::State,
         decision::{Outcome, Reason},
+        pause::Pause,
         signal::{Backoff, Change, Class},
     },
     ports::CloudError,
@@ -22,7 +24,8 @@ type Labels = Vec<(&'static str, String)>;
 pub struct Gauges {
     pub cases: Vec<(State, usize)>,
     pub backoffs: Vec<Backoff>,
-    pub paused: bool,
+    pub pauses: Vec<Pause>,
+    pub hooks: Vec<(String, Option<Outage>)>,
     pub last_sweep: Option<Time>,
 }
 
@@ -63,14 +66,23 @@ impl Counters {
     /// These and the gauges, in the OpenMetrics text format.
     pub fn render(&self, gauges: &Gauges) -> String {
         let (cases, backoffs) = <(Family<Labels, Gauge>, Family<Labels, Gauge>)>::default();
-        let (paused, swept) = <(Gauge, Gauge)>::default();
+        let (needing_a_person, paused, swept) = <(Gauge, Gauge, Gauge)>::default();
         for (state, count) in &gauges.cases {
             cases.get_or_create(&vec![("state", state.to_string())]).set(*count as i64);
         }
         for backoff in &gauges.backoffs {
             backoffs.get_or_create(&vec![("class", backoff.class.to_string())]).inc();
         }
-        paused.set(gauges.paused.into());
+        let (paused_since, hooks_up) = <(Family<Labels, Gauge>, Family<Labels, Gauge>)>::default();
+        for pause in &gauges.pauses {
+            let scope = pause.scope.as_ref().map_or(String::new(), ToString::to_string);
+            paused_since.get_or_create(&vec![("scope", scope)]).set(pause.since.timestamp());
+        }
+        for (name, outage) in &gauges.hooks {
+            hooks_up.get_or_create(&vec![("sink", name.clone())]).set(outage.is_none().into());
+        }
+        needing_a_person.set(gauges.backoffs.iter().filter(|backoff| backoff.needs_person).count() as i64);
+        paused.set((!gauges.pauses.is_empty()).into());
         swept.set(gauges.last_sweep.map_or(0, |at| at.timestamp()));
 
         let mut registry = Registry::with_prefix("janitor");
@@ -80,7 +92,10 @@ impl Counters {
         registry.register("arm_calls", "Resource Manager calls; a list counts once", self.calls.clone());
         registry.register("cases", "Unfinished cases, by state", cases);
         registry.register("backoffs", "Backoffs in force, by class", backoffs);
-        registry.register("paused", "1 while deleting is paused", paused);
+        registry.register("backoffs_needing_person", "Backoffs in force that waiting will not mend", needing_a_person);
+        registry.register("sink_up", "0 while the last send to a webhook or chat has failed", hooks_up);
+        registry.register("paused", "1 while deleting is paused anywhere", paused);
+        registry.register("paused_since_timestamp_seconds", "When each pause began, by scope", paused_since);
         registry.register("last_sweep_timestamp_seconds", "When a sweep last finished", swept);
         let mut text = String::new();
         // Writing to a string cannot fail.

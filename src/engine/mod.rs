@@ -31,7 +31,7 @@ use self::{
     pools::Pools,
     preview::{Previewer, Scanner},
     probe::Probe,
-    signals::{Advisor, InForce, Outbox, Tally},
+    signals::{Advisor, Audience, Courier, Holds, InForce, Notifier, Outages, Outbox, Tally},
     step::{Brakes, Executor, Leases, Seats, Stepper},
     store::{Cases, Jobs, Records},
     sweep::{Chores, Discovery, Pruner, Sweeper},
@@ -47,7 +47,7 @@ pub use self::{
 };
 use crate::{
     model::policy::Policy,
-    ports::{Clock, Cloud, Queues, Sink, Store},
+    ports::{Chat, Clock, Cloud, Queues, Sink, Store},
     rules::delays,
 };
 
@@ -55,7 +55,10 @@ pub struct Ports {
     pub cloud: Arc<dyn Cloud>,
     pub store: Arc<dyn Store>,
     pub queues: Arc<dyn Queues>,
-    pub sinks: Vec<Arc<dyn Sink>>,
+    /// A step waits for these, and not for the webhooks or the chats.
+    pub signal_queues: Vec<Arc<dyn Sink>>,
+    pub webhooks: Vec<Arc<dyn Sink>>,
+    pub chats: Vec<Arc<dyn Chat>>,
     pub clock: Arc<dyn Clock>,
 }
 
@@ -75,7 +78,9 @@ pub struct Engine {
     pub control: Arc<Control>,
     pub cases: Arc<Cases>,
     pub in_force: Arc<InForce>,
-    pub advisor: Advisor,
+    pub advisor: Arc<Advisor>,
+    pub holds: Arc<Holds>,
+    pub outages: Arc<Outages>,
     pub pools: Arc<Pools>,
     pub previewer: Arc<Previewer>,
     pub scanner: Scanner,
@@ -86,7 +91,7 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(Ports { cloud, store, queues, sinks, clock }: Ports, options: Options) -> Self {
+    pub fn new(Ports { cloud, store, queues, signal_queues, webhooks, chats, clock }: Ports, options: Options) -> Self {
         let (policy, counters) = (Arc::new(options.policy), Arc::<Counters>::default());
         let timing = policy.timing;
 
@@ -100,14 +105,39 @@ impl Engine {
             Arc::new(SharedReads::new(cloud.clone(), records.clone(), clock.clone(), delays::shared_for(&timing)));
 
         let in_force = Arc::new(InForce::new(records.clone(), clock.clone()));
+        let names =
+            webhooks.iter().map(|it| it.name()).chain(chats.iter().map(|it| it.name())).map(String::from).collect();
+        let outages = Arc::new(Outages { records: records.clone(), clock: clock.clone(), names });
+        let courier = Arc::new(Courier::new(records.clone(), webhooks, outages.clone(), clock.clone()));
+        let notifier = Arc::new(Notifier {
+            chats,
+            records: records.clone(),
+            cases: cases.clone(),
+            in_force: in_force.clone(),
+            outages: outages.clone(),
+            clock: clock.clone(),
+            is_due: Default::default(),
+            telling: Default::default(),
+        });
+        let audience = Audience { queues: signal_queues, courier, notifier: notifier.clone() };
         let outbox =
-            Outbox::new(records.clone(), sinks, in_force.clone(), policy.clone(), clock.clone(), counters.clone());
+            Outbox::new(records.clone(), audience, in_force.clone(), policy.clone(), clock.clone(), counters.clone());
         let outbox = Arc::new(outbox);
         let tally = Arc::new(Tally::new(records.clone(), clock.clone()));
         let pools = Arc::new(Pools::new(records.clone(), outbox.clone(), policy.clone(), clock.clone()));
         let intake =
             Arc::new(Intake::new(cases.clone(), jobs.clone(), in_force.clone(), policy.clone(), clock.clone()));
         let observer = Arc::new(Observer::new(cloud.clone(), shared.clone(), pools.clone(), in_force.clone()));
+        let advisor = Arc::new(Advisor::new(in_force.clone(), shared.clone(), policy.clone()));
+        let holds = Arc::new(Holds {
+            advisor: advisor.clone(),
+            in_force: in_force.clone(),
+            outbox: outbox.clone(),
+            intake: intake.clone(),
+            shared: shared.clone(),
+            policy: policy.clone(),
+            clock: clock.clone(),
+        });
 
         let stepper = Stepper {
             leases: Leases {
@@ -115,6 +145,7 @@ impl Engine {
                 jobs: jobs.clone(),
                 control: control.clone(),
                 cloud: cloud.clone(),
+                notifier,
                 policy: policy.clone(),
                 clock: clock.clone(),
             },
@@ -154,6 +185,7 @@ impl Engine {
                 policy: policy.clone(),
                 clock: clock.clone(),
             },
+            holds: holds.clone(),
             outbox: outbox.clone(),
             pruner: Pruner { records: records.clone(), policy: policy.clone(), clock: clock.clone() },
             records: records.clone(),
@@ -168,7 +200,9 @@ impl Engine {
         let previewer =
             Arc::new(Previewer { observer, cloud, cases: cases.clone(), policy: policy.clone(), clock: clock.clone() });
         Self {
-            advisor: Advisor::new(in_force.clone(), shared.clone(), policy.clone()),
+            advisor,
+            holds,
+            outages,
             scanner: Scanner { previewer: previewer.clone(), shared },
             probe: Probe::new(store, jobs, outbox, clock.clone()),
             inspector: Inspector { records, cases: cases.clone() },

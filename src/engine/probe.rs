@@ -60,9 +60,14 @@ impl Probe {
         self.store.delete(&key, Some(&etag)).await
     }
 
-    /// Sends a wake-up for no case, and tries each sink. Returns the names of the work queue and the sinks.
+    /// Sends a wake-up for no case, and tries each signal queue. Returns the names of all those queues.
     pub async fn queues(&self) -> Result<Vec<&str>, SinkError> {
         self.wake_no_case().await?;
-        Ok([WORK_QUEUE].into_iter().chain(self.outbox.probe_sinks().await?).collect())
+        Ok([WORK_QUEUE].into_iter().chain(self.outbox.probe_queues().await?).collect())
+    }
+
+    /// Each webhook and chat by its name, with whether it can be reached.
+    pub async fn hooks(&self) -> Vec<(&str, Result<(), SinkError>)> {
+        self.outbox.probe_hooks().await
     }
 }

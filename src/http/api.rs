@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use axum::{
-    Json,
+    Extension, Json,
     body::Bytes,
     extract::{
         Path, Query, State,
@@ -17,8 +17,9 @@ use serde_json::{Value, json};
 
 use super::{
     App,
+    keys::Rights,
     problem::{Answer, Problem},
-    views::{Backoffs, CaseView, Cases, Paused, Pool, Pools, RosterBody},
+    views::{Backoffs, CaseView, Cases, Pool, Pools, RosterBody},
 };
 use crate::{
     doctor::Report,
@@ -106,16 +107,6 @@ pub async fn roster(State(app): State<Arc<App>>, body: Result<Bytes, BytesReject
     Ok(Json(json!({ "registered": members.len() })))
 }
 
-pub async fn pause(State(app): State<Arc<App>>) -> Answer<Json<Paused>> {
-    app.engine.control.set_paused(true).await?;
-    Ok(Json(Paused { paused: true }))
-}
-
-pub async fn resume(State(app): State<Arc<App>>) -> Answer<Json<Paused>> {
-    app.engine.sweeper.resume().await?;
-    Ok(Json(Paused { paused: false }))
-}
-
 pub async fn sweep(State(app): State<Arc<App>>) -> Answer<impl IntoResponse> {
     Ok(Json(app.engine.sweeper.sweep().await?))
 }
@@ -125,10 +116,14 @@ pub async fn doctor(State(app): State<Arc<App>>) -> Json<Report> {
 }
 
 /// Ready means that an event could be stored.
-pub async fn health(State(app): State<Arc<App>>) -> Answer<Json<Value>> {
+pub async fn health(State(app): State<Arc<App>>, Extension(rights): Extension<Option<Rights>>) -> Answer<Json<Value>> {
     app.engine.probe.can_store_events().await?;
-    let paused = app.engine.control.paused_since().await?.is_some();
-    Ok(Json(json!({ "status": "ok", "version": env!("CARGO_PKG_VERSION"), "paused": paused })))
+    let pauses = app.engine.control.pauses().await?;
+    let mut health = json!({ "status": "ok", "version": env!("CARGO_PKG_VERSION"), "paused": !pauses.is_empty() });
+    if rights.is_some() && !pauses.is_empty() {
+        health["pauses"] = json!(pauses);
+    }
+    Ok(Json(health))
 }
 
 pub async fn metrics(State(app): State<Arc<App>>) -> Answer<impl IntoResponse> {
@@ -142,7 +137,8 @@ pub async fn metrics(State(app): State<Arc<App>>) -> Answer<impl IntoResponse> {
     let gauges = Gauges {
         cases,
         backoffs: engine.in_force.list().await?,
-        paused: engine.control.paused_since().await?.is_some(),
+        pauses: engine.control.pauses().await?,
+        hooks: engine.outages.list().await?,
         last_sweep: engine.sweeper.last_finished().await?,
     };
     let content_type = [("content-type", "application/openmetrics-text; version=1.0.0; charset=utf-8")];

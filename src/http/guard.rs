@@ -1,4 +1,4 @@
-//! Who may call: the API key, and no browser on another site.
+//! Who may call: a key with the rights for it, and no browser on another site.
 
 use std::sync::Arc;
 
@@ -8,34 +8,33 @@ use axum::{
     middleware::Next,
     response::Response,
 };
-use subtle::ConstantTimeEq;
 use url::{Host, Url};
 
 use super::{
     App,
+    keys::Rights,
     problem::{Answer, Problem},
 };
 
-pub async fn admit(State(app): State<Arc<App>>, request: Request, next: Next) -> Answer<Response> {
-    // Probes have no key, and these two routes tell nothing.
-    let is_probe = matches!(request.uri().path(), "/" | "/api/health");
-    if app.api_key.as_ref().is_some_and(|key| !is_probe && !has_key(&request, key)) {
+/// A route that anyone may call finds the caller's `Option<Rights>` among the request's extensions.
+pub async fn admit(State(app): State<Arc<App>>, mut request: Request, next: Next) -> Answer<Response> {
+    let (path, rights) = (request.uri().path(), app.keys.rights_of(&request));
+    // Probes have no key, and these two routes tell them nothing.
+    let is_probe = matches!(path, "/" | "/api/health");
+    if rights.is_none() && !is_probe {
         return Err(Problem(
             StatusCode::UNAUTHORIZED,
             "the API key is missing or wrong; send it in x-functions-key or ?code=".into(),
         ));
     }
-    if !request.method().is_safe() && is_foreign(&request, app.api_key.is_some()) {
+    if rights < Some(Rights::needed_for(path)) && !is_probe {
+        return Err(Problem(StatusCode::FORBIDDEN, "this key may not do that; JANITOR_API_KEY may".into()));
+    }
+    if !request.method().is_safe() && is_foreign(&request, !app.keys.is_empty()) {
         return Err(Problem(StatusCode::FORBIDDEN, "a request from another Origin may not change anything".into()));
     }
+    request.extensions_mut().insert(rights);
     Ok(next.run(request).await)
-}
-
-fn has_key(request: &Request, key: &str) -> bool {
-    let is_key = |given: &[u8]| bool::from(given.ct_eq(key.as_bytes()));
-    let mut query = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
-    request.headers().get("x-functions-key").is_some_and(|given| is_key(given.as_bytes()))
-        || query.any(|(name, given)| name == "code" && is_key(given.as_bytes()))
 }
 
 /// Without a key, a matching name is not enough: any site can point its own name at 127.0.0.1.

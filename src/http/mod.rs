@@ -1,14 +1,17 @@
 //! The HTTP face: the Functions host's envelopes, the API and the status page.
 
 mod api;
-mod check;
 mod envelope;
 pub mod events;
 mod guard;
 mod host;
 mod intake;
+pub mod keys;
 mod problem;
+mod question;
+mod schedulers;
 mod status;
+mod switches;
 mod upload;
 pub mod views;
 
@@ -22,9 +25,17 @@ use axum::{
     middleware,
     routing::{MethodRouter, get, post, put},
 };
+use serde::de::DeserializeOwned;
 
-use self::problem::{Answer, Problem};
-use crate::{doctor::Doctor, engine::Engine, model::hint::Hint};
+use self::{
+    keys::{Keys, PREFIXES, Rights},
+    problem::{Answer, Problem},
+};
+use crate::{
+    doctor::Doctor,
+    engine::Engine,
+    model::{decode_text, excerpt, hint::Hint},
+};
 
 /// Twice Event Grid's largest batch.
 pub const LARGEST_BODY: usize = 2 << 20;
@@ -41,13 +52,20 @@ fn bounded(body: Result<Bytes, BytesRejection>) -> Answer<Bytes> {
     }
 }
 
+/// A JSON body, whatever its content type.
+fn json_of<T: DeserializeOwned>(body: Result<Bytes, BytesRejection>) -> Answer<T> {
+    let refused =
+        |why: serde_json::Error| Problem::bad_request(format!("the body was refused: {}", excerpt(&why.to_string())));
+    serde_json::from_str(&decode_text(&bounded(body)?)).map_err(refused)
+}
+
 /// Sees every hint before intake does. The sandbox makes it come true.
 pub type Rehearsal = Box<dyn Fn(&mut Hint) + Send + Sync>;
 
 pub struct App {
     pub engine: Arc<Engine>,
     pub doctor: Doctor,
-    pub api_key: Option<String>,
+    pub keys: Keys,
     pub rehearsal: Option<Rehearsal>,
     /// Under the Functions host, where the work queue's instance may be asleep.
     pub takes_first_steps: bool,
@@ -60,11 +78,14 @@ fn api_routes() -> Vec<(&'static str, MethodRouter<Arc<App>>)> {
         ("/api/cases", get(api::cases)),
         ("/api/cases/{id}", get(api::case)),
         ("/api/backoffs", get(api::backoffs)),
-        ("/api/check", get(check::check)),
+        ("/api/backoffs/clear", post(switches::clear)),
+        ("/api/check", get(schedulers::check)),
+        ("/api/choose", post(schedulers::choose)),
+        ("/api/failures", post(schedulers::failures)),
         ("/api/pools", get(api::pools)),
         ("/api/roster", put(api::roster)),
-        ("/api/pause", post(api::pause)),
-        ("/api/resume", post(api::resume)),
+        ("/api/pause", post(switches::pause)),
+        ("/api/resume", post(switches::resume)),
         ("/api/sweep", post(api::sweep)),
         ("/api/doctor", get(api::doctor)),
         ("/api/health", get(api::health)),
@@ -75,9 +96,14 @@ fn api_routes() -> Vec<(&'static str, MethodRouter<Arc<App>>)> {
 
 pub fn router(app: App) -> Router {
     let app = Arc::new(app);
-    api_routes()
-        .into_iter()
-        .fold(Router::new(), |router, (path, handlers)| router.route(path, handlers))
+    let mut router = Router::new();
+    for (path, handlers) in api_routes() {
+        for (prefix, _) in PREFIXES.iter().filter(|(_, rights)| *rights >= Rights::needed_for(path)) {
+            router = router.route(&path.replace("/api/", prefix), handlers.clone());
+        }
+        router = router.route(path, handlers);
+    }
+    router
         .route("/", get(host::ready))
         .route("/intake", post(host::intake))
         .route("/work", post(host::work))

@@ -24,6 +24,7 @@ use crate::{
         Time,
         case::{self, Case},
         decision::{Decision, Outcome},
+        pause::Pause,
         policy::{Mode, Policy},
         signal::{Backoff, Class},
         spoken,
@@ -39,7 +40,7 @@ struct Page {
     now: Time,
     mode: &'static str,
     scopes: Vec<(String, Mode)>,
-    paused: Option<Time>,
+    pauses: Vec<Pause>,
     swept: Option<Time>,
     /// `None` where no scope is in report mode.
     would_delete: Option<Vec<Decision>>,
@@ -158,7 +159,7 @@ pub async fn page(State(app): State<Arc<App>>) -> Answer<impl IntoResponse> {
             (false, _) => "Report mode",
         },
         scopes: policy.listed().map(|(path, scope)| (path.to_string(), scope.mode)).collect(),
-        paused: engine.control.paused_since().await?,
+        pauses: engine.control.pauses().await?,
         swept: engine.sweeper.last_finished().await?,
         would_delete: has_mode(policy, Mode::Report)
             .then(|| recent.iter().flat_map(would_delete).take(MOST_ROWS).collect()),

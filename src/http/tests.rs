@@ -35,3 +35,16 @@ fn a_damaged_envelope_gives_no_other_binding() {
         assert!(unwrap(&damaged, "job").is_none_or(|value| value != 7));
     }
 }
+
+#[test]
+fn each_prefix_is_a_function_whose_name_sorts_before_the_one_that_takes_every_route() {
+    for (prefix, _) in super::keys::PREFIXES {
+        let name = prefix.trim_start_matches("/api/").trim_end_matches('/');
+        let file = format!("{}/function/{name}/function.json", env!("CARGO_MANIFEST_DIR"));
+        let trigger = serde_json::from_slice::<Value>(&std::fs::read(file).unwrap()).unwrap()["bindings"][0].take();
+        let route = trigger["route"].as_str().unwrap();
+        // A catch-all would let through `..`, in some encoding that the host undoes as it forwards.
+        assert!(route.starts_with(&format!("{name}/")) && !route.contains('*') && trigger["authLevel"] == "function");
+        assert!(name < "api", "some versions of the host try routes in the order of their functions' names");
+    }
+}

@@ -2,13 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{
-    Time,
-    case::{Case, State},
-    cause::Cause,
-    decision::Decision,
-    id::ResourceId,
-    signal::{Backoff, Priority},
+use crate::{
+    model::{
+        Time,
+        case::{Case, State},
+        cause::Cause,
+        decision::Decision,
+        id::{ResourceId, ScopePath},
+        pause::Pause,
+        signal::{Backoff, Priority},
+    },
+    rules::signals::advice::Choice,
 };
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -112,6 +116,35 @@ pub struct RosterBody {
 }
 
 #[derive(Serialize, Deserialize)]
+pub struct Choices {
+    pub candidates: Vec<Choice>,
+    /// The first that may go.
+    pub best: Option<usize>,
+}
+
+#[derive(Serialize)]
+pub struct Reported {
+    pub backoffs: Vec<Backoff>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct PauseBody {
+    pub scope: Option<ScopePath>,
+    pub why: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct Paused {
+    /// Anywhere.
     pub paused: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pauses: Vec<Pause>,
+}
+
+impl Paused {
+    pub fn of(pauses: Vec<Pause>) -> Self {
+        Self { paused: !pauses.is_empty(), pauses }
+    }
 }

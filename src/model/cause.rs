@@ -86,12 +86,15 @@ pub struct Diagnosis {
     pub family: Option<String>,
     pub subnet: Option<String>,
     pub quota: Quota,
+    /// Those in which a size is not available. None means all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub zones: Vec<String>,
 }
 
 impl Diagnosis {
     pub fn bare(fault: Fault, code: &str) -> Self {
-        let code = code.to_owned();
-        Self { fault, code, location: None, size: None, family: None, subnet: None, quota: Quota::default() }
+        let (location, size, family, subnet, quota, zones) = Default::default();
+        Self { fault, code: code.to_owned(), location, size, family, subnet, quota, zones }
     }
 }
 
@@ -106,6 +109,8 @@ pub struct Circumstances {
     pub priority: Option<Priority>,
     pub subnet: Option<String>,
     pub pinned: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reserved: bool,
     /// The machine was there before: a start or an update failed, not a creation.
     pub existed: bool,
 }
@@ -122,6 +127,7 @@ impl Circumstances {
             priority: None,
             subnet: None,
             pinned: false,
+            reserved: false,
             existed: false,
         }
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Time,
-    cause::{Circumstances, Diagnosis},
+    cause::{Circumstances, Diagnosis, Fault},
     earliest,
     id::{Kind, ResourceId},
     latest,
@@ -57,6 +57,9 @@ pub struct Heard {
     /// A deployment's newest failed writes, each with its correlation id.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub runs: BTreeSet<(Time, Option<String>)>,
+    /// The newest failure that the creator has reported itself, and that was signalled then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reported: Option<(Time, Fault)>,
 }
 
 /// A failed write with its cause, as the deployment that made the write has it.
@@ -92,6 +95,7 @@ impl Heard {
         self.last_failure = latest(self.last_failure, other.last_failure);
         self.written = latest(self.written, other.written);
         self.deleted = latest(self.deleted, other.deleted);
+        self.reported = self.reported.max(other.reported);
         self.absorb_write_failures(other.write_failures);
         self.orphan = other.orphan.or(self.orphan.take());
         for (resource, at) in other.start_failures {

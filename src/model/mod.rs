@@ -9,6 +9,7 @@ pub mod id;
 pub mod job;
 pub mod kind;
 pub mod observed;
+pub mod pause;
 pub mod policy;
 pub mod policy_file;
 pub mod pool;

@@ -85,6 +85,8 @@ pub struct Machine {
     pub priority: Option<Priority>,
     /// In an availability set or proximity placement group, so tied to one cluster of hosts.
     pub pinned: bool,
+    /// On a capacity reservation or a dedicated host, so it draws on capacity of its own.
+    pub reserved: bool,
     pub tags: Tags,
     pub created: Option<Time>,
     pub state: Provisioning,
@@ -111,6 +113,7 @@ impl Machine {
             zone: None,
             priority: None,
             pinned: false,
+            reserved: false,
             tags: Tags::default(),
             created: None,
             state: Provisioning::Unknown,
@@ -195,6 +198,8 @@ pub struct ScaleSet {
     pub priority: Option<Priority>,
     pub subnet: Option<String>,
     pub pinned: bool,
+    #[serde(default)]
+    pub reserved: bool,
     pub tags: Tags,
     #[serde(flatten)]
     pub read: ReadTime,
@@ -241,6 +246,24 @@ pub struct Size {
     pub name: String,
     pub family: String,
     pub vcpus: u64,
+    #[serde(default)]
+    pub offer: Offer,
+}
+
+/// Where in its location a subscription may ask for a size.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Offer {
+    /// Nowhere.
+    pub restricted: bool,
+    /// Empty if Azure names none.
+    pub zones: Vec<String>,
+    pub restricted_zones: Vec<String>,
+}
+
+impl Offer {
+    pub fn includes(&self, zone: &String) -> bool {
+        (self.zones.is_empty() || self.zones.contains(zone)) && !self.restricted_zones.contains(zone)
+    }
 }
 
 /// One line of the usages API.

@@ -61,6 +61,9 @@ pub struct Backoff {
     pub resource: String,
     pub pool: String,
     pub evidence: Evidence,
+    /// The creator reported the error itself, before Azure's event.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reported: bool,
 }
 
 /// The kind of cause.

@@ -100,6 +100,7 @@ pub fn of_machine(machine: &Machine, scope: &Scope, existed: bool) -> Circumstan
         priority: machine.priority,
         subnet: None,
         pinned: machine.pinned,
+        reserved: machine.reserved,
         existed,
     }
 }
@@ -114,6 +115,7 @@ pub fn of_set(set: &ScaleSet) -> Circumstances {
         priority: set.priority,
         subnet: set.subnet.clone(),
         pinned: set.pinned,
+        reserved: set.reserved,
         existed: false,
     }
 }

@@ -35,8 +35,8 @@ pub fn deliver(case: &mut Case, mut heard: Heard, now: Time) {
     heard.first_failure.take_if(|at| now - *at > OLDEST_EVENT);
     // An attempt ends when its case closes. The sweep's second visit is at the same attempt.
     if case.state == State::Closed && heard != Heard::default() {
-        let Heard { start_failures, write_failures, told, .. } = std::mem::take(&mut case.work.heard);
-        case.work.heard = Heard { start_failures, write_failures, told, ..Heard::default() };
+        let Heard { start_failures, write_failures, told, reported, .. } = std::mem::take(&mut case.work.heard);
+        case.work.heard = Heard { start_failures, write_failures, told, reported, ..Heard::default() };
     }
     if case.state == State::Closed {
         case.work.search = Search::default();

@@ -113,7 +113,7 @@ impl World {
     }
 
     /// The same under a given correlation id. Also returns the error, if any.
-    pub(super) fn order_as(&mut self, order: &Order, correlation: String, now: Time) -> (Event, Option<Value>) {
+    pub fn order_as(&mut self, order: &Order, correlation: String, now: Time) -> (Event, Option<Value>) {
         let mut event =
             Event { kind: "ResourceWriteFailure", subject: order.id(), verb: "write", at: now, correlation };
         let under_way = self.provisioning.len();
@@ -211,7 +211,7 @@ impl World {
         }
         let reserved_until = Some(after(now, self.conditions.reservation_ms));
         self.get_mut(&nic).into_iter().for_each(|nic| nic.reserved_until = reserved_until);
-        if let Some(error) = self.over_quota(order, 1) {
+        if let Some(error) = self.not_offered(order).or(self.over_quota(order, 1)) {
             return Some(error);
         }
         let error = self.allocate(&vm, order, set, now);
@@ -232,7 +232,7 @@ impl World {
             self.manage(&order.group_id());
         }
         let set = self.ensure(order.id(), body, &tags, now);
-        if let Some(error) = self.over_quota(order, count as u64) {
+        if let Some(error) = self.not_offered(order).or(self.over_quota(order, count as u64)) {
             return Some(error);
         }
         let name = |number| if order.flexible { format!("{}_{number}", order.name) } else { format!("{number}") };
@@ -269,6 +269,16 @@ impl World {
         self.ensure(id.to_owned(), Body::Machine(machine), &order.tags, now);
         self.provision(id, "Creating", code, now);
         code.map(|code| json!({ "code": "ResourceOperationFailure", "details": [{ "code": code }] }))
+    }
+
+    /// As Azure's, the error names the resource and the zones, and not the size.
+    fn not_offered(&self, order: &Order) -> Option<Value> {
+        let applies = |zone: &String| zone.is_empty() || Some(zone) == order.zone.as_ref();
+        let (_, zone) =
+            self.conditions.restrictions.iter().find(|(size, zone)| *size == order.size && applies(zone))?;
+        let message =
+            format!("The size for resource '{}' is not available in location '{LOCATION}' zones '{zone}'.", order.id());
+        Some(json!({ "code": "SkuNotAvailable", "message": message }))
     }
 
     pub(super) fn over_quota(&self, order: &Order, count: u64) -> Option<Value> {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::world::{Body, Reply, Request, Resource, SIZES, World, after};
+use super::world::{Body, LOCATION, Reply, Request, Resource, SIZES, World, after};
 
 impl World {
     pub(super) fn read(&self, request: &Request<'_>) -> Reply {
@@ -28,7 +28,7 @@ impl World {
             ),
             [_, "locations", _, "operations" | "diskoperations" | "operationresults", name] => self.poll(name, request),
             [_, "locations", _, "usages"] => whole(self.usages()),
-            [_, "skus"] => whole(SIZES.iter().map(sku).collect()),
+            [_, "skus"] => whole(self.skus(request)),
             [_, "eventtypes", "management", "values"] => self.activity_log(request),
             [.., "permissions"] => whole(vec![json!({ "actions": ["*"], "notActions": conditions.not_actions })]),
             [_, "locks"] => whole(
@@ -113,6 +113,27 @@ impl World {
         Reply::ok(json!({ "value": page.into_iter().map(render).collect::<Vec<_>>(), "nextLink": next }))
     }
 
+    /// A location that does not exist has none.
+    fn skus(&self, request: &Request<'_>) -> Vec<Value> {
+        let asked = request.query("$filter").and_then(|filter| quoted_after(&filter, "location eq "));
+        let sku = |(name, family, vcpus): &(&str, &str, u64)| {
+            let restricted = self.conditions.restrictions.iter().filter(|(size, _)| size == name);
+            let restriction = |(_, zone): &(String, String)| match zone.as_str() {
+                "" => json!({ "type": "Location", "restrictionInfo": { "locations": [LOCATION] } }),
+                zone => json!({ "type": "Zone", "restrictionInfo": { "locations": [LOCATION], "zones": [zone] } }),
+            };
+            json!({
+                "resourceType": "virtualMachines",
+                "name": name,
+                "family": family,
+                "capabilities": [{ "name": "vCPUs", "value": vcpus.to_string() }],
+                "locationInfo": [{ "location": LOCATION, "zones": ["2", "3", "1"] }],
+                "restrictions": restricted.map(restriction).collect::<Vec<_>>(),
+            })
+        };
+        SIZES.iter().filter(|_| asked.as_ref().is_none_or(|it| it == LOCATION)).map(sku).collect()
+    }
+
     fn usages(&self) -> Vec<Value> {
         let families = SIZES.iter().map(|(_, family, _)| *family);
         let names: std::collections::BTreeSet<_> = families.chain(["cores", "lowPriorityCores"]).collect();
@@ -146,10 +167,6 @@ pub(super) fn next_link(request: &Request<'_>, token: &str) -> String {
 
 pub(super) fn quoted_after(filter: &str, marker: &str) -> Option<String> {
     filter.split_once(marker)?.1.split('\'').nth(1).map(str::to_owned)
-}
-
-fn sku((name, family, vcpus): &(&str, &str, u64)) -> Value {
-    json!({ "resourceType": "virtualMachines", "name": name, "family": family, "capabilities": [{ "name": "vCPUs", "value": vcpus.to_string() }] })
 }
 
 fn deny_assignment() -> Value {

@@ -77,6 +77,8 @@ pub struct Conditions {
     pub stock_outs: BTreeSet<(String, String)>,
     /// By the usages API's names: the vCPUs that others use, and the limit. Unnamed quotas are ample.
     pub quotas: BTreeMap<String, (u64, u64)>,
+    /// Sizes and zones that the subscription may not ask for. An empty zone is the whole location.
+    pub restrictions: BTreeSet<(String, String)>,
     /// Ids under which nothing can be deleted.
     pub locks: Vec<String>,
     pub deny_assignments: Vec<String>,
@@ -110,6 +112,7 @@ impl Default for Conditions {
         Self {
             stock_outs: BTreeSet::new(),
             quotas: BTreeMap::new(),
+            restrictions: BTreeSet::new(),
             locks: Vec::new(),
             deny_assignments: Vec::new(),
             not_actions: Vec::new(),

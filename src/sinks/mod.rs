@@ -1,5 +1,13 @@
-//! The places that signals are sent to. Each is one file, which implements [`Sink`](crate::ports::Sink).
+//! Where signals and messages for people are sent: each implements [`Sink`](crate::ports::Sink) or [`Chat`](crate::ports::Chat).
 
+mod chat;
+mod hook;
 mod queue;
+mod webhook;
 
-pub use queue::{Encoding, QueueSink};
+pub use self::{
+    chat::{ChatHook, slack, teams},
+    hook::Hook,
+    queue::{Encoding, QueueSink},
+    webhook::Webhook,
+};

@@ -36,7 +36,14 @@ async fn every_route_and_signal_is_as_documented() {
     let pool = events[2]["subject"].as_str().unwrap();
     for (route, methods) in api["paths"].as_object().unwrap() {
         let path = route.replace("{id}", case.as_str().unwrap()).replace("check", &format!("check?pool={pool}"));
-        let body = if route == "/api/roster" { json!({ "pool": pool, "registered": ["0"] }) } else { events.clone() };
+        let body = match route.trim_start_matches("/api/") {
+            "roster" => json!({ "pool": pool, "registered": ["0"] }),
+            "choose" => json!({ "candidates": [{ "pool": pool }, { "subscription": SUBSCRIPTION }] }),
+            "failures" => json!({ "resource": vm("reported"), "error": { "code": "ImageNotFound" } }),
+            "backoffs/clear" => json!({ "key": janitor.get("/api/backoffs").await["backoffs"][1]["key"] }),
+            "pause" => json!({ "scope": GROUP, "why": "a test" }),
+            _ => events.clone(),
+        };
         for method in [Method::GET, Method::POST, Method::PUT, Method::DELETE] {
             let (status, reply) = janitor.call(method.clone(), &path, &body).await;
             let Some(operation) = methods.get(method.as_str().to_lowercase()) else {

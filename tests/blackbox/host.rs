@@ -43,7 +43,7 @@ impl Host {
         let mut triggers = folders.map(|it| {
             (it.file_name().into_string().unwrap(), read_json(it.path().join("function.json"))["bindings"][0].clone())
         });
-        triggers.find(|(_, trigger)| trigger["type"] == kind).unwrap()
+        triggers.find(|(name, trigger)| trigger["type"] == kind && (kind != "httpTrigger" || name == "api")).unwrap()
     }
 
     async fn invoke(&self, kind: &str, data: Value) {

@@ -16,5 +16,6 @@ mod page;
 #[cfg(feature = "agent")]
 mod priorities;
 mod rig;
+mod schedulers;
 mod serve;
 mod storage;

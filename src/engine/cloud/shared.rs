@@ -105,7 +105,7 @@ impl SharedReads {
 
     /// The last list that could be read, however old.
     pub async fn sizes(&self, place: &Place, wait: Wait) -> Shared<Vec<Size>> {
-        let name = format!("sizes/{}/{}", place.subscription, place.location);
+        let name = format!("offered-sizes/{}/{}", place.subscription, place.location);
         let (cloud, place) = (self.cloud.clone(), place.clone());
         let fresh = self.sizes.read(&name, wait, async move { cloud.sizes(&place).await }).await;
         if fresh.is_ok() {
@@ -125,9 +125,9 @@ impl SharedReads {
         self.sets.or_last_known(&sets_name(scope), self.sets(scope).await)
     }
 
-    pub async fn set(&self, id: &ResourceId) -> Shared<Option<ScaleSet>> {
+    pub async fn set(&self, id: &ResourceId, wait: Wait) -> Shared<Option<ScaleSet>> {
         let (cloud, set) = (self.cloud.clone(), id.clone());
-        self.set.read(&format!("set{}", id.folded()), Wait::ToTheEnd, async move { cloud.scale_set(&set).await }).await
+        self.set.read(&format!("set{}", id.folded()), wait, async move { cloud.scale_set(&set).await }).await
     }
 }
 

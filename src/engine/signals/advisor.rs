@@ -1,6 +1,8 @@
-//! Answers schedulers: whether a request, or a scale set, may go ahead.
+//! Answers schedulers: whether a request, or a scale set, may go ahead. All that it reads of Azure is shared.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
+
+use futures::future::join_all;
 
 use super::in_force::InForce;
 use crate::{
@@ -9,14 +11,17 @@ use crate::{
         error::Error,
     },
     model::{
-        id::{ResourceId, ScopePath},
-        observed::ScaleSet,
+        id::ScopePath,
+        observed::{Fetched, ScaleSet, Size, Usage},
         policy::Policy,
     },
-    ports::StoreResult,
+    ports::{CloudResult, StoreResult},
     rules::{
         plan::Place,
-        signals::question::{Answer, Question},
+        signals::{
+            advice::{self, Choice, Known},
+            question::{Answer, Asked, Question},
+        },
     },
 };
 
@@ -26,33 +31,59 @@ pub struct Advisor {
     policy: Arc<Policy>,
 }
 
+/// A location's lists, as far as they could be read.
+#[derive(Default)]
+struct Catalog {
+    sizes: Option<Arc<Fetched<Vec<Size>>>>,
+    usages: Option<Arc<Fetched<Vec<Usage>>>>,
+}
+
 impl Advisor {
     pub fn new(in_force: Arc<InForce>, shared: Arc<SharedReads>, policy: Arc<Policy>) -> Self {
         Self { in_force, shared, policy }
     }
 
-    pub async fn check(&self, question: &Question) -> StoreResult<Answer> {
+    pub async fn check(&self, asked: &Asked) -> Result<Answer, Error> {
         let in_force = self.in_force.list().await?;
-        let Some(location) = question.needs_sizes_of(&in_force) else { return Ok(question.answer(&in_force, &[])) };
-        let place = Place { subscription: question.subscription.clone(), location: location.to_owned() };
-        let sizes = self.shared.sizes(&place, Wait::Briefly).await;
-        Ok(question.answer(&in_force, sizes.as_ref().map_or(&[], |sizes| &sizes.value)))
+        // With nothing else to go by, only the set can say whether a hold applies.
+        let rests_on_its_set = asked.names_only_its_pool() && !in_force.is_empty();
+        let read = self.set_of(asked, if rests_on_its_set { Wait::ToTheEnd } else { Wait::Briefly }).await;
+        let set = read.as_ref().ok().and_then(Option::as_ref);
+        let sizes = match self.place_of(&asked.question(set)) {
+            Some(place) => self.shared.sizes(&place, Wait::Briefly).await.ok(),
+            None => None,
+        };
+        let sizes = sizes.as_ref().map(|sizes| &sizes.value[..]);
+        let answer =
+            advice::check(asked, Known { policy: &self.policy, in_force: &in_force, set, sizes, usages: None });
+        match read {
+            Err(error) if rests_on_its_set && answer.go => Err(error.into()),
+            _ => Ok(answer),
+        }
     }
 
-    /// Asks for what a scale set's model would ask for. One that is held as a pool needs no read.
-    pub async fn check_set(&self, id: &ResourceId) -> Result<Answer, Error> {
-        let as_pool = self.check(&Question::of_pool(id)).await?;
-        if self.policy.scope(id).is_none() || self.in_force.list().await?.is_empty() {
-            return Ok(as_pool);
+    /// One choice for each candidate, which comes with how many machines it asks for.
+    pub async fn choose(&self, candidates: &[(Asked, u64)]) -> StoreResult<Vec<Choice>> {
+        let sets = join_all(candidates.iter().map(|(asked, _)| self.set_of(asked, Wait::Briefly))).await;
+        let sets: Vec<_> = sets.into_iter().map(|read| read.ok().flatten()).collect();
+        let questions = candidates.iter().zip(&sets).map(|((asked, _), set)| asked.question(set.as_ref()));
+        let places: Vec<_> = questions.map(|question| self.place_of(&question)).collect();
+        let catalogs = self.catalogs_of(places.iter().flatten().collect()).await;
+        let in_force = self.in_force.list().await?;
+
+        let mut choices = Vec::new();
+        for (((asked, count), set), place) in candidates.iter().zip(&sets).zip(&places) {
+            let catalog = place.as_ref().and_then(|place| catalogs.get(place));
+            let known = Known {
+                policy: &self.policy,
+                in_force: &in_force,
+                set: set.as_ref(),
+                sizes: catalog.and_then(|catalog| Some(&catalog.sizes.as_ref()?.value[..])),
+                usages: catalog.and_then(|catalog| Some(&catalog.usages.as_ref()?.value[..])),
+            };
+            choices.push(advice::choose(asked, *count, known));
         }
-        match self.shared.set(id).await {
-            Ok(read) => match &read.value {
-                Some(set) => Ok(self.check(&Question::of_set(set)).await?),
-                None => Ok(as_pool),
-            },
-            Err(_) if !as_pool.go => Ok(as_pool),
-            Err(error) => Err(error.into()),
-        }
+        Ok(choices)
     }
 
     /// The scale sets in the policy's scopes, or only those `within` a path, each with whether it may grow.
@@ -64,9 +95,45 @@ impl Advisor {
         let mut pools = Vec::new();
         for scope in self.policy.outermost_paths().into_iter().filter(overlaps) {
             for set in self.shared.last_known_sets(scope).await?.value.iter().filter(wanted) {
-                pools.push((set.clone(), self.check(&Question::of_set(set)).await?));
+                pools.push((set.clone(), self.holds_on(&Question::of_set(set)).await?));
             }
         }
         Ok(pools)
+    }
+
+    async fn holds_on(&self, question: &Question) -> StoreResult<Answer> {
+        let in_force = self.in_force.list().await?;
+        let Some(location) = question.needs_sizes_of(&in_force) else { return Ok(question.answer(&in_force, &[])) };
+        let place = Place { subscription: question.subscription.clone(), location: location.to_owned() };
+        let sizes = self.shared.sizes(&place, Wait::Briefly).await;
+        Ok(question.answer(&in_force, sizes.as_ref().map_or(&[], |sizes| &sizes.value)))
+    }
+
+    /// `None` also if it names no scale set of the policy's.
+    pub(super) async fn set_of(&self, asked: &Asked, wait: Wait) -> CloudResult<Option<ScaleSet>> {
+        let Some(id) = asked.scale_set().filter(|id| self.policy.scope(id).is_some()) else { return Ok(None) };
+        Ok(self.shared.set(&id, wait).await?.value.clone())
+    }
+
+    /// Where a question's size is to be looked up. Nothing is read of a subscription that is not watched.
+    fn place_of(&self, question: &Question) -> Option<Place> {
+        let is_worth_a_read = question.size.is_some() && advice::is_watched(&question.subscription, &self.policy);
+        let location = question.location.clone().filter(|_| is_worth_a_read)?;
+        Some(Place { subscription: question.subscription.clone(), location })
+    }
+
+    async fn catalogs_of(&self, mut places: Vec<&Place>) -> BTreeMap<Place, Catalog> {
+        places.sort();
+        places.dedup();
+        let catalogs = join_all(places.iter().map(|place| self.catalog_of(place))).await;
+        places.into_iter().cloned().zip(catalogs).collect()
+    }
+
+    async fn catalog_of(&self, place: &Place) -> Catalog {
+        match self.shared.sizes(place, Wait::Briefly).await {
+            Ok(sizes) if sizes.value.is_empty() => Catalog { sizes: Some(sizes), usages: None },
+            Ok(sizes) => Catalog { sizes: Some(sizes), usages: self.shared.usages(place, Wait::Briefly).await.ok() },
+            Err(_) => Catalog::default(),
+        }
     }
 }

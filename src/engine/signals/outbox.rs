@@ -1,4 +1,6 @@
 //! Gets each signal to every sink at least once: it is saved with its backoff, then sent, then marked as sent.
+//!
+//! It sends to the queues itself, and leaves the webhooks to the courier.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -6,7 +8,9 @@ use chrono::TimeDelta;
 use futures::future::join_all;
 
 use super::{
+    courier::{Courier, DELAYS},
     in_force::InForce,
+    notifier::Notifier,
     record::{BackoffRecord, INDEX, Pending, record_key},
 };
 use crate::{
@@ -30,9 +34,16 @@ use crate::{
 /// While a sink is down, the oldest signals of a key give way: a consumer keeps only the newest anyway.
 const LONGEST_OUTBOX: usize = 16;
 
+/// All who hear of a change.
+pub struct Audience {
+    pub queues: Vec<Arc<dyn Sink>>,
+    pub courier: Arc<Courier>,
+    pub notifier: Arc<Notifier>,
+}
+
 pub struct Outbox {
     records: Arc<Records>,
-    sinks: Vec<Arc<dyn Sink>>,
+    audience: Audience,
     in_force: Arc<InForce>,
     policy: Arc<Policy>,
     clock: Arc<dyn Clock>,
@@ -44,13 +55,13 @@ pub struct Outbox {
 impl Outbox {
     pub fn new(
         records: Arc<Records>,
-        sinks: Vec<Arc<dyn Sink>>,
+        audience: Audience,
         in_force: Arc<InForce>,
         policy: Arc<Policy>,
         clock: Arc<dyn Clock>,
         counters: Arc<Counters>,
     ) -> Self {
-        Self { records, sinks, in_force, policy, clock, counters, senders: Cache::new(0, Duration::ZERO) }
+        Self { records, audience, in_force, policy, clock, counters, senders: Cache::new(0, Duration::ZERO) }
     }
 
     /// Saves what the announcement makes of its key's last backoff, then sends whatever is pending for the key.
@@ -68,8 +79,14 @@ impl Outbox {
         if let Some((class, change)) = changed {
             self.in_force.note_change();
             self.counters.count_signal(class, change);
+            self.audience.courier.dispatch(&key, &DELAYS);
         }
         let (backoff, news) = (stored.as_ref().map(|stored| stored.record.backoff.clone()), changed.is_some());
+        if let Some(backoff) = backoff.as_ref().filter(|it| it.needs_person && changed == Some((it.class, Change::Set)))
+        {
+            tracing::warn!(key = backoff.key, code = backoff.code, needsPerson = true, "a backoff needs a person");
+            self.audience.notifier.wake();
+        }
         Ok(Announced { announcement, backoff, news, delivered: self.deliver(&key, stored, news).await? })
     }
 
@@ -93,7 +110,8 @@ impl Outbox {
     /// Makes a backoff its record's, with a signal of it for every sink.
     fn put_in(&self, record: &mut Option<BackoffRecord>, change: Change, backoff: Backoff) {
         let mut outbox = record.take().map(|record| record.outbox).unwrap_or_default();
-        let sinks = self.sinks.iter().map(|sink| sink.name().to_owned()).collect();
+        let sinks =
+            self.audience.queues.iter().chain(&self.audience.courier.webhooks).map(|it| it.name().into()).collect();
         outbox.push(Pending { signal: Signal::new(change, backoff.clone(), self.clock.now()), sinks });
         outbox.drain(..outbox.len().saturating_sub(LONGEST_OUTBOX));
         *record = Some(BackoffRecord { backoff, outbox });
@@ -124,10 +142,12 @@ impl Outbox {
     /// Sends every pending signal, and drops the index entries of backoffs that are over and announced.
     pub async fn send_all_pending(&self) -> StoreResult<()> {
         self.take_over_spares().await?;
+        self.audience.notifier.wake();
+        let mut dispatched = BTreeSet::new();
         for entry in self.records.list(INDEX, "", usize::MAX).await? {
             let Some((until, name)) = read_entry(&entry) else { continue };
             let mut key = record_key(name);
-            let mut stored = self.records.get(&key).await;
+            let mut stored = self.records.get::<BackoffRecord>(&key).await;
             if stored.as_ref().is_err_and(StoreError::is_unreadable) {
                 key = spare(&key);
                 stored = self.records.get(&key).await;
@@ -136,25 +156,52 @@ impl Outbox {
                 Err(error) if error.is_unreadable() => continue,
                 other => other?,
             };
+            let mut sinks = stored.iter().flat_map(|it| &it.record.outbox).flat_map(|pending| &pending.sinks);
+            let awaits_a_webhook = sinks.any(|sink| self.audience.courier.serves(sink));
+            if awaits_a_webhook && dispatched.insert(key.clone()) {
+                self.audience.courier.dispatch(&key, &DELAYS[..1]);
+            }
             // The margin spares an entry whose record is about to be written.
-            if self.deliver(&key, stored, false).await? && self.clock.now() - until > TimeDelta::minutes(2) {
+            if self.deliver(&key, stored, false).await?
+                && !awaits_a_webhook
+                && self.clock.now() - until > TimeDelta::minutes(2)
+            {
                 self.records.delete(&entry, None).await?;
             }
         }
         Ok(())
     }
 
-    /// For the doctor: the names of the sinks, if all can be reached.
-    pub async fn probe_sinks(&self) -> Result<Vec<&str>, SinkError> {
-        for sink in &self.sinks {
-            sink.probe().await?;
+    /// For the doctor: the names of the queues, if all can be reached.
+    pub async fn probe_queues(&self) -> Result<Vec<&str>, SinkError> {
+        for queue in &self.audience.queues {
+            queue.probe().await?;
         }
-        Ok(self.sinks.iter().map(|sink| sink.name()).collect())
+        Ok(self.audience.queues.iter().map(|queue| queue.name()).collect())
     }
 
-    /// Says whether nothing is left pending.
+    /// For the doctor: each webhook and chat by its name, with whether it can be reached.
+    pub async fn probe_hooks(&self) -> Vec<(&str, Result<(), SinkError>)> {
+        let Audience { courier, notifier, .. } = &self.audience;
+        let webhooks = courier.webhooks.iter().map(|webhook| (webhook.name(), webhook.probe()));
+        let (names, probes): (Vec<_>, Vec<_>) =
+            webhooks.chain(notifier.chats.iter().map(|it| (it.name(), it.probe()))).unzip();
+        names.into_iter().zip(join_all(probes).await).collect()
+    }
+
+    /// Each pending signal with each queue that it has yet to reach.
+    fn for_queues(&self, stored: Option<&Stored<BackoffRecord>>) -> Vec<(Signal, String)> {
+        let mut waiting = Vec::new();
+        for pending in stored.iter().flat_map(|stored| &stored.record.outbox) {
+            let queues = pending.sinks.iter().filter(|sink| !self.audience.courier.serves(sink));
+            waiting.extend(queues.map(|queue| (pending.signal.clone(), queue.clone())));
+        }
+        waiting
+    }
+
+    /// Says whether nothing is left pending for any queue.
     async fn deliver(&self, key: &str, mut stored: Option<Stored<BackoffRecord>>, fresh: bool) -> StoreResult<bool> {
-        if stored.as_ref().is_none_or(|stored| stored.record.outbox.is_empty()) {
+        if self.for_queues(stored.as_ref()).is_empty() {
             return Ok(true);
         }
         let mut _turn = self.senders.try_take(key).filter(|_| fresh);
@@ -163,27 +210,23 @@ impl Outbox {
             _turn = tokio::time::timeout(Duration::from_secs(1), self.senders.take(key)).await.ok();
             stored = self.records.get(key).await?;
         }
-        let outbox = stored.as_ref().map(|stored| stored.record.outbox.clone()).unwrap_or_default();
-        let pending = outbox.iter().flat_map(|pending| pending.sinks.iter().map(|sink| (&pending.signal, sink)));
-        let sends = join_all(pending.map(|(signal, sink)| self.send(signal, sink)).collect::<Vec<_>>());
-        let sent: BTreeSet<_> = sends.await.into_iter().flatten().collect();
+        let waiting = self.for_queues(stored.as_ref());
+        let sends = join_all(waiting.iter().map(|(signal, queue)| self.send(signal, queue)).collect::<Vec<_>>());
+        let sent: Vec<_> = sends.await.into_iter().flatten().collect();
         if sent.is_empty() {
-            return Ok(outbox.is_empty());
+            return Ok(waiting.is_empty());
         }
         let mark = |record: &mut Option<BackoffRecord>| {
-            let Some(record) = record else { return true };
-            for Pending { signal, sinks } in &mut record.outbox {
-                sinks.retain(|sink| !sent.contains(&(signal.id.clone(), sink.clone())));
-            }
-            record.outbox.retain(|pending| !pending.sinks.is_empty());
-            record.outbox.is_empty()
+            let Some(record) = record else { return };
+            sent.iter().for_each(|(signal, queue)| record.mark_sent(signal, queue));
         };
-        self.records.update_known(key, &mut stored, mark).await
+        self.records.update_known(key, &mut stored, mark).await?;
+        Ok(self.for_queues(stored.as_ref()).is_empty())
     }
 
     /// Returns the signal's id and the sink's name if that needs no more tries, as a sink that was removed does not.
     async fn send(&self, signal: &Signal, name: &str) -> Option<(String, String)> {
-        if let Some(sink) = self.sinks.iter().find(|sink| sink.name() == name)
+        if let Some(sink) = self.audience.queues.iter().find(|sink| sink.name() == name)
             && let Err(error) = sink.send(signal).await
         {
             tracing::warn!(%error, queue = name, "a signal stays pending");

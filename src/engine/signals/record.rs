@@ -30,6 +30,15 @@ pub struct Pending {
     pub sinks: BTreeSet<String>,
 }
 
+impl BackoffRecord {
+    pub fn mark_sent(&mut self, signal: &str, sink: &str) {
+        for pending in self.outbox.iter_mut().filter(|pending| pending.signal.id == signal) {
+            pending.sinks.remove(sink);
+        }
+        self.outbox.retain(|pending| !pending.sinks.is_empty());
+    }
+}
+
 impl Record for BackoffRecord {
     const REMEMBERED: bool = true;
 

@@ -30,8 +30,8 @@ pub struct Brakes {
 
 impl Brakes {
     pub async fn apply(&self, intent: &Intent) -> StoreResult<Braking> {
-        if self.control.paused_since().await?.is_some() {
-            return Ok(Braking::Paused);
+        if let Some(pause) = self.control.pauses().await?.into_iter().find(|pause| pause.covers(&intent.group)) {
+            return Ok(Braking::Paused(pause));
         }
         if let Some(until) = self.cloud.turn(&intent.group, intent.lane, Urgency::Routine) {
             return Ok(Braking::Paced { until });

@@ -10,11 +10,12 @@ use crate::{
         cloud::PacedCloud,
         control::Control,
         error::Error,
+        signals::Notifier,
         store::{Cases, Jobs, Stored},
     },
     model::{
         Time,
-        case::{Case, Work},
+        case::{Case, State, Work},
         hint::Heard,
         job::WakeUp,
         policy::Policy,
@@ -31,6 +32,7 @@ pub struct Leases {
     pub jobs: Arc<Jobs>,
     pub control: Arc<Control>,
     pub cloud: Arc<PacedCloud>,
+    pub notifier: Arc<Notifier>,
     pub policy: Arc<Policy>,
     pub clock: Arc<dyn Clock>,
 }
@@ -124,6 +126,9 @@ impl Lease<'_> {
         };
         let case = self.write(end).await?;
         tracing::debug!(state = %case.state, due = ?case.due, "stepped");
+        if case.state == State::Blocked {
+            self.leases.notifier.wake();
+        }
         if let Some(due) = case.due {
             self.leases.jobs.wake(&case, due).await?;
         }

@@ -32,6 +32,11 @@ pub trait Record: Serialize + DeserializeOwned {
         serde_json::from_str(json)
     }
 
+    /// A record can be written as an earlier version while that says all of it.
+    fn version(&self) -> u64 {
+        Self::VERSION
+    }
+
     fn index_entry(&self) -> Option<String> {
         None
     }
@@ -44,7 +49,7 @@ struct Envelope<T> {
 }
 
 pub fn encode<T: Record>(key: &str, record: &T) -> StoreResult<Vec<u8>> {
-    serde_json::to_vec(&Envelope { version: T::VERSION, record }).map_err(|why| corrupt(key, &why))
+    serde_json::to_vec(&Envelope { version: record.version(), record }).map_err(|why| corrupt(key, &why))
 }
 
 pub fn decode<T: Record>(key: &str, bytes: &[u8]) -> StoreResult<T> {

@@ -28,11 +28,11 @@ use super::{
     cloud::PacedCloud,
     control::Control,
     error::Error,
-    signals::Outbox,
+    signals::{Holds, Outbox},
     store::{Jobs, Records},
 };
 use crate::{
-    model::{Time, job::Job, policy::Policy},
+    model::{Time, id::ScopePath, job::Job, policy::Policy},
     ports::{Clock, CloudError, StoreError, StoreResult},
     rules::{
         chores::Chore,
@@ -54,6 +54,7 @@ pub struct Swept {
 pub struct Sweeper {
     pub(super) chores: Chores,
     pub(super) discovery: Discovery,
+    pub(super) holds: Arc<Holds>,
     pub(super) outbox: Arc<Outbox>,
     pub(super) pruner: Pruner,
     pub(super) records: Arc<Records>,
@@ -78,9 +79,9 @@ impl Sweeper {
         Ok(self.records.get_or_spare::<Progress>(KEY).await?.and_then(|stored| stored.record.finished))
     }
 
-    /// Lifts the pause, and wakes what waited.
-    pub async fn resume(&self) -> StoreResult<()> {
-        self.control.set_paused(false).await?;
+    /// Lifts the pauses within a scope, or all of them, and wakes what waited.
+    pub async fn resume(&self, within: Option<&ScopePath>) -> StoreResult<()> {
+        self.control.resume(within).await?;
         let mut after = Some(String::new());
         while let Some(position) = after {
             after = self.chores.do_page(Chore::WakeAll, &position, None).await?;
@@ -169,7 +170,11 @@ impl Sweeper {
                 let sets = self.discovery.list_sets(scope).await?;
                 return Ok(sets.into_iter().map(|set| Task::Members { set }).collect());
             }
-            Task::Outboxes => self.outbox.send_all_pending().await.map(|()| Vec::new())?,
+            Task::Backoffs => {
+                self.outbox.send_all_pending().await?;
+                self.holds.clear_quotas_with_room().await?;
+                Vec::new()
+            }
             Task::Finds { finds } => self.discovery.open_cases(finds).await.map(|()| Vec::new())?,
             Task::Vms { scope } => self.discovery.list_vms(scope).await?,
             Task::Members { set } => self.discovery.list_members(set).await?,

@@ -58,7 +58,7 @@ impl Progress {
         self.compared = Some(now);
         let task_of =
             |chore: Chore| Task::Cases { chore, after: String::new(), since: chore.only_after(compared, now) };
-        for task in Chore::OF_A_SWEEP.map(task_of).into_iter().chain([Task::Outboxes]).rev() {
+        for task in Chore::OF_A_SWEEP.map(task_of).into_iter().chain([Task::Backoffs]).rev() {
             if !self.todo.contains(&task) {
                 self.todo.push_front(task);
             }
@@ -74,13 +74,29 @@ fn lists_of(path: &ScopePath, policy: &Policy) -> Vec<Task> {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "task", rename_all = "camelCase")]
 pub(super) enum Task {
-    Cases { chore: Chore, after: String, since: Option<Time> },
-    Outboxes,
-    Vms { scope: ScopePath },
-    ScaleSets { scope: ScopePath },
-    Members { set: ResourceId },
-    Nics { scope: ScopePath },
-    Finds { finds: Vec<Find> },
+    Cases {
+        chore: Chore,
+        after: String,
+        since: Option<Time>,
+    },
+    /// Sends what is pending, and ends the backoffs of quotas that have room again.
+    #[serde(rename = "outboxes")]
+    Backoffs,
+    Vms {
+        scope: ScopePath,
+    },
+    ScaleSets {
+        scope: ScopePath,
+    },
+    Members {
+        set: ResourceId,
+    },
+    Nics {
+        scope: ScopePath,
+    },
+    Finds {
+        finds: Vec<Find>,
+    },
 }
 
 impl Task {
@@ -89,7 +105,7 @@ impl Task {
         match self {
             Self::Vms { scope } | Self::ScaleSets { scope } | Self::Nics { scope } => Some(scope.clone()),
             Self::Members { set } => Some(set.group_path()),
-            Self::Cases { .. } | Self::Outboxes | Self::Finds { .. } => None,
+            Self::Cases { .. } | Self::Backoffs | Self::Finds { .. } => None,
         }
     }
 
@@ -98,7 +114,7 @@ impl Task {
         match self {
             Self::Vms { scope } | Self::ScaleSets { scope } | Self::Nics { scope } => Some(scope.subscription().into()),
             Self::Members { set } => Some(set.subscription().into()),
-            Self::Cases { .. } | Self::Outboxes | Self::Finds { .. } => None,
+            Self::Cases { .. } | Self::Backoffs | Self::Finds { .. } => None,
         }
     }
 }

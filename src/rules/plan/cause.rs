@@ -102,9 +102,10 @@ pub fn announce(
     failures: &[Failure],
     counted: &[(Time, Class)],
 ) -> Planned {
-    let backoffs = all(failures.iter().map(|it| propose(draft, snapshot, it)))?;
+    let by_zone: Vec<_> = failures.iter().flat_map(Failure::by_zone).collect();
+    let backoffs = all(by_zone.iter().map(|it| propose(draft, snapshot, it)))?;
     let mut proposed: Vec<_> =
-        backoffs.into_iter().zip(failures).filter_map(|(it, failure)| Some((it?, failure))).collect();
+        backoffs.into_iter().zip(&by_zone).filter_map(|(it, failure)| Some((it?, failure))).collect();
     for failure in failures {
         if let Some(why) = failure.silence(draft.now) {
             let sentence = format!("{} is not signalled: {why}.", failure.diagnosis.code);

@@ -10,6 +10,7 @@ use crate::{
         hint::Heard,
         id::{ResourceId, ScopePath, VmId},
         observed::Machine,
+        pause::Pause,
         policy::Policy,
         pool::PoolId,
         removal::Action,
@@ -126,7 +127,7 @@ impl Chosen {
 }
 
 pub enum Braking {
-    Paused,
+    Paused(Pause),
     Paced {
         until: Time,
     },

@@ -94,7 +94,9 @@ fn charges(draft: &Draft<'_>, chosen: &[Chosen], kind: Kind, scope: &Scope) -> V
 pub fn after_brakes(draft: &mut Draft<'_>, mut intent: Intent, brakes: Braking) -> Vec<Task> {
     let much_later = draft.now + delays::longest_delay(draft.timing());
     let unpaid = match brakes {
-        Braking::Paused => return put_off(draft, &intent.chosen, Reason::Paused, "The janitor is paused.", much_later),
+        Braking::Paused(pause) => {
+            return put_off(draft, &intent.chosen, Reason::Paused, &pause.to_string(), much_later);
+        }
         Braking::Paced { until } => {
             return put_off(draft, &intent.chosen, Reason::Throttled, "Deletes are at Azure's rate limit.", until);
         }

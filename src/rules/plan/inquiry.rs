@@ -23,7 +23,7 @@ use crate::{
     },
     rules::{
         attempt, delays,
-        signals::{backoff::OLDEST_NEWS, quota},
+        signals::{backoff::OLDEST_NEWS, quota, report},
     },
 };
 
@@ -194,7 +194,7 @@ fn announce(draft: &mut Draft<'_>, mut found: Vec<(Unexplained, Failure)>) -> Ve
     let rejected = of_vms.filter(|(_, failure)| attempt::is_rejected_creation(failure, work));
     let times: Vec<_> = rejected.map(|(_, failure)| failure.at).collect();
 
-    let failures: Vec<_> = found.into_iter().map(|(_, failure)| failure).collect();
+    let mut failures: Vec<_> = found.into_iter().map(|(_, failure)| failure).collect();
     let new = failures.iter().filter(|failure| is_past(failure.at, work.inquiry.counted_until));
     let related = new.filter(|failure| failure.diagnosis.fault != Fault::Unrelated);
     let counted = related.map(|failure| (failure.at, failure.class())).collect();
@@ -202,6 +202,7 @@ fn announce(draft: &mut Draft<'_>, mut found: Vec<(Unexplained, Failure)>) -> Ve
         work.inquiry.counted_until = latest(work.inquiry.counted_until, Some(newest.at));
         work.cause = Some(newest.cause());
     }
+    failures.retain(|failure| !report::was_reported(failure, &work.heard));
     let mut tasks = vec![Task::Announce { failures, counted }];
     if !times.is_empty() {
         tasks.push(Task::command(Command::NoteRejections { group: draft.resource.group_path(), times }));

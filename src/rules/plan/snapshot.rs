@@ -59,7 +59,7 @@ pub enum Need {
     Turn(ResourceId, Lane),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     pub subscription: String,
     pub location: String,

@@ -18,6 +18,11 @@ pub enum Announcement {
         key: String,
         created: Time,
     },
+    /// A person ends it, or its quota has room again. The latter is only about the backoff for the failure of then.
+    Lift {
+        key: String,
+        failed_at: Option<Time>,
+    },
     Freeze {
         pool: PoolId,
         code: &'static str,
@@ -47,7 +52,7 @@ impl Announcement {
     pub fn key(&self) -> String {
         match self {
             Self::Strike(proposed) => proposed.key.clone(),
-            Self::Disprove { key, .. } | Self::Resend { key } => key.clone(),
+            Self::Disprove { key, .. } | Self::Lift { key, .. } | Self::Resend { key } => key.clone(),
             Self::Freeze { pool, .. } | Self::Thaw { pool } => freeze::key(pool),
         }
     }
@@ -59,6 +64,10 @@ impl Announcement {
             Self::Disprove { created, .. } => {
                 let disproved = earlier.filter(|earlier| backoff::is_disproved(earlier, *created))?;
                 Some((Change::Cleared, backoff::clear(disproved, now)?))
+            }
+            Self::Lift { failed_at, .. } => {
+                let meant = earlier.filter(|earlier| failed_at.is_none_or(|at| at == earlier.failed_at))?;
+                Some((Change::Cleared, backoff::clear(meant, now)?))
             }
             Self::Freeze { pool, code } => Some((Change::Set, freeze::impose(earlier, pool, code, policy, now)?)),
             Self::Thaw { .. } => Some((Change::Cleared, backoff::clear(earlier?, now)?)),
@@ -75,13 +84,15 @@ impl Announced {
         let (what, until) = (backoff.applies_to.label(), backoff.until.format("%FT%TZ"));
         match self.announcement {
             Announcement::Strike(_) | Announcement::Freeze { .. } => {
-                let sentence = format!("{class} backoff ({code}, from {evidence}): {what}, until {until}.");
+                let source = if backoff.reported { "its creator".into() } else { evidence.to_string() };
+                let person = if backoff.needs_person { " It needs a person." } else { "" };
+                let sentence = format!("{class} backoff ({code}, from {source}): {what}, until {until}.{person}");
                 match self.news {
                     true => Some((Outcome::Signal, Reason::BackoffSet, sentence)),
                     false => (now < backoff.until).then_some((Outcome::NoSignal, Reason::AlreadyHeld, sentence)),
                 }
             }
-            Announcement::Disprove { .. } | Announcement::Thaw { .. } => {
+            Announcement::Disprove { .. } | Announcement::Lift { .. } | Announcement::Thaw { .. } => {
                 let sentence = format!("{class} backoff cleared at {until}: {what}.");
                 self.news.then_some((Outcome::Signal, Reason::BackoffCleared, sentence))
             }

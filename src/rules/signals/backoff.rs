@@ -3,12 +3,12 @@
 use chrono::TimeDelta;
 
 use super::{
-    quota,
+    quota, report,
     table::{self, Reach},
 };
 use crate::model::{
     Time,
-    cause::{Cause, Failure, Fault},
+    cause::{Cause, Diagnosis, Failure, Fault},
     observed::Size,
     policy::Policy,
     signal::{AppliesTo, Backoff, Change, Class, Evidence, Priority, Quota},
@@ -30,6 +30,19 @@ impl Failure {
 
     pub fn location(&self) -> Option<&str> {
         self.circumstances.location.as_deref().or(self.diagnosis.location.as_deref())
+    }
+
+    /// A backoff has one zone at most, so an error that names several counts as one failure in each.
+    pub fn by_zone(&self) -> Vec<Self> {
+        let within = |zone: &String| Self {
+            diagnosis: Diagnosis { zones: vec![zone.clone()], ..self.diagnosis.clone() },
+            ..self.clone()
+        };
+        if self.diagnosis.zones.is_empty() {
+            vec![self.clone()]
+        } else {
+            self.diagnosis.zones.iter().map(within).collect()
+        }
     }
 
     /// Why it signals nothing, if so.
@@ -55,23 +68,33 @@ pub fn propose(failure: &Failure, sizes: &[Size], policy: &Policy, now: Time) ->
     let reach = row.reach.filter(|_| failure.silence(now).is_none())?;
     let min_vcpus = quota::min_vcpus(diagnosis);
     let pool_alone = AppliesTo { pool: Some(circumstances.pool.to_string()), ..AppliesTo::default() };
-    let mut applies_to = aim(failure, reach, min_vcpus.is_some()).unwrap_or(pool_alone);
+    let has_own_capacity = circumstances.reserved && row.class.is_shortage();
+    let mut applies_to = aim(failure, reach, min_vcpus.is_some()).filter(|_| !has_own_capacity).unwrap_or(pool_alone);
     applies_to.subscription.clone_from(&circumstances.subscription);
     let hopeless =
         row.class == Class::Quota && diagnosis.fault != Fault::OtherQuota && diagnosis.quota.limit == Some(0);
+    let Quota { limit, requested, .. } = diagnosis.quota;
+    let can_never_fit = row.class == Class::Quota && limit.zip(requested).is_some_and(|(limit, asked)| asked > limit);
+    // A size can be withheld where a larger one of its family is on offer.
+    let larger_ones = if reach == Reach::Offer { &[] } else { sizes };
     Some(Backoff {
-        sizes: held_sizes(&applies_to, min_vcpus, sizes),
+        sizes: held_sizes(&applies_to, min_vcpus, larger_ones),
         min_vcpus,
         quota: Some(diagnosis.quota).filter(|quota| row.class == Class::Quota && *quota != Quota::default()),
         code: diagnosis.code.clone(),
         failed_at: failure.at,
-        until: now + table::holds(row.class, hopeless, policy).first,
-        needs_person: row.needs_person() || hopeless,
+        until: now + table::holds(timed_as(row.class, &applies_to), hopeless, policy).first,
+        needs_person: row.needs_person() || hopeless || can_never_fit,
         resource: failure.resource.clone(),
         pool: circumstances.pool.to_string(),
         evidence: failure.evidence,
         ..blank(row.class, applies_to, now)
     })
+}
+
+/// The class whose holds a backoff gets. An unavailable size's are long, which is too much for a whole pool.
+fn timed_as(class: Class, applies_to: &AppliesTo) -> Class {
+    if class == Class::SkuUnavailable && applies_to.size.is_none() { Class::Other } else { class }
 }
 
 pub(super) fn blank(class: Class, applies_to: AppliesTo, now: Time) -> Backoff {
@@ -93,6 +116,7 @@ pub(super) fn blank(class: Class, applies_to: AppliesTo, now: Time) -> Backoff {
         resource: String::new(),
         pool: String::new(),
         evidence: Evidence::Inventory,
+        reported: false,
     }
 }
 
@@ -113,6 +137,7 @@ fn aim(failure: &Failure, reach: Reach, room_known: bool) -> Option<AppliesTo> {
         Reach::RegularCores => cores(Priority::Regular),
         Reach::SpotCores => cores(Priority::Spot),
         Reach::Offer => Some(AppliesTo {
+            zone: diagnosis.zones.first().cloned(),
             priority: known.priority,
             pool: known.priority.is_none().then(|| known.pool.to_string()),
             ..sized()?
@@ -143,21 +168,30 @@ fn held_sizes(applies_to: &AppliesTo, min_vcpus: Option<u64>, sizes: &[Size]) ->
 pub fn strike(earlier: Option<&Backoff>, proposed: &Backoff, policy: &Policy) -> Option<Backoff> {
     let Some(earlier) = earlier else { return Some(proposed.clone()) };
     let (failed_at, now) = (proposed.failed_at.min(proposed.since), proposed.since);
-    if failed_at < earlier.until || proposed.failed_at == earlier.failed_at {
-        return with_more_sizes(earlier, proposed);
+    if failed_at < earlier.until
+        || proposed.failed_at == earlier.failed_at
+        || report::is_late_word_of(earlier, proposed)
+    {
+        return with_more_detail(earlier, proposed);
     }
     let strikes = if failed_at - earlier.until >= QUIET { 1 } else { earlier.strikes.saturating_add(1) };
-    let longest = table::holds(proposed.class, false, policy).longest;
+    let longest = table::holds(timed_as(proposed.class, &proposed.applies_to), false, policy).longest;
     let hold = (1..strikes.min(40)).fold(proposed.until - now, |hold, _| (hold * 2).min(longest));
     Some(Backoff { sequence: earlier.sequence + 1, strikes, until: now + hold, ..proposed.clone() })
 }
 
-/// A backoff that went out before its location's sizes were known, with those sizes. This is no new strike.
-fn with_more_sizes(earlier: &Backoff, proposed: &Backoff) -> Option<Backoff> {
+/// A backoff that went out before its sizes were known, or that it needs a person, with that. This is no new strike.
+fn with_more_detail(earlier: &Backoff, proposed: &Backoff) -> Option<Backoff> {
     let count = |backoff: &Backoff| backoff.sizes.as_ref().map_or(0, Vec::len);
-    let adds_sizes = proposed.min_vcpus == earlier.min_vcpus && count(proposed) > count(earlier);
-    let fuller = || Backoff { sequence: earlier.sequence + 1, sizes: proposed.sizes.clone(), ..earlier.clone() };
-    (adds_sizes && proposed.since < earlier.until).then(fuller)
+    let mut fuller = earlier.clone();
+    if proposed.min_vcpus == earlier.min_vcpus && count(proposed) > count(earlier) {
+        fuller.sizes.clone_from(&proposed.sizes);
+    }
+    if proposed.needs_person && !earlier.needs_person {
+        fuller.needs_person = true;
+        fuller.quota = proposed.quota;
+    }
+    (fuller != *earlier && proposed.since < earlier.until).then(|| Backoff { sequence: earlier.sequence + 1, ..fuller })
 }
 
 /// Whether a machine that the backoff holds, and that was created then, shows that its cause is over.

@@ -148,6 +148,8 @@ fn read_facts(mut diagnosis: Diagnosis, text: &str) -> Diagnosis {
     }
     if diagnosis.fault == Fault::SkuUnavailable {
         diagnosis.size = found(&FACTS.size);
+        let zones = found(&FACTS.zones).unwrap_or_default();
+        diagnosis.zones = zones.matches(|c: char| c.is_ascii_digit()).map(str::to_owned).collect();
     }
     if diagnosis.fault == Fault::SubnetFull {
         diagnosis.subnet = found(&FACTS.subnet);
@@ -189,6 +191,7 @@ static SUBJECTS: LazyLock<Subjects> = LazyLock::new(|| Subjects {
 struct FactPatterns {
     location: Regex,
     size: Regex,
+    zones: Regex,
     family: Regex,
     subnet: Regex,
     limit: Regex,
@@ -203,6 +206,7 @@ static FACTS: LazyLock<FactPatterns> = LazyLock::new(|| {
             r"\b(?:location|region)(?:\s*:\s*([a-z][a-z0-9 ]{2,30}?)\s*(?:[,.;]|$)|\s+'([a-z][a-z0-9 ]{2,30})')",
         ),
         size: pattern(r"(?:^|[\s':])((?:standard|basic)_[a-z0-9_-]{1,40})\b"),
+        zones: pattern(r"\bzones? '([1-9](?:, ?[1-9]){0,8})'"),
         family: pattern(r"\b((?:standard|basic)[a-z0-9_ -]{1,40}?family)\b"),
         subnet: pattern(
             r"(/subscriptions/[\w-]+/resourceGroups/[\w.()-]+/providers/Microsoft\.Network/virtualNetworks/[\w.-]+/subnets/[\w.-]*\w)",

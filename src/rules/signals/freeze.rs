@@ -21,6 +21,8 @@ use crate::model::{
 };
 use crate::rules::chores::RETENTION;
 
+const STUCK_DELETES: &str = "stuck-deletes";
+
 /// The machines of one pool that are known to be on their way out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Departures {
@@ -113,7 +115,7 @@ fn whole_pool(pool: &PoolId) -> AppliesTo {
 /// The code of the freeze that these counts call for.
 pub fn cause(stuck: u64, machines: u64, scope: &Scope) -> Option<&'static str> {
     let too_many = scope.max_machines.is_some_and(|most| machines > most).then_some("too-many-machines");
-    (stuck > scope.max_stuck_deletes).then_some("stuck-deletes").or(too_many)
+    (stuck > scope.max_stuck_deletes).then_some(STUCK_DELETES).or(too_many)
 }
 
 /// A new freeze or a renewal; `None` while the last one has two sweeps to run.
@@ -127,6 +129,7 @@ pub fn impose(earlier: Option<&Backoff>, pool: &PoolId, code: &str, policy: &Pol
         code: code.to_owned(),
         failed_at: in_force.map_or(now, |earlier| earlier.failed_at),
         until: now + table::holds(Class::Frozen, false, policy).first,
+        needs_person: code == STUCK_DELETES,
         resource: pool.resource(),
         pool: pool.to_string(),
         ..blank(Class::Frozen, whole_pool(pool), now)

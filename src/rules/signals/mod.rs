@@ -1,10 +1,13 @@
 //! What does this failure mean? From Azure's error to a backoff, and from the backoffs to an answer.
 
+pub mod advice;
 pub mod announcement;
 pub mod backoff;
 pub mod classify;
 mod families;
 pub mod freeze;
+pub mod notice;
 pub mod question;
 pub mod quota;
+pub mod report;
 pub mod table;

@@ -5,11 +5,24 @@ use serde::{Deserialize, Serialize};
 use super::quota::{find_size, same_name};
 use crate::model::{
     Time,
-    id::ResourceId,
+    id::{Kind, ResourceId},
     observed::{Machine, ScaleSet, Size},
     pool::PoolId,
     signal::{Backoff, Priority},
 };
+
+/// A question as a scheduler gave it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Asked {
+    pub subscription: String,
+    pub location: Option<String>,
+    pub size: Option<String>,
+    pub zone: Option<String>,
+    pub priority: Option<Priority>,
+    pub pool: Option<String>,
+    pub subnet: Option<String>,
+    pub reserved: Option<bool>,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Question {
@@ -21,6 +34,8 @@ pub struct Question {
     pub priority: Priority,
     pub pool: Option<String>,
     pub subnet: Option<String>,
+    /// It draws on a capacity reservation or a dedicated host.
+    pub reserved: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,45 +44,53 @@ pub struct Answer {
     /// When the answer turns to go, unless something fails again.
     pub until: Option<Time>,
     pub backoffs: Vec<Backoff>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+impl Asked {
+    pub fn scale_set(&self) -> Option<ResourceId> {
+        self.pool.as_ref()?.parse().ok().filter(|id: &ResourceId| id.kind() == Kind::ScaleSet)
+    }
+
+    pub fn names_only_its_pool(&self) -> bool {
+        *self == Self { subscription: self.subscription.clone(), pool: self.pool.clone(), ..Self::default() }
+    }
+
+    /// What it leaves out is as its scale set has it.
+    pub fn question(&self, set: Option<&ScaleSet>) -> Question {
+        let Self { subscription, location, size, zone, priority, pool, subnet, reserved } = self.clone();
+        Question {
+            subscription,
+            location: location.or(set.map(|set| set.location.clone())),
+            size: size.or(set.and_then(|set| set.size.clone())),
+            zones: zone.map(|zone| vec![zone]).or(set.map(|set| set.zones.clone())).unwrap_or_default(),
+            priority: priority.or(set.and_then(|set| set.priority)).unwrap_or(Priority::Regular),
+            pool,
+            subnet: subnet.or(set.and_then(|set| set.subnet.clone())),
+            reserved: reserved.or(set.map(|set| set.reserved)).unwrap_or(false),
+        }
+    }
 }
 
 impl Question {
     /// What a scale set asks for when it grows.
     pub fn of_set(set: &ScaleSet) -> Self {
-        Self {
-            subscription: set.id.subscription().to_owned(),
-            location: Some(set.location.clone()),
-            size: set.size.clone(),
-            zones: set.zones.clone(),
-            priority: set.priority.unwrap_or(Priority::Regular),
-            pool: Some(set.id.to_string()),
-            subnet: set.subnet.clone(),
-        }
+        let (subscription, pool) = (set.id.subscription().to_owned(), Some(set.id.to_string()));
+        Asked { subscription, pool, ..Asked::default() }.question(Some(set))
     }
 
-    /// A request of which nothing is known but its scale set.
-    pub fn of_pool(set: &ResourceId) -> Self {
-        Self {
-            subscription: set.subscription().to_owned(),
-            location: None,
-            size: None,
-            zones: Vec::new(),
-            priority: Priority::Regular,
-            pool: Some(set.to_string()),
-            subnet: None,
-        }
-    }
-
-    /// The request that made this machine.
+    /// The request that made this machine. `None` if its success would show nothing, as on capacity of its own.
     pub fn of_machine(machine: &Machine, pool: &PoolId) -> Option<Self> {
         Some(Self {
             subscription: machine.id.subscription().to_owned(),
             location: machine.location.clone(),
             size: machine.size.clone(),
             zones: machine.zone.iter().cloned().collect(),
-            priority: machine.priority?,
+            priority: machine.priority.filter(|_| !machine.reserved)?,
             pool: Some(pool.to_string()),
             subnet: None,
+            reserved: false,
         })
     }
 
@@ -90,15 +113,30 @@ impl Question {
         let held_until = |zone| in_force.iter().filter(|it| self.is_held_by(it, zone, sizes)).map(|it| it.until).max();
         let until = zones.iter().map(|zone| held_until(*zone)).min().flatten();
         let applies = |backoff: &&Backoff| zones.iter().any(|zone| self.is_held_by(backoff, *zone, sizes));
-        Answer { go: until.is_none(), until, backoffs: in_force.iter().filter(applies).cloned().collect() }
+        let backoffs = in_force.iter().filter(applies).cloned().collect();
+        Answer { go: until.is_none(), until, backoffs, warnings: Vec::new() }
+    }
+
+    /// The field that it leaves out, `pool` or `subnet`, if naming the backoff's there would have it held.
+    pub fn would_be_held_by(&self, backoff: &Backoff, sizes: &[Size]) -> Option<&'static str> {
+        let held = &backoff.applies_to;
+        let (field, fuller) = match (&held.pool, &held.subnet) {
+            (Some(_), _) if self.pool.is_none() => ("pool", Self { pool: held.pool.clone(), ..self.clone() }),
+            (_, Some(_)) if self.subnet.is_none() => ("subnet", Self { subnet: held.subnet.clone(), ..self.clone() }),
+            _ => return None,
+        };
+        let zone = held.zone.as_deref().filter(|zone| self.zones.iter().any(|asked| asked == zone));
+        fuller.is_held_by(backoff, zone, sizes).then_some(field)
     }
 
     fn is_held_by(&self, backoff: &Backoff, zone: Option<&str>, sizes: &[Size]) -> bool {
         let held = &backoff.applies_to;
         let matches = |held: &Option<String>, asked: Option<&str>| {
-            held.as_ref().is_none_or(|held| asked.is_some_and(|asked| asked.to_lowercase() == held.to_lowercase()))
+            held.as_ref().is_none_or(|held| asked.is_some_and(|asked| is_same_but_for_case(asked, held)))
         };
+        let is_spared = self.reserved && backoff.class.is_shortage() && held.pool.is_none();
         held.subscription == self.subscription
+            && !is_spared
             && matches(&held.location, self.location.as_deref())
             && matches(&held.zone, zone)
             && matches(&held.pool, self.pool.as_deref())
@@ -117,4 +155,9 @@ impl Question {
         listed.iter().any(|held| name.is_some_and(|name| name.eq_ignore_ascii_case(held)))
             || (too_big && family.is_some_and(|(family, size)| same_name(family, &size.family)))
     }
+}
+
+/// A group's name can have any letter.
+fn is_same_but_for_case(one: &str, other: &str) -> bool {
+    one.eq_ignore_ascii_case(other) || (!one.is_ascii() && one.to_lowercase() == other.to_lowercase())
 }

@@ -2,16 +2,19 @@
 
 use crate::model::{
     cause::{Circumstances, Diagnosis, Fault},
-    observed::{Size, Usage},
-    signal::{Priority, Quota},
+    observed::{Fetched, Size, Usage},
+    signal::{Backoff, Priority, Quota},
 };
+
+const REGIONAL_CORES: &str = "cores";
+const SPOT_CORES: &str = "lowprioritycores";
 
 /// Azure writes one family as `standardNCASv3_T4Family` and as `Standard NCASv3_T4 Family`.
 pub fn same_name(one: &str, other: &str) -> bool {
-    let letters = |name: &str| {
-        name.bytes().filter(|byte| *byte != b' ').map(|byte| byte.to_ascii_lowercase()).collect::<Vec<_>>()
-    };
-    letters(one) == letters(other)
+    fn letters(name: &str) -> impl Iterator<Item = u8> {
+        name.bytes().filter(|byte| *byte != b' ').map(|byte| byte.to_ascii_lowercase())
+    }
+    letters(one).eq(letters(other))
 }
 
 pub fn find_size<'a>(sizes: &'a [Size], name: &str) -> Option<&'a Size> {
@@ -60,13 +63,39 @@ pub fn full(usages: &[Usage], asked: &Circumstances, sizes: &[Size]) -> Vec<Diag
     no_room.filter_map(as_diagnosis).filter(counts).collect()
 }
 
+/// How many machines of a size would fit. `None` if the usages have none of the quotas that it counts against.
+pub fn room_for(size: &Size, priority: Priority, usages: &[Usage]) -> Option<u64> {
+    let rooms = match priority {
+        Priority::Spot => [room_in(SPOT_CORES, usages), None],
+        Priority::Regular => [room_in(&size.family, usages), room_in(REGIONAL_CORES, usages)],
+    };
+    rooms.into_iter().flatten().min()?.checked_div(size.vcpus)
+}
+
+/// The location whose usages can end a backoff, if it is a cores quota's.
+pub fn location_behind(backoff: &Backoff) -> Option<&str> {
+    backoff.applies_to.location.as_deref().filter(|_| backoff.min_vcpus.is_some())
+}
+
+/// Whether usages that were read since a backoff began show more room than it knew of, and enough for what was refused.
+pub fn has_room_again(backoff: &Backoff, usages: &Fetched<Vec<Usage>>) -> bool {
+    let cores = if backoff.applies_to.priority == Some(Priority::Spot) { SPOT_CORES } else { REGIONAL_CORES };
+    let room = room_in(backoff.applies_to.family.as_deref().unwrap_or(cores), &usages.value);
+    let needed = backoff.min_vcpus.max(backoff.quota.and_then(|quota| quota.requested));
+    usages.at > backoff.since && room.zip(needed).is_some_and(|(room, needed)| room >= needed)
+}
+
+fn room_in(quota: &str, usages: &[Usage]) -> Option<u64> {
+    usages.iter().find(|usage| same_name(&usage.name, quota)).map(|usage| usage.limit.saturating_sub(usage.used))
+}
+
 fn as_diagnosis(usage: &Usage) -> Option<Diagnosis> {
     let (fault, family) = match usage.name.to_lowercase().as_str() {
-        "cores" => (Fault::RegionalQuota, None),
-        "lowprioritycores" => (Fault::SpotQuota, None),
+        REGIONAL_CORES => (Fault::RegionalQuota, None),
+        SPOT_CORES => (Fault::SpotQuota, None),
         name if name.ends_with("family") => (Fault::FamilyQuota, Some(usage.name.clone())),
         _ => return None,
     };
     let quota = Quota { limit: Some(usage.limit), usage: Some(usage.used), requested: None };
-    Some(Diagnosis { family, quota, ..Diagnosis::bare(fault, "provisioning-state-failed") })
+    Some(Diagnosis { family, quota, ..Diagnosis::bare(fault, "QuotaExceeded") })
 }

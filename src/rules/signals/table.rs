@@ -31,7 +31,7 @@ pub enum Reach {
     Family,
     RegularCores,
     SpotCores,
-    /// Location and size; priority, or pool if that is unknown.
+    /// Location, that size alone, and each zone that the error names; priority, or pool if that is unknown.
     Offer,
     Subnet,
     Pool,

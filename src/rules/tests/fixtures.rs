@@ -162,6 +162,7 @@ pub fn set() -> ScaleSet {
         priority: Some(Priority::Regular),
         subnet: None,
         pinned: false,
+        reserved: false,
         tags: Tags::default(),
         read: read(0),
     }
@@ -260,6 +261,7 @@ pub fn attachment(read: &LinkedPart) -> Attachment {
 
 pub fn sizes() -> Vec<Size> {
     let size = |(letter, vcpus)| Size {
+        offer: Default::default(),
         name: format!("Standard_{letter}{vcpus}s_v5"),
         family: format!("standard{letter}Sv5Family"),
         vcpus,

@@ -96,6 +96,7 @@ fn questions() -> Vec<(&'static str, Question)> {
         priority: Priority::Regular,
         pool: text("green"),
         subnet: None,
+        reserved: false,
     };
     vec![
         ("pool", Question { pool: text(&pool("Blue").to_string()), size: None, ..same.clone() }),
@@ -129,7 +130,7 @@ fn each_row_holds_what_failed_and_leaves_the_rest_open() {
             Fault::RegionalQuota => ("quota", "larger family zone same", 10),
             Fault::SpotQuota => ("quota", "spot", 10),
             Fault::OtherQuota => ("quota", "pool", 10),
-            Fault::SkuUnavailable => ("sku_unavailable", "larger zone same", 60),
+            Fault::SkuUnavailable => ("sku_unavailable", "zone same", 60),
             Fault::SubnetFull => ("network", "subnet", 5),
             Fault::Network => ("network", "pool", 5),
             Fault::Guest => ("provisioning", "pool", 5),

@@ -76,7 +76,7 @@ async fn version_1_opens_whole_and_its_work_is_finished() {
         (2, 1)
     );
     assert!(
-        rig.engine.control.paused_since().await.unwrap().is_some()
+        rig.engine.control.pauses().await.unwrap().len() == 1
             && rig.engine.sweeper.last_finished().await.unwrap().is_some()
     );
     queue_jobs(&rig, &saved).await;
@@ -86,7 +86,7 @@ async fn version_1_opens_whole_and_its_work_is_finished() {
         (2, "gone deleted"),
         "the jobs ran, and the outbox was sent"
     );
-    rig.engine.sweeper.resume().await.unwrap();
+    rig.engine.sweeper.resume(None).await.unwrap();
     rig.provoke(failing("next").tagged("team", "ci")).await;
     rig.run(minutes(20)).await;
     assert_eq!(rig.last_word(&id(VMS, "next")).await, "wait budget-spent");
@@ -127,7 +127,7 @@ async fn a_step_of_the_old_release_keeps_its_case_until_its_lease_ends_and_is_th
     queue_jobs(&rig, &saved).await;
     rig.run(seconds(29)).await;
     assert_eq!(stored_version(&rig, VM_CASE), 1, "the old instance can still write it");
-    rig.engine.sweeper.resume().await.unwrap();
+    rig.engine.sweeper.resume(None).await.unwrap();
     rig.run(minutes(20)).await;
     assert_eq!(rig.deleted(), ["0", "1", "rejected-nic", "vm", "vm-nic", "vm-os"]);
     assert_eq!(stored_version(&rig, VM_CASE), 3);
@@ -139,7 +139,7 @@ async fn a_machine_that_was_repaired_under_the_old_release_stays_under_this_one(
     rig.world().provision(&id(VMS, "vm"), "Updating", None, rig.now());
     rig.edit_machine(&id(VMS, "vm"), |vm| vm.power = Some("stopped".into()));
     queue_jobs(&rig, &saved).await;
-    rig.engine.sweeper.resume().await.unwrap();
+    rig.engine.sweeper.resume(None).await.unwrap();
     rig.sweep_for(minutes(60)).await;
     assert_eq!(rig.deleted(), ["0", "1", "rejected-nic"]);
 }
@@ -150,7 +150,7 @@ async fn only_cases_have_a_new_version_so_the_old_release_shares_the_rest() {
     rig.provoke(failing("pool").tagged("team", "ci").times(1)).await;
     rig.provoke(rejected("vm").tagged("team", "ci")).await;
     rig.sweep_for(minutes(5)).await;
-    rig.engine.control.set_paused(true).await.unwrap();
+    rig.engine.control.pause(None, None).await.unwrap();
     rig.provoke(failing("waiting").tagged("team", "ci")).await;
     let keys: Vec<_> = rig.memory.stored.lock().unwrap().records.keys().cloned().collect();
     for key in keys.iter().filter(|key| !key.starts_with("index/")) {

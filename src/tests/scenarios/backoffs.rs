@@ -140,7 +140,7 @@ async fn a_scale_set_is_held_only_when_all_of_its_zones_are() {
     for (zone, go) in [("1", true), ("2", true), ("3", false)] {
         rig.provoke(Order { zone: Some(zone.into()), ..failing(&format!("vm{zone}")) }).await;
         rig.run(minutes(1)).await;
-        assert_eq!(rig.engine.advisor.check_set(&set).await.unwrap().go, go);
+        assert_eq!(rig.engine.advisor.check(&about_pool(&set.to_string())).await.unwrap().go, go);
     }
     let (_, answer) = rig.engine.advisor.pools(None).await.unwrap().remove(0);
     assert_eq!((answer.until, answer.backoffs.len()), (Some(rig.signals()[0].backoff.until), 3));

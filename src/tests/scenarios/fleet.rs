@@ -266,7 +266,7 @@ async fn stuck_deletes_freeze_a_pool_until_they_end_and_no_failed_list_thaws_it(
     rig.sweep_for(minutes(25)).await;
     assert_eq!(rig.signals().len(), 1);
     rig.sweep_for(minutes(50)).await;
-    let frozen = async || !rig.engine.advisor.check_set(&parsed(&id(SETS, "pool"))).await.unwrap().go;
+    let frozen = async || !rig.engine.advisor.check(&about_pool(&id(SETS, "pool"))).await.unwrap().go;
     assert!(frozen().await && rig.writes().len() == 1, "it is renewed, and the delete is not sent again");
     rig.fault(&["/virtualMachines?"], 500, "Oops", None);
     rig.sweep_for(minutes(5)).await;
@@ -322,12 +322,12 @@ async fn a_pause_outlasts_a_restart_and_stops_queued_work_but_not_signals() {
     let mut rig = Rig::new("");
     rig.provoke(rejected("queued")).await;
     rig.run(minutes(1)).await;
-    rig.engine.control.set_paused(true).await.unwrap();
+    rig.engine.control.pause(None, None).await.unwrap();
     rig.restart("");
     rig.provoke(failing("vm")).await;
     rig.run(minutes(48 * 60)).await;
     assert_eq!((rig.writes().len(), rig.signals().len(), rig.cases(State::Open).await.len()), (0, 2, 2));
-    rig.engine.sweeper.resume().await.unwrap();
+    rig.engine.sweeper.resume(None).await.unwrap();
     rig.run(minutes(1)).await;
     assert_eq!(rig.deleted(), ["queued-nic", "vm", "vm-nic", "vm-os"]);
 }

@@ -1,12 +1,14 @@
 //! One story a test: what happens in the subscription, and what the janitor does about it.
 
 mod aks;
+mod asking;
 mod backoffs;
 mod causes;
 mod cost;
 mod cut_off;
 mod endings;
 mod fleet;
+mod hunt;
 mod last_moment;
 mod load;
 mod machines;
@@ -16,6 +18,7 @@ mod policy;
 mod preview;
 mod slow;
 mod sweep;
+mod telling;
 mod templates;
 mod traced;
 mod upkeep;

@@ -108,7 +108,7 @@ fn resources(rig: &Rig) -> Vec<String> {
 /// Returns, for each resource, whether `explain` let it go, whether `scan` did if it lists it, and whether it went.
 async fn foretell_and_serve(keys: &str, histories: &[History]) -> Vec<(String, bool, Option<bool>, bool)> {
     let rig = Rig::new(&format!("owner_tags = {{ team = \"ci\" }}\n{keys}"));
-    rig.engine.control.set_paused(true).await.unwrap();
+    rig.engine.control.pause(None, None).await.unwrap();
     for (number, history) in histories.iter().enumerate() {
         rig.send(&play(&rig, &format!("order{number}"), history)).await;
     }
@@ -121,7 +121,7 @@ async fn foretell_and_serve(keys: &str, histories: &[History]) -> Vec<(String, b
         let in_scan = scanned.iter().find(|it| it.resource == parsed(&id)).map(|it| it.verdict.to_string() != "keep");
         foretold.push((!explain(&rig, &id).await.0.keeps(), in_scan, id));
     }
-    rig.engine.sweeper.resume().await.unwrap();
+    rig.engine.sweeper.resume(None).await.unwrap();
     rig.sweep_for(minutes(70)).await;
     let went = |id: &str| rig.world().get(id).is_none();
     foretold.into_iter().map(|(explained, scanned, id)| (id.clone(), explained, scanned, went(&id))).collect()

@@ -19,7 +19,7 @@ fn damage(rig: &Rig, prefix: &str, text: &str) -> String {
 async fn used() -> Rig {
     let mut rig = Rig::new("owner_tags = { team = \"ci\" }");
     rig.provoke(failing("pool").times(1).tagged("team", "ci")).await;
-    rig.engine.control.set_paused(false).await.unwrap();
+    rig.engine.control.resume(None).await.unwrap();
     rig.sweep_for(minutes(30)).await;
     rig.restart("owner_tags = { team = \"ci\" }");
     rig

@@ -309,6 +309,12 @@ impl Referee {
         if signals.len() != copies.len() || signals.iter().any(|signal| !copies.contains(signal)) {
             owed.push("the queues got different signals".into());
         }
+        // No story raises the E family's quota, and no story's success is of that family.
+        let is_ended_early =
+            |it: &&crate::Signal| it.change == crate::Change::Cleared && it.backoff.key.contains("esv5family");
+        owed.extend(
+            signals.iter().find(is_ended_early).map(|it| format!("{} was cleared with no room", it.backoff.key)),
+        );
         let sequences: BTreeSet<_> = signals.iter().map(|it| (&it.backoff.key, it.backoff.sequence)).collect();
         if sequences.len() != signals.len() {
             owed.push("one sequence of a key was announced in two ways".into());

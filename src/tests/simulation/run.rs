@@ -21,7 +21,7 @@ use crate::{
     model::{Time, case::State},
     tests::support::{
         memory::{Line, Memory},
-        rig::{Event, TimeDelta, minutes, seconds},
+        rig::{Event, TimeDelta, group_id, minutes, seconds},
     },
 };
 
@@ -129,11 +129,13 @@ impl Run {
 
     async fn pause_for_a_while(self: Arc<Self>) {
         self.wait(self.up_to(minutes(8))).await;
-        self.insist(async |engine| engine.control.set_paused(true).await).await;
+        // A pause of the one group is a pause of all that the run has.
+        let scope = (!self.setup.has_aks && self.chance(0.5)).then(|| group_id("fleet").parse().unwrap());
+        self.insist(async |engine| engine.control.pause(scope.clone(), None).await).await;
         self.referee.lock().unwrap().paused_since = Some(self.now());
         self.wait(self.up_to(minutes(5))).await;
         self.referee.lock().unwrap().paused_since = None;
-        self.insist(async |engine| engine.sweeper.resume().await).await;
+        self.insist(async |engine| engine.sweeper.resume(None).await).await;
     }
 
     /// Other instances, and the creators themselves, draw on the same rate limits.

@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use chrono::TimeDelta;
 use tokio::{sync::Notify, time::Instant};
 
+use super::receiver::{Receiver, Room};
 use crate::{
     azure::{
         Arm,
@@ -130,6 +131,18 @@ impl Line {
     }
 
     pub fn engine_for(self: &Arc<Self>, queues: &[&str], name: &str, policy: Policy, clock: VirtualClock) -> Engine {
+        self.engine_with(queues, None, name, policy, clock)
+    }
+
+    /// With `hooks`, it has a webhook and a chat, which both end there.
+    pub fn engine_with(
+        self: &Arc<Self>,
+        queues: &[&str],
+        hooks: Option<Arc<Receiver>>,
+        name: &str,
+        policy: Policy,
+        clock: VirtualClock,
+    ) -> Engine {
         let clock = Arc::new(SteadyClock::starting_at(clock.now()));
         let sink = |name: &&str| {
             Arc::new(QueueSink { queues: self.clone(), name: name.to_string(), encoding: Encoding::Base64 })
@@ -139,7 +152,9 @@ impl Line {
             cloud: Arc::new(self.arm_with(clock.clone())),
             store: self.clone(),
             queues: self.clone(),
-            sinks: queues.iter().map(sink).collect(),
+            signal_queues: queues.iter().map(sink).collect(),
+            webhooks: hooks.iter().map(|hook| hook.clone() as _).collect(),
+            chats: hooks.iter().map(|hook| Arc::new(Room(hook.clone())) as _).collect(),
             clock,
         };
         Engine::new(ports, Options { policy, instance: name.into() })

@@ -1,4 +1,5 @@
 //! What the other tests stand on: ports in memory, and one janitor over one subscription.
 
 pub mod memory;
+pub mod receiver;
 pub mod rig;

@@ -24,11 +24,13 @@ use crate::{
     model::{
         Time,
         case::{Case, State},
+        cause::AzureError,
         id::ResourceId,
         policy::Policy,
-        signal::Signal,
+        signal::{Priority, Signal},
     },
     ports::Queues,
+    rules::signals::{question::Asked, report::Report},
     sandbox::{Call, Machine, resource_id},
 };
 
@@ -86,6 +88,23 @@ pub fn policy_with_aks(keys: &str, aks_keys: &str) -> Policy {
     let mut both = policy(keys);
     both.scopes.extend(policy(&format!("path = \"{}\"\npreset = \"aks\"\n{aks_keys}", group_id(NODE_GROUP))).scopes);
     both
+}
+
+/// A question that names a scale set, and nothing else.
+pub fn about_pool(set: &str) -> Asked {
+    Asked { subscription: SUBSCRIPTION.into(), pool: Some(set.into()), ..Asked::default() }
+}
+
+/// A question about the request that this order of a VM makes.
+pub fn about(order: &Order) -> Asked {
+    let priority = Some(if order.spot { Priority::Spot } else { Priority::Regular });
+    let (location, size, zone) = (Some("eastus".into()), Some(order.size.clone()), order.zone.clone());
+    Asked { subscription: order.subscription.clone(), location, size, zone, priority, ..Asked::default() }
+}
+
+/// What the creator of this VM would report.
+pub fn report_of(order: &Order, error: &Value) -> Report {
+    Report { resource: parsed(&order.id()), asked: about(order), error: AzureError::from_json(error) }
 }
 
 impl Order {

@@ -92,7 +92,7 @@ fn a_second_slow_look_sends_nothing_and_is_not_paid_for_again() {
 #[test]
 fn the_second_try_reads_the_pause_again() {
     let mut world = World::failed_vm("");
-    world.takes("save", 15_001).during("read vm", |it| it.brake = Some(Braking::Paused));
+    world.takes("save", 15_001).during("read vm", |it| it.brake = Some(paused()));
     assert_eq!(world.step().outline(), "vm wait paused; next 300");
 }
 
@@ -208,10 +208,9 @@ fn a_new_failure_during_the_save_stops_the_delete_of_a_part_but_not_of_a_machine
 
 #[test]
 fn the_pause_and_the_pace_stop_a_delete_before_it_is_saved_or_paid_for() {
-    for (brake, expected) in [
-        (Braking::Paused, "vm wait paused; next 300"),
-        (Braking::Paced { until: at(17) }, "vm wait throttled; next 17"),
-    ] {
+    for (brake, expected) in
+        [(paused(), "vm wait paused; next 300"), (Braking::Paced { until: at(17) }, "vm wait throttled; next 17")]
+    {
         let mut world = World::failed_vm("");
         world.brake = Some(brake);
         assert_eq!(world.step().after("intend vm"), expected);

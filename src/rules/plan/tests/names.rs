@@ -111,7 +111,7 @@ fn a_nic_stays_if_its_creator_succeeds_unannounced_during_the_grace() {
 #[test]
 fn a_nic_waits_for_a_vm_that_is_being_created_and_goes_if_that_vanishes() {
     let mut world = World::rejected_vm(-180, "");
-    world.brake = Some(Braking::Paused);
+    world.brake = Some(paused());
     world = world.stepped().with(failed().being(Creating));
     world.nudge();
     assert_eq!(world.step().outline(), "vm wait in-transition; next 5");

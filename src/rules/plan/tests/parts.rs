@@ -178,7 +178,7 @@ fn a_disk_that_someone_detached_is_forgotten_but_a_nic_is_not() {
     let mut world = World::failed_vm("").with_disk();
     world.attach("vm", Kind::DISK, "data");
     world.attach("vm", Kind::NIC, "vm-nic");
-    world.brake = Some(Braking::Paused);
+    world.brake = Some(paused());
     world.step();
     world.machines.get_mut("vm").unwrap().attachments.truncate(1);
     assert_eq!(world.step().outline(), "data keep not-own-part; DELETE vm; vm delete failed-creation; next 5");

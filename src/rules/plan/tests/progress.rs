@@ -200,7 +200,7 @@ fn the_operation_is_not_asked_where_no_disk_is_left() {
 fn only_our_own_delete_is_credited_with_what_it_would_take_along() {
     let mut world = World::failed_vm("nic_grace = \"0s\"");
     world.attach("vm", Kind::DISK, "disk").cascades = true;
-    world.brake = Some(Braking::Paused);
+    world.brake = Some(paused());
     world.step();
     world.remove("vm");
     world.remove("disk");

@@ -122,7 +122,7 @@ fn deletes_go_before_deallocations_which_are_tried_soon_even_if_the_deletes_are_
     world.remove("2");
     assert_eq!(world.step().outline(), "2 gone deleted; DEALLOCATE 1; 1 deallocate failed-provisioning; next 5");
 
-    let mut world = World { brake: Some(Braking::Paused), ..mixed() };
+    let mut world = World { brake: Some(paused()), ..mixed() };
     assert_eq!(world.step().outline(), "1 wait set-busy; 2 wait paused; next 5");
 }
 
@@ -225,7 +225,7 @@ fn only_its_own_read_says_that_a_flexible_member_is_gone() {
 
 #[test]
 fn an_unregistered_instance_that_is_still_being_created_is_not_waited_for() {
-    let mut world = World { brake: Some(Braking::Paused), ..unregistered() };
+    let mut world = World { brake: Some(paused()), ..unregistered() };
     world.remove("2");
     world.change("1", |it| it.being(Creating));
     assert_eq!(world.stepped().step().outline(), "DELETE 1; 1 delete never-registered; next 5");

@@ -2,6 +2,7 @@
 
 mod creators;
 mod opt_ins;
+mod reports;
 mod sets;
 mod vms;
 mod worked;
@@ -27,7 +28,7 @@ pub fn start(run: &Arc<Run>) -> JoinSet<()> {
 async fn tell_one(mut creator: Creator) {
     let it = &mut creator;
     it.wait_up_to(minutes(5)).await;
-    let story = it.run.random.lock().unwrap().u8(..if it.run.setup.opted_in { 34 } else { 28 });
+    let story = it.run.random.lock().unwrap().u8(..if it.run.setup.opted_in { 36 } else { 30 });
     match story {
         0..=2 => vms::retry_a_rejected_vm(it).await,
         3 | 4 => vms::fail_a_vm(it).await,
@@ -45,7 +46,9 @@ async fn tell_one(mut creator: Creator) {
         24 => creators::leave_a_stray_nic(it).await,
         27 if it.run.setup.has_aks => creators::grow_a_node_pool(it).await,
         25..=27 => creators::delete_a_failed_vm_first(it).await,
-        19 | 28 | 29 => opt_ins::boot_a_vm_that_fails_to_provision(it).await,
+        28 => reports::report_a_stock_out(it).await,
+        29 => reports::report_a_failed_start(it).await,
+        19 | 32 | 33 => opt_ins::boot_a_vm_that_fails_to_provision(it).await,
         20 | 30 | 31 => opt_ins::delete_a_working_vm(it).await,
         _ => opt_ins::run_a_cluster(it).await,
     }

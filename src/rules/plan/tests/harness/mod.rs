@@ -317,6 +317,10 @@ pub fn refused(status: u16, code: &str) -> CloudError {
     CloudError::Refused { status, code: code.into(), retry_at: None }
 }
 
+pub fn paused() -> Braking {
+    Braking::Paused(crate::model::pause::Pause { scope: None, since: now(), why: None })
+}
+
 pub fn no_answer() -> CloudError {
     CloudError::Unavailable("timed out".into())
 }

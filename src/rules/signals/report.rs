@@ -1,0 +1,72 @@
+//! A failure that its creator reports, with Azure's error in hand.
+
+use chrono::TimeDelta;
+
+use super::{announcement::Announcement, backoff, classify, question::Asked};
+use crate::{
+    model::{
+        Time,
+        cause::{AzureError, Circumstances, Failure},
+        hint::Heard,
+        id::ResourceId,
+        observed::{ScaleSet, Size},
+        policy::{Policy, Scope},
+        signal::{Backoff, Evidence},
+    },
+    rules::attempt,
+};
+
+/// A creator and Azure date one failure within this of each other.
+const SAME_FAILURE_WITHIN: TimeDelta = TimeDelta::minutes(2);
+
+pub struct Report {
+    pub resource: ResourceId,
+    /// The request that failed.
+    pub asked: Asked,
+    pub error: AzureError,
+}
+
+impl Report {
+    /// A scale set's model fills in what the report leaves out. Nothing else is guessed.
+    pub fn failure(&self, set: Option<&ScaleSet>, scope: &Scope, now: Time) -> Failure {
+        let Self { resource, asked, error } = self;
+        let known = set.map_or_else(|| attempt::of_nic(&resource.top_level(), None, scope), attempt::of_set);
+        let circumstances = Circumstances {
+            pool: asked.pool.as_ref().and_then(|pool| pool.parse().ok()).unwrap_or(known.pool),
+            location: asked.location.clone().or(known.location),
+            size: asked.size.clone().or(known.size),
+            zone: asked.zone.clone().or(known.zone),
+            priority: asked.priority.or(known.priority),
+            subnet: asked.subnet.clone().or(known.subnet),
+            reserved: asked.reserved.unwrap_or(known.reserved),
+            ..known
+        };
+        let (diagnosis, resource) = (classify::of_write(resource, error), resource.to_string());
+        // Released consumers refuse a new kind of evidence, and this is the error that the log will have.
+        Failure { diagnosis, circumstances, resource, at: now, evidence: Evidence::ActivityLog }
+    }
+}
+
+pub fn strikes(failure: &Failure, sizes: &[Size], policy: &Policy, now: Time) -> Vec<Announcement> {
+    let proposed = failure.by_zone().into_iter().filter_map(|failure| backoff::propose(&failure, sizes, policy, now));
+    proposed.map(|backoff| Announcement::Strike(Box::new(Backoff { reported: true, ..backoff }))).collect()
+}
+
+/// It is no failed write: only Azure's own word for that may shorten a grace.
+pub fn hint(failure: &Failure) -> Heard {
+    let (at, fault) = (failure.at, failure.diagnosis.fault);
+    Heard { first_failure: Some(at), last_failure: Some(at), reported: Some((at, fault)), ..Heard::default() }
+}
+
+/// Whether the log merely repeats, with fewer facts, what the creator has reported.
+pub fn was_reported(logged: &Failure, heard: &Heard) -> bool {
+    heard
+        .reported
+        .is_some_and(|(at, fault)| fault == logged.diagnosis.fault && (logged.at - at).abs() < SAME_FAILURE_WITHIN)
+}
+
+/// Whether Azure is only now telling of the failure that a report has struck for.
+pub(super) fn is_late_word_of(earlier: &Backoff, proposed: &Backoff) -> bool {
+    let is_of_it = earlier.resource.parse::<ResourceId>().is_ok_and(|reported| reported.contains(&proposed.resource));
+    earlier.reported && !proposed.reported && is_of_it && proposed.failed_at - earlier.failed_at < SAME_FAILURE_WITHIN
+}
