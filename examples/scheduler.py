@@ -26,7 +26,7 @@ def post(route: str, body: dict[str, Any]) -> Any:
 
 def get_a_machine(candidates: list[dict[str, Any]], vm: str, command: list[str]) -> dict[str, Any]:
     while True:
-        best = post("choose", {"candidates": candidates})["best"]
+        best: int | None = post("choose", {"candidates": candidates})["best"]
         if best is None:
             time.sleep(10)
             continue

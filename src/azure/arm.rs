@@ -31,7 +31,7 @@ use crate::{
         reply::{OperationStatus, Polled, Started},
         run::{Run, RunWrite},
     },
-    ports::{Cloud, CloudError, CloudResult},
+    ports::{Clock, Cloud, CloudError, CloudResult},
     rules::{
         pace::{Lane, Urgency},
         plan::Permit,
@@ -51,6 +51,11 @@ impl Arm {
     pub fn new(transport: Transport) -> Self {
         let transport = Arc::new(transport);
         Self { clients: Clients::over(&transport), transport, log: ActivityLog::default() }
+    }
+
+    /// It follows Azure's.
+    pub fn clock(&self) -> Arc<dyn Clock> {
+        self.transport.clock.clone()
     }
 
     fn now(&self) -> Time {

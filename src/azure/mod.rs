@@ -5,6 +5,8 @@ pub mod actions;
 mod activity_log;
 mod aks;
 mod arm;
+#[cfg(feature = "canary")]
+mod canary;
 mod compute;
 pub mod credential;
 mod deployments;

@@ -100,7 +100,7 @@ impl Wire for Http {
     async fn send(&self, request: Request, token: &str) -> Result<Reply, String> {
         let client = self.0.get_or_try_init(|| async { http_client(&request.url) }).await.map_err(describe)?;
         let mut builder = client.request(request.method.clone(), request.url).bearer_auth(token);
-        if request.method == Method::POST {
+        if matches!(request.method, Method::POST | Method::PUT) {
             builder = builder
                 .header("content-type", "application/json")
                 .header("content-length", request.body.len())

@@ -93,10 +93,8 @@ pub async fn janitor(settings: &Settings, purpose: Purpose) -> Result<App> {
 }
 
 pub fn join(settings: &Settings, state: State, subscription: Subscription, policy: Policy) -> Result<App> {
-    let Subscription { endpoint, tokens, credential, rehearsal } = subscription;
-    let (clock, wire) = (Arc::new(SteadyClock::from_wall_clock()), Arc::new(Http::default()));
-    let pacer = Pacer::new(settings.arm_share()?);
-    let arm = Arc::new(Arm::new(Transport { endpoint, tokens, wire, clock: clock.clone(), pacer }));
+    let arm = arm(settings, &subscription)?;
+    let Subscription { credential, rehearsal, .. } = subscription;
     let ports = Ports {
         signal_queues: signal_queues(settings, &state)?,
         webhooks: settings.hook("JANITOR_WEBHOOK_URL")?.into_iter().map(|hook| Arc::new(Webhook(hook)) as _).collect(),
@@ -104,12 +102,18 @@ pub fn join(settings: &Settings, state: State, subscription: Subscription, polic
         cloud: arm.clone(),
         store: state.store,
         queues: state.queues,
-        clock,
+        clock: arm.clock(),
     };
     let instance = uuid::Uuid::new_v4().simple().to_string();
     let engine = Arc::new(Engine::new(ports, Options { policy, instance }));
     let doctor = Doctor { engine: engine.clone(), arm, credential, storage: state.description };
     Ok(App { doctor, engine, keys: Keys::default(), rehearsal, takes_first_steps: false })
+}
+
+pub fn arm(settings: &Settings, Subscription { endpoint, tokens, .. }: &Subscription) -> Result<Arc<Arm>> {
+    let (clock, wire) = (Arc::new(SteadyClock::from_wall_clock()), Arc::new(Http::default()));
+    let pacer = Pacer::new(settings.arm_share()?);
+    Ok(Arc::new(Arm::new(Transport { endpoint: endpoint.clone(), tokens: tokens.clone(), wire, clock, pacer })))
 }
 
 fn chats(settings: &Settings) -> Result<Vec<Arc<dyn Chat>>> {

@@ -67,6 +67,15 @@ impl Client {
         self.send(self.request(Method::GET, route).query(query)).await
     }
 
+    /// As [`Self::get`], but a 404 is `None`.
+    #[cfg(feature = "canary")]
+    pub async fn find<T: DeserializeOwned>(&self, route: &str) -> Result<Option<T>> {
+        match self.request(Method::GET, route).send().await {
+            Ok(response) if response.status() == StatusCode::NOT_FOUND => Ok(None),
+            sent => self.read(sent).await.map(Some),
+        }
+    }
+
     pub fn request(&self, method: Method, route: &str) -> RequestBuilder {
         let mut url = self.base.clone();
         let base = format!("{}/", self.base.path().trim_end_matches('/').trim_end_matches("/api"));
@@ -77,9 +86,13 @@ impl Client {
 
     /// Every way of failing is one line, with its remedy.
     pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        self.read(request.send().await).await
+    }
+
+    async fn read<T: DeserializeOwned>(&self, sent: reqwest::Result<reqwest::Response>) -> Result<T> {
         let place = self.place();
         let unreachable = |error| anyhow!("no janitor answers at {place} ({}); {}", describe(error), self.remedy);
-        let response = request.send().await.map_err(unreachable)?;
+        let response = sent.map_err(unreachable)?;
         let status = response.status();
         let body = serde_json::from_slice::<Value>(&response.bytes().await.map_err(unreachable)?).unwrap_or_default();
         if status == StatusCode::UNAUTHORIZED {

@@ -4,6 +4,8 @@
 mod agent;
 mod assemble;
 mod backoffs;
+#[cfg(feature = "canary")]
+mod canary;
 mod cases;
 mod check;
 mod choose;
@@ -84,6 +86,8 @@ enum Command {
     #[cfg(feature = "agent")]
     Priorities(priorities::Priorities),
     Doctor(doctor::Doctor),
+    #[cfg(feature = "canary")]
+    Canary(canary::Canary),
     /// Work with the policy
     #[command(subcommand)]
     Policy(policy::Policy),
@@ -157,6 +161,8 @@ async fn dispatch(Cli { command, json, settings }: Cli) -> anyhow::Result<Exit> 
         #[cfg(feature = "agent")]
         Command::Priorities(command) => command.run(settings, out).await,
         Command::Doctor(command) => command.run(settings, out).await,
+        #[cfg(feature = "canary")]
+        Command::Canary(command) => command.run(settings, out).await,
         Command::Policy(command) => command.run(settings, out),
         #[cfg(feature = "sandbox")]
         Command::Sandbox(command) => command.run().await,

@@ -1,8 +1,8 @@
 //! Data goes to standard output and everything else to standard error. Outside text never steers the terminal.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use comfy_table::{Attribute, Cell, Color, ColumnConstraint, ContentArrangement, Table, presets};
 use serde::Serialize;
 
@@ -33,6 +33,18 @@ pub fn remark(text: &str) {
     let _ = writeln!(io::stderr(), "{}", text.lines().map(inert).collect::<Vec<_>>().join("\n"));
 }
 
+/// Asks a person. Where there is none, only `--yes` will do.
+pub fn confirm(question: &str, yes: bool) -> Result<bool> {
+    if yes {
+        return Ok(true);
+    }
+    ensure!(io::stdin().is_terminal(), "there is no terminal to ask in, so nothing was changed; --yes goes ahead");
+    write!(io::stderr(), "{question} [y/N] ")?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
@@ -46,9 +58,9 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
     let coloured = variable("NO_COLOR").is_none();
     let cell = |text: &String| {
         let colour = match text.as_str() {
-            "delete" | "gone" | "blocked" | "failed" => Some(Color::Red),
+            "delete" | "gone" | "blocked" | "failed" | "refuted" => Some(Color::Red),
             "would-delete" | "wait" | "warning" | "open" => Some(Color::Yellow),
-            "keep" | "ok" | "pass" => Some(Color::Green),
+            "keep" | "ok" | "pass" | "confirmed" => Some(Color::Green),
             "signal" => Some(Color::Cyan),
             _ => None,
         };

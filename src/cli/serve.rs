@@ -2,6 +2,7 @@
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
     time::Duration,
 };
 
@@ -58,13 +59,14 @@ pub async fn run(settings: &Settings) -> Result<Exit> {
     Ok(Exit::Yes)
 }
 
-/// Serves until `stop`. With `drive`, it also works off the queue and sweeps.
+/// Serves until `stop`. With `drive`, it also works off the queues and sweeps.
 pub async fn serve(app: App, listener: TcpListener, drive: bool, stop: CancellationToken) -> std::io::Result<()> {
-    let engine = app.engine.clone();
+    let (engine, app) = (app.engine.clone(), Arc::new(app));
     let tasks = drive.then(|| {
         [
             tokio::spawn(engine.worker.clone().run_queue(stop.clone())),
             tokio::spawn(engine.worker.clone().run_timer(stop.clone())),
+            tokio::spawn(http::queued::run(app.clone(), stop.clone())),
         ]
     });
     let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));

@@ -11,7 +11,7 @@ use crate::{
         endpoint::{Endpoint, private_url},
         storage::Account,
     },
-    engine::WORK_QUEUE,
+    engine::{INTAKE_QUEUE, WORK_QUEUE},
     http::keys::{Keys, Rights},
     model::{decode_text, policy::Policy, policy_file::Switches},
     sinks::{Encoding, Hook},
@@ -171,6 +171,9 @@ impl Settings {
     /// The webhook or chat whose URL this setting has.
     pub fn hook(&self, name: &'static str) -> Result<Option<Hook>> {
         let Some(url) = variable(name).filter(|_| !self.is_demo) else { return Ok(None) };
+        if url.trim().starts_with("@Microsoft.KeyVault(") {
+            return Ok(Some(Hook::unresolved(name)));
+        }
         let url = private_url(&url).map_err(|why| anyhow!("{name}: {why}"))?;
         Ok(Some(Hook::new(name, url)?))
     }
@@ -199,7 +202,8 @@ impl Settings {
                 valid,
                 "JANITOR_SIGNAL_QUEUES: `{name}` must be 3 to 63 lower-case letters, digits and single hyphens"
             );
-            ensure!(!name.starts_with(WORK_QUEUE), "JANITOR_SIGNAL_QUEUES: `{name}` is the janitor's own");
+            let is_own = name.starts_with(WORK_QUEUE) || name.starts_with(INTAKE_QUEUE);
+            ensure!(!is_own, "JANITOR_SIGNAL_QUEUES: `{name}` is the janitor's own");
         }
         Ok(names)
     }

@@ -36,6 +36,7 @@ pub struct Counters {
     decisions: Family<Labels, Counter>,
     signals: Family<Labels, Counter>,
     calls: Family<Labels, Counter>,
+    set_aside: Counter,
 }
 
 impl Counters {
@@ -63,6 +64,10 @@ impl Counters {
         }
     }
 
+    pub fn count_set_aside(&self) {
+        self.set_aside.inc();
+    }
+
     /// These and the gauges, in the OpenMetrics text format.
     pub fn render(&self, gauges: &Gauges) -> String {
         let (cases, backoffs) = <(Family<Labels, Gauge>, Family<Labels, Gauge>)>::default();
@@ -87,6 +92,7 @@ impl Counters {
 
         let mut registry = Registry::with_prefix("janitor");
         registry.register("events", "Events received, by result", self.events.clone());
+        registry.register("messages_set_aside", "Unreadable messages of the intake queue", self.set_aside.clone());
         registry.register("decisions", "Decisions recorded, by outcome and reason", self.decisions.clone());
         registry.register("signals", "Backoffs set and cleared, by class", self.signals.clone());
         registry.register("arm_calls", "Resource Manager calls; a list counts once", self.calls.clone());

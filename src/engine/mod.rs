@@ -8,11 +8,13 @@ mod control;
 mod error;
 mod inspector;
 mod intake;
+mod mailbox;
 mod metrics;
 mod observer;
 mod pools;
 mod preview;
 mod probe;
+mod pulse;
 mod signals;
 mod step;
 mod store;
@@ -26,11 +28,13 @@ use self::{
     control::Control,
     inspector::Inspector,
     intake::Intake,
+    mailbox::Mailbox,
     metrics::Counters,
     observer::Observer,
     pools::Pools,
     preview::{Previewer, Scanner},
     probe::Probe,
+    pulse::Pulse,
     signals::{Advisor, Audience, Courier, Holds, InForce, Notifier, Outages, Outbox, Tally},
     step::{Brakes, Executor, Leases, Seats, Stepper},
     store::{Cases, Jobs, Records},
@@ -40,6 +44,7 @@ use self::{
 pub use self::{
     error::Error,
     intake::Receipt,
+    mailbox::{INTAKE_QUEUE, POISON_QUEUE, UNREADABLE_QUEUE},
     metrics::Gauges,
     preview::{Finding, Judged, Scan},
     signals::Counts,
@@ -87,6 +92,8 @@ pub struct Engine {
     pub tally: Arc<Tally>,
     pub counters: Arc<Counters>,
     pub probe: Probe,
+    pub pulse: Arc<Pulse>,
+    pub mailbox: Mailbox,
     pub inspector: Inspector,
 }
 
@@ -196,10 +203,12 @@ impl Engine {
             clock: clock.clone(),
         });
         let sweep_every = timing.sweep_every.to_std().unwrap_or_default();
-        let worker = Arc::new(Worker::new(queues, stepper, sweeper.clone(), tally.clone(), sweep_every));
+        let pulse = Arc::new(Pulse { records: records.clone(), jobs: jobs.clone(), clock: clock.clone() });
+        let worker = Worker::new(queues.clone(), stepper, sweeper.clone(), tally.clone(), pulse.clone(), sweep_every);
         let previewer =
             Arc::new(Previewer { observer, cloud, cases: cases.clone(), policy: policy.clone(), clock: clock.clone() });
         Self {
+            mailbox: Mailbox { queues, counters: counters.clone() },
             advisor,
             holds,
             outages,
@@ -209,7 +218,8 @@ impl Engine {
             policy,
             clock,
             intake,
-            worker,
+            worker: Arc::new(worker),
+            pulse,
             sweeper,
             control,
             cases,

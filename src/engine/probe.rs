@@ -48,8 +48,7 @@ impl Probe {
     }
 
     async fn wake_no_case(&self) -> StoreResult<()> {
-        let wake_up = WakeUp { case: "probe".into(), generation: 0, token: self.jobs.token() };
-        self.jobs.enqueue(&Job::Step(wake_up), self.clock.now()).await
+        self.jobs.enqueue(&Job::Step(WakeUp::for_no_case(self.jobs.token())), self.clock.now()).await
     }
 
     pub async fn store(&self) -> StoreResult<()> {

@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     error::Error,
+    pulse::Pulse,
     signals::Tally,
     step::Stepper,
     store::{WORK_QUEUE, decode},
@@ -28,6 +29,7 @@ pub struct Worker {
     stepper: Stepper,
     sweeper: Arc<Sweeper>,
     tally: Arc<Tally>,
+    pulse: Arc<Pulse>,
     sweep_every: Duration,
     first_steps: Arc<Semaphore>,
 }
@@ -38,10 +40,11 @@ impl Worker {
         stepper: Stepper,
         sweeper: Arc<Sweeper>,
         tally: Arc<Tally>,
+        pulse: Arc<Pulse>,
         sweep_every: Duration,
     ) -> Self {
         let first_steps = Arc::new(Semaphore::new(FIRST_STEPS_AT_ONCE));
-        Self { queues, stepper, sweeper, tally, sweep_every, first_steps }
+        Self { queues, stepper, sweeper, tally, pulse, sweep_every, first_steps }
     }
 
     /// Steps a few cases whose events have just been stored, for a host that can take minutes to wake a worker.
@@ -65,6 +68,7 @@ impl Worker {
     /// Does what a message of the work queue asks. An error means that it should be delivered again.
     pub async fn work(&self, message: &str) -> Result<(), Error> {
         let result = match decode("job", &unwrap_message(message)) {
+            Ok(Job::Step(wake_up)) if wake_up.is_for_no_case() => self.pulse.answer().await.map_err(Error::from),
             Ok(Job::Step(wake_up)) => Box::pin(self.stepper.step(&wake_up)).await,
             Ok(Job::Sweep) => self.sweeper.carry_on().await.map(drop).map_err(Error::from),
             Err(error) => Err(error.into()),

@@ -22,7 +22,7 @@ use super::{
     views::{Backoffs, CaseView, Cases, Pool, Pools, RosterBody},
 };
 use crate::{
-    doctor::Report,
+    doctor::{Asker, Report},
     engine::Gauges,
     model::{
         case, decode_text, excerpt,
@@ -112,7 +112,7 @@ pub async fn sweep(State(app): State<Arc<App>>) -> Answer<impl IntoResponse> {
 }
 
 pub async fn doctor(State(app): State<Arc<App>>) -> Json<Report> {
-    Json(app.doctor.run_checks().await)
+    Json(app.doctor.run_checks(Asker::RunningJanitor).await)
 }
 
 /// Ready means that an event could be stored.

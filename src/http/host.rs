@@ -8,6 +8,7 @@ use axum::{
     extract::{State, rejection::BytesRejection},
     http::StatusCode,
 };
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
 use super::{
@@ -15,6 +16,7 @@ use super::{
     envelope::unwrap,
     intake,
     problem::{Answer, Problem},
+    queued,
 };
 
 pub async fn ready() -> &'static str {
@@ -33,15 +35,26 @@ pub async fn intake(State(app): State<Arc<App>>, body: Result<Bytes, BytesReject
     intake.unstored.map_or_else(|| Ok(done()), |why| Err(Problem(StatusCode::SERVICE_UNAVAILABLE, why)))
 }
 
+pub async fn queued(State(app): State<Arc<App>>, body: Result<Bytes, BytesRejection>) -> Answer<Json<Value>> {
+    if let Some(event) = binding(body, "event") {
+        // The host has decoded it. If it is set aside, it must be fit for a queue again.
+        queued::take(&app, &BASE64_STANDARD.encode(text_of(&event))).await?;
+    }
+    Ok(done())
+}
+
 pub async fn work(State(app): State<Arc<App>>, body: Result<Bytes, BytesRejection>) -> Answer<Json<Value>> {
     if let Some(job) = binding(body, "job") {
-        app.engine.worker.work(&job.as_str().map_or_else(|| job.to_string(), str::to_owned)).await?;
+        app.engine.worker.work(&text_of(&job)).await?;
     }
     Ok(done())
 }
 
 pub async fn sweep(State(app): State<Arc<App>>, _timer: Result<Bytes, BytesRejection>) -> Answer<Json<Value>> {
+    queued::take_poisoned(&app).await;
     app.engine.sweeper.sweep().await?;
+    // The alert `sweeps-stopped` fires when this line is missing.
+    tracing::info!("the timer ran a sweep");
     Ok(done())
 }
 
@@ -51,6 +64,10 @@ fn binding(body: Result<Bytes, BytesRejection>, name: &str) -> Option<Value> {
         tracing::warn!(binding = name, "dropped an invocation that is too large, is not JSON, or lacks this binding");
     }
     value
+}
+
+fn text_of(message: &Value) -> String {
+    message.as_str().map_or_else(|| message.to_string(), str::to_owned)
 }
 
 /// An empty answer would hang the invocation.

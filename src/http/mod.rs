@@ -9,6 +9,7 @@ mod intake;
 pub mod keys;
 mod problem;
 mod question;
+pub mod queued;
 mod schedulers;
 mod status;
 mod switches;
@@ -94,8 +95,7 @@ fn api_routes() -> Vec<(&'static str, MethodRouter<Arc<App>>)> {
     ]
 }
 
-pub fn router(app: App) -> Router {
-    let app = Arc::new(app);
+pub fn router(app: Arc<App>) -> Router {
     let mut router = Router::new();
     for (path, handlers) in api_routes() {
         for (prefix, _) in PREFIXES.iter().filter(|(_, rights)| *rights >= Rights::needed_for(path)) {
@@ -106,6 +106,7 @@ pub fn router(app: App) -> Router {
     router
         .route("/", get(host::ready))
         .route("/intake", post(host::intake))
+        .route("/queued", post(host::queued))
         .route("/work", post(host::work))
         .route("/sweep", post(host::sweep))
         .fallback(problem::no_such_route)

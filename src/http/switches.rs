@@ -23,7 +23,7 @@ pub async fn pause(State(app): State<Arc<App>>, body: Result<Bytes, BytesRejecti
     let PauseBody { scope, why } = pause_body(body)?;
     let policy = &app.engine.policy;
     let is_watched =
-        |scope: &ScopePath| policy.scope_at(scope).is_some() || policy.listed().any(|it| scope.covers(it.0));
+        |scope: &ScopePath| policy.scope_at(scope).is_some() || policy.listed().any(|it| scope.covers(it.0.within()));
     if let Some(scope) = scope.as_ref().filter(|scope| !is_watched(scope)) {
         return Err(Problem::bad_request(format!("no scope of the policy is in {scope}, so nothing was paused")));
     }

@@ -55,6 +55,9 @@ pub struct CaseView {
     /// The decisions that wait for a person, each with its remedy.
     pub blocked: Vec<Decision>,
     pub latest: Option<Decision>,
+    /// A signal of it has yet to reach a queue.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unsent: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decisions: Option<Vec<Decision>>,
 }
@@ -66,6 +69,7 @@ impl CaseView {
         Self {
             id: case.id(),
             latest: latest.cloned(),
+            unsent: !case.work.unsent.is_empty(),
             resource: case.resource,
             state: case.state,
             cause: case.work.cause,

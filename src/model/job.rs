@@ -21,6 +21,16 @@ pub struct WakeUp {
 impl WakeUp {
     /// The token of one that is in no queue, for a step that is taken ahead of its generation's wake-ups.
     pub const EARLY: &str = "early";
+    const NO_CASE: &str = "probe";
+
+    /// One that only tests the queue.
+    pub fn for_no_case(token: String) -> Self {
+        Self { case: Self::NO_CASE.into(), generation: 0, token }
+    }
+
+    pub fn is_for_no_case(&self) -> bool {
+        self.case == Self::NO_CASE
+    }
 
     /// Whether a step by this one has done the other's work.
     pub fn stands_for(&self, other: &Self) -> bool {

@@ -4,6 +4,7 @@ pub mod aks;
 pub mod case;
 pub mod cause;
 pub mod decision;
+pub mod extent;
 pub mod hint;
 pub mod id;
 pub mod job;

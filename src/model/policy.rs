@@ -6,6 +6,7 @@ use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    extent::Extent,
     fingerprint,
     id::{Kind, ResourceId, ScopePath},
     kind::PartKind,
@@ -32,21 +33,27 @@ impl Policy {
         self.scope_at(&id.group_path()).filter(|scope| scope.mode != Mode::Ignore)
     }
 
-    /// The longest match.
+    /// The most precise match.
     pub fn scope_at(&self, path: &ScopePath) -> Option<&Scope> {
         let covering = self.listed().filter(|(scope, _)| scope.covers(path));
-        covering.max_by_key(|(scope, _)| scope.group().is_some()).map(|(_, scope)| scope).or(self.fallback.as_ref())
+        covering.max_by_key(|(scope, _)| scope.precision()).map(|(_, scope)| scope).or(self.fallback.as_ref())
     }
 
     /// The scopes that the document names.
-    pub fn listed(&self) -> impl Iterator<Item = (&ScopePath, &Scope)> {
+    pub fn listed(&self) -> impl Iterator<Item = (&Extent, &Scope)> {
         self.scopes.iter().filter_map(|scope| Some((scope.path.as_ref()?, scope)))
     }
 
     /// The paths to list. A subscription's lists include its groups.
     pub fn outermost_paths(&self) -> Vec<&ScopePath> {
-        let watched = || self.listed().filter(|(_, scope)| scope.mode != Mode::Ignore).map(|(path, _)| path);
-        watched().filter(|path| !watched().any(|other| other != *path && other.covers(path))).collect()
+        let watched = || self.listed().filter(|(_, scope)| scope.mode != Mode::Ignore).map(|(it, _)| it.within());
+        let mut paths = Vec::new();
+        for path in watched().filter(|path| !watched().any(|other| other != *path && other.covers(path))) {
+            if !paths.contains(&path) {
+                paths.push(path);
+            }
+        }
+        paths
     }
 
     /// Changes whenever a scope does.
@@ -81,13 +88,46 @@ pub enum Route {
     Aks,
 }
 
+/// What an owner tag's value may be. `*` is anything.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged, expecting = "a tag's value in quotes, or a list of them")]
+pub enum TagValues {
+    /// A `*` at its end is only a character, as it has always been.
+    One(String),
+    /// One that ends in `*` stands for all that begin that way.
+    AnyOf(Vec<String>),
+}
+
+impl TagValues {
+    pub fn include(&self, value: &str) -> bool {
+        let fits = |wanted: &String| wanted.strip_suffix('*').map_or(value == wanted, |start| value.starts_with(start));
+        match self {
+            Self::One(wanted) => wanted == "*" || value == wanted,
+            Self::AnyOf(wanted) => wanted.iter().any(fits),
+        }
+    }
+
+    pub fn label(&self) -> String {
+        match self {
+            Self::One(wanted) => wanted.clone(),
+            Self::AnyOf(wanted) => wanted.join(" or "),
+        }
+    }
+}
+
+impl From<&str> for TagValues {
+    fn from(value: &str) -> Self {
+        Self::One(value.to_owned())
+    }
+}
+
 /// One `[[scope]]`. `docs/policy.md` explains each key.
 #[derive(Clone, Debug, Serialize)]
 pub struct Scope {
     /// `None` for the fallback.
-    pub path: Option<ScopePath>,
+    pub path: Option<Extent>,
     pub mode: Mode,
-    pub owner_tags: BTreeMap<String, String>,
+    pub owner_tags: BTreeMap<String, TagValues>,
     pub any_owner: bool,
     pub nic_names: Vec<String>,
     pub parts: Vec<PartKind>,

@@ -8,9 +8,10 @@ use toml::Spanned;
 
 use super::{
     aks::POOL_TAG,
-    id::{ScopePath, is_name},
+    extent::Extent,
+    id::is_name,
     kind::PartKind,
-    policy::{HoldOverride, Mode, Policy, Route, Scope, Timing, Unfit},
+    policy::{HoldOverride, Mode, Policy, Route, Scope, TagValues, Timing, Unfit},
     signal::Class,
     span::Span,
 };
@@ -92,10 +93,10 @@ struct File {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ScopeTable {
-    path: ScopePath,
+    path: Extent,
     mode: Option<Spanned<Mode>>,
     preset: Option<Preset>,
-    owner_tags: Option<Spanned<BTreeMap<String, String>>>,
+    owner_tags: Option<Spanned<BTreeMap<String, TagValues>>>,
     any_owner: Option<bool>,
     nic_names: Option<Spanned<Vec<String>>>,
     parts: Option<Vec<PartKind>>,
@@ -136,6 +137,10 @@ impl ScopeTable {
                 tags.span().start,
                 "a name in `owner_tags` needs some text, and may have `*` only at its end",
             ));
+        }
+        let is_empty = |values: &TagValues| matches!(values, TagValues::AnyOf(values) if values.is_empty());
+        if let Some(tags) = self.owner_tags.as_ref().filter(|tags| tags.get_ref().values().any(is_empty)) {
+            return Err((tags.span().start, "a list in `owner_tags` needs at least one value"));
         }
         let mode_at = self.mode.as_ref().map_or(start, |mode| mode.span().start);
         let base = self.preset.map_or(switches.defaults(), |preset| preset.over(switches.defaults()));
@@ -198,7 +203,7 @@ pub enum Preset {
 impl Preset {
     /// A controller's tags and names, and waits that outlast its own retries.
     pub fn over(self, base: Scope) -> Scope {
-        let any_value = |names: [&str; 2]| names.map(|name| (name.to_owned(), "*".to_owned())).into();
+        let any_value = |names: [&str; 2]| names.map(|name| (name.to_owned(), "*".into())).into();
         match self {
             Self::Karpenter => Scope {
                 owner_tags: any_value(["karpenter.azure.com_cluster", "karpenter.sh_nodepool"]),

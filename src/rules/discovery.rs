@@ -109,7 +109,7 @@ pub fn sets_to_list(listed: &[ScaleSet], frozen: Vec<PoolId>, policy: &Policy) -
 
 /// Without owner tags nothing is an orphan, so the NICs need not be listed.
 pub fn may_have_orphans(path: &ScopePath, policy: &Policy) -> bool {
-    policy.listed().any(|(inner, scope)| path.covers(inner) && !scope.owner_tags.is_empty())
+    policy.listed().any(|(inner, scope)| path.covers(inner.within()) && !scope.owner_tags.is_empty())
 }
 
 fn could_be_orphan(nic: &Part, scope: &Scope) -> bool {

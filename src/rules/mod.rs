@@ -10,6 +10,7 @@ pub mod discovery;
 pub mod eligibility;
 pub mod interest;
 pub mod lineage;
+pub mod liveness;
 pub mod pace;
 pub mod plan;
 pub mod seating;

@@ -4,8 +4,8 @@ use chrono::TimeDelta;
 
 use super::eligibility::guards::is_aks_group;
 use crate::model::{
-    id::ScopePath,
-    policy::{Mode, Policy, Route, Scope},
+    extent::Extent,
+    policy::{Mode, Policy, Route, Scope, TagValues},
 };
 
 /// Scopes that cannot do what they say, each naming the key to change.
@@ -32,6 +32,16 @@ pub fn futile(policy: &Policy) -> Vec<String> {
             ),
         ]
     });
+    for (path, scope) in policy.listed() {
+        let has_a_star = |value: &&str| value.len() > 1 && value.ends_with('*');
+        let lone = scope.owner_tags.values().filter_map(|values| match values {
+            TagValues::One(value) => Some(value.as_str()).filter(has_a_star),
+            TagValues::AnyOf(_) => None,
+        });
+        warnings.extend(lone.map(|value| {
+            format!("scope {path} has {value:?} in `owner_tags`, which matches only that very text; a pattern goes in a list: [{value:?}]")
+        }));
+    }
     if policy.fallback.is_none() && policy.scopes.iter().all(|scope| scope.mode == Mode::Ignore) {
         warnings.push("the policy has no `[[scope]]` to act on, so every event is ignored".into());
     }
@@ -42,9 +52,13 @@ pub fn futile(policy: &Policy) -> Vec<String> {
 pub fn risky(policy: &Policy) -> Vec<String> {
     each_delete_scope(policy, |scope| {
         let whole_subscription = scope.path.as_ref().is_some_and(|path| path.group().is_none());
-        let inside = |path: &ScopePath| scope.path.as_ref().is_some_and(|outer| outer.covers(path));
+        let inside = |it: &Extent| scope.path.as_ref().is_some_and(|outer| outer.within().covers(it.within()));
         let spared = policy.listed().any(|(path, inner)| inside(path) && inner.mode != Mode::Delete);
         vec![
+            (
+                scope.path.as_ref().is_some_and(Extent::is_pattern),
+                "is a pattern, so its delete role must be on the whole subscription",
+            ),
             (spared, "holds a group that is not in delete mode; Azure lets the delete role reach it all the same"),
             (
                 whole_subscription && scope.owner_tags.is_empty(),

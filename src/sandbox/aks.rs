@@ -24,7 +24,9 @@ impl World {
     }
 
     pub(super) fn read_group(&self, path: &str) -> Reply {
-        Reply::ok(json!({ "id": path, "managedBy": self.clusters.get(path).map(|cluster| &cluster.id) }))
+        Reply::ok(
+            json!({ "id": path, "location": super::world::LOCATION, "managedBy": self.clusters.get(path).map(|cluster| &cluster.id) }),
+        )
     }
 
     /// Answers a GET of a node pool or of its machines.

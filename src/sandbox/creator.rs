@@ -251,7 +251,8 @@ impl World {
     fn allocate(&mut self, id: &str, order: &Order, set: Option<&str>, now: Time) -> Option<Value> {
         let sold_out =
             self.conditions.stock_outs.contains(&(order.size.clone(), order.zone.clone().unwrap_or_default()));
-        let code = order.fails_with.as_deref().or(sold_out.then_some("ZonalAllocationFailed"));
+        let no_capacity = if order.zone.is_some() { "ZonalAllocationFailed" } else { "AllocationFailed" };
+        let code = order.fails_with.as_deref().or(sold_out.then_some(no_capacity));
         let machine = Machine {
             set: set.map(str::to_owned),
             size: order.size.clone(),
@@ -282,6 +283,9 @@ impl World {
     }
 
     pub(super) fn over_quota(&self, order: &Order, count: u64) -> Option<Value> {
+        if self.conditions.waives_quotas {
+            return None;
+        }
         let mut limited =
             quotas_of(&order.size, order.spot).filter(|(name, _)| self.conditions.quotas.contains_key(*name));
         limited.find_map(|(name, vcpus)| {

@@ -6,6 +6,7 @@ mod creator;
 mod limits;
 mod log;
 mod provisioning;
+mod puts;
 mod reads;
 mod render;
 mod server;

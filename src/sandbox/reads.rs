@@ -20,12 +20,7 @@ impl World {
             [_, "deployments", _] => self.read_deployment(&path, request.now),
             ["operations"] if scope.contains("/deployments/") => self.read_deployment(&path, request.now),
             [_, "managedclusters", _, "agentpools", ..] => self.read_node_pool(&path),
-            ["resources"] => self.page(
-                request,
-                1000,
-                self.listed(request, scope),
-                |it| json!({ "id": it.id, "createdTime": it.created }),
-            ),
+            ["resources"] => self.all_resources(request, scope),
             [_, "locations", _, "operations" | "diskoperations" | "operationresults", name] => self.poll(name, request),
             [_, "locations", _, "usages"] => whole(self.usages()),
             [_, "skus"] => whole(self.skus(request)),
@@ -57,6 +52,16 @@ impl World {
             // A 404 would say that something is gone.
             _ => Reply::error(501, "NotImplemented"),
         }
+    }
+
+    fn all_resources(&self, request: &Request<'_>, scope: &str) -> Reply {
+        let tag = request.query("$filter").and_then(|filter| quoted_after(&filter, "tagName eq "));
+        let wanted = self.listed(request, scope).filter(|it| tag.as_ref().is_none_or(|tag| it.tags.contains_key(tag)));
+        let expanded = request.query("$expand").unwrap_or_default();
+        self.page(request, 1000, wanted, |it| {
+            let changed = expanded.contains("changedTime").then(|| it.holder_changed.unwrap_or(it.created));
+            json!({ "id": it.id, "createdTime": expanded.contains("createdTime").then_some(it.created), "changedTime": changed })
+        })
     }
 
     fn collection(&self, request: &Request<'_>, scope: &str, kind: &str, with_view: bool) -> Reply {

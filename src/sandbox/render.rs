@@ -51,6 +51,7 @@ impl World {
                 "resourceGuid": resource.uid,
                 "ipConfiguration": holder.map(|nic| json!({ "id": format!("{nic}/ipConfigurations/primary") })),
             }}),
+            Body::Network => json!({ "properties": { "provisioningState": state } }),
             Body::Nsg => json!({ "properties": {
                 "provisioningState": state,
                 "resourceGuid": resource.uid,

@@ -77,6 +77,11 @@ impl Sandbox {
         self.save(&mut world);
     }
 
+    #[cfg(feature = "canary")]
+    pub fn deliver_events_to(&self, url: String) {
+        self.world().conditions.event_url = Some(url);
+    }
+
     /// The ids of everything that exists.
     pub fn resources(&self) -> Vec<String> {
         self.world().resources.values().map(|resource| resource.id.clone()).collect()
@@ -99,6 +104,16 @@ impl Sandbox {
             tracing::warn!(%error, "could not save the sandbox");
         }
     }
+}
+
+/// As Event Grid does, but with one try.
+fn deliver_events(world: &mut World) {
+    let events = std::mem::take(&mut world.undelivered);
+    let Some(url) = world.conditions.event_url.clone().filter(|_| !events.is_empty()) else { return };
+    tokio::spawn(async move {
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
+        http.post(url).json(&events).send().await
+    });
 }
 
 async fn token() -> Json<Value> {
@@ -152,6 +167,7 @@ async fn resource_manager(
             if method != Method::GET {
                 sandbox.save(&mut world);
             }
+            deliver_events(&mut world);
             reply
         }
         _ => Reply::error(401, "AuthenticationFailed"),

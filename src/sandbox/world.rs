@@ -66,6 +66,9 @@ pub struct World {
     pub deleted: Vec<Resource>,
     #[serde(skip)]
     pub calls: Vec<Call>,
+    /// The events of creations that came through Resource Manager.
+    #[serde(skip)]
+    pub undelivered: Vec<Value>,
     #[serde(skip)]
     pub limits: Limits,
 }
@@ -105,6 +108,10 @@ pub struct Conditions {
     /// Whether a failed allocation gives a NIC its MAC address, and leaves its machine `deallocated`. Azure's may.
     pub failure_assigns_mac: bool,
     pub failure_deallocates: bool,
+    /// Whether a request over quota is accepted all the same, as when the quota has just been raised.
+    pub waives_quotas: bool,
+    /// Where Event Grid posts the events of creations that came through Resource Manager.
+    pub event_url: Option<String>,
 }
 
 impl Default for Conditions {
@@ -131,6 +138,8 @@ impl Default for Conditions {
             trim_members: true,
             failure_assigns_mac: false,
             failure_deallocates: false,
+            waives_quotas: false,
+            event_url: None,
         }
     }
 }
@@ -192,6 +201,7 @@ pub enum Body {
     Disk,
     PublicIp,
     Nsg,
+    Network,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -316,7 +326,11 @@ impl World {
             Ok(headers) => headers.unwrap_or_default(),
             Err(refusal) => return refusal,
         };
-        let mut reply = if request.method == "GET" { self.read(request) } else { self.write(request) };
+        let mut reply = match request.method {
+            "GET" => self.read(request),
+            "PUT" => self.put(request),
+            _ => self.write(request),
+        };
         reply.headers.extend(remaining);
         reply
     }

@@ -70,7 +70,7 @@ impl World {
         self.running.insert((operation.due, name.clone()));
         self.operations.insert(name.clone(), operation);
         let (provider, polled, located) = match path.split('/').nth(7) {
-            Some("networkinterfaces" | "publicipaddresses" | "networksecuritygroups") => {
+            Some("networkinterfaces" | "publicipaddresses" | "networksecuritygroups" | "virtualnetworks") => {
                 ("Microsoft.Network", "operations", "operationResults")
             }
             Some("managedclusters") => ("Microsoft.ContainerService", "operations", "operationresults"),
@@ -162,6 +162,7 @@ fn refusal(resource: &Resource, request: &Request<'_>) -> Option<Reply> {
         (Body::Nic { .. }, None) if resource.reserved_until > Some(request.now) => (400, "NicReservedForAnotherVm"),
         (Body::PublicIp, Some(_)) => (400, "PublicIPAddressCannotBeDeleted"),
         (Body::Nsg, Some(_)) => (400, "InUseNetworkSecurityGroupCannotBeDeleted"),
+        (Body::Network, Some(_)) => (400, "InUseSubnetCannotBeDeleted"),
         (Body::Disk, Some(_)) => (409, "OperationNotAllowed"),
         _ => return None,
     };

@@ -4,32 +4,66 @@ use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
 
 use crate::rig::*;
 
+const BARE: &[&str] = &[];
+
 pub fn script(path: &Path, text: &str) {
     fs::write(path, text).unwrap();
     fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
 }
 
 /// A subscription in which someone else already has the system topic for operations, and a role.
-fn subscription() -> Desk {
+pub fn subscription() -> Desk {
     let mut desk = Desk::new();
     script(&desk.path("az"), include_str!("fake_az.py"));
     fs::write(desk.path("package.zip"), "").unwrap();
-    let topic = json!({ "name": "theirs", "resourceGroup": "shared", "source": format!("/subscriptions/{SUBSCRIPTION}"), "topicType": "microsoft.resources.subscriptions" });
-    let assignments = json!({ "theirs": { "id": "theirs", "roleDefinitionName": "Contributor", "scope": GROUP } });
-    let state = json!({ "topics": [topic], "assignments": assignments, "deployments": [], "changes": [], "flaky": "functionapp deployment source config-zip" });
+    let topic = json!({
+        "id": "theirs", "name": "theirs", "resourceGroup": "shared", "source": format!("/subscriptions/{SUBSCRIPTION}"),
+        "topicType": "microsoft.resources.subscriptions", "identity": { "userAssignedIdentities": { "its-own": {} } },
+    });
+    let state = json!({
+        "topics": { "theirs": topic },
+        "assignments": { "theirs": { "id": "theirs", "roleDefinitionName": "Contributor", "scope": GROUP } },
+        "resources": {}, "settings": {}, "deliveries": {}, "roles": [], "deployments": [], "changes": [],
+        "flaky": "functionapp deployment source config-zip",
+    });
     fs::write(desk.path("azure.json"), state.to_string()).unwrap();
     let path = format!("{}:{}", desk.env["HOME"], std::env::var("PATH").unwrap());
     desk.set("PATH", &path).set("JANITOR_BIN", BINARY);
     desk
 }
 
+/// Replaces these parts of the subscription's state, and returns all of it.
+fn azure(desk: &Desk, changes: Value) -> Value {
+    let mut state = read_json(desk.path("azure.json"));
+    state.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    fs::write(desk.path("azure.json"), state.to_string()).unwrap();
+    state
+}
+
+/// Every option, as `infra/terraform/tests` has them too.
+pub fn every_option() -> Vec<String> {
+    let options = "--set JANITOR_ARM_SHARE=40 --tag owner=platform --always-ready --reused-topic add-identity
+        --slack-secret @keys/providers/Microsoft.KeyVault/vaults/vault/secrets/slack
+        --action-group @watch/providers/Microsoft.Insights/actionGroups/on-call
+        --workspace @watch/providers/Microsoft.OperationalInsights/workspaces/all
+        --subnet @net/providers/Microsoft.Network/virtualNetworks/hub/subnets/apps --dns-zones @dns
+        --endpoint-subnet @net/providers/Microsoft.Network/virtualNetworks/hub/subnets/endpoints";
+    options.split_whitespace().map(|word| word.replace('@', GROUP.trim_end_matches("fleet"))).collect()
+}
+
+pub fn bicep(arguments: &[&str], file: &Path) -> Ran {
+    let ran = Ran::of(Command::new("bicep").args(arguments).arg(file).env("DOTNET_ROLL_FORWARD", "Major"), b"");
+    assert_eq!((ran.code, ran.err.as_str()), (0, ""));
+    ran
+}
+
 /// Returns the run, the changes that it made, and the role assignments that it left.
-fn deploy(desk: &Desk, arguments: &[&str]) -> (Ran, Vec<Value>, Vec<String>) {
+pub fn deploy(desk: &Desk, arguments: &[impl AsRef<str>]) -> (Ran, Vec<Value>, Vec<String>) {
     let before = read_json(desk.path("azure.json"))["changes"].as_array().unwrap().len();
     let mut command = Command::new(repository("infra/deploy"));
     command
         .args(["--package", "package.zip", "--retry-after", "0"])
-        .args(arguments)
+        .args(arguments.iter().map(AsRef::as_ref))
         .envs(&desk.env)
         .current_dir(desk.folder.path());
     let (ran, state) = (Ran::of(&mut command, b""), read_json(desk.path("azure.json")));
@@ -51,7 +85,7 @@ fn one_command_deploys_report_mode_in_order_and_can_be_run_again() {
 
     let (ran, first, roles) = deploy(&desk, &["--set", "JANITOR_ARM_SHARE=40"]);
     assert!(ran.ok().contains("export JANITOR_URL=the-url"));
-    let events = ["deployment group create"; 4];
+    let events = ["deployment group create"; 3];
     assert_eq!(
         commands(&first),
         [&["deployment sub create", "functionapp deployment source config-zip"][..], &events].concat()
@@ -61,7 +95,7 @@ fn one_command_deploys_report_mode_in_order_and_can_be_run_again() {
     assert!(first[2]["arguments"].as_array().unwrap().contains(&json!("shared")));
 
     let values = |changes: &[Value]| changes.iter().map(|change| change["values"].clone()).collect::<Vec<_>>();
-    assert_eq!(values(&deploy(&desk, &[]).1), values(&first));
+    assert_eq!(values(&deploy(&desk, BARE).1), values(&first));
 }
 
 #[test]
@@ -80,15 +114,19 @@ fn only_a_scope_in_delete_mode_has_the_delete_role() {
     let (_, changes, roles) = with_mode("delete");
     assert_eq!(roles, ["delete fleet", "read fleet", "read fleet2", "subscription ", "theirs"]);
     assert_eq!(changes[2]["values"]["groups"], json!([GROUP, format!("{GROUP}2")]));
-    assert_eq!(deploy(&desk, &[]).2, roles, "a bare run keeps the deployed policy");
+    assert_eq!(deploy(&desk, BARE).2, roles, "a bare run keeps the deployed policy");
     assert_eq!(with_mode("report").2, roles[1..]);
 
     let (_, changes, roles) = deploy(&desk, &["--remove"]);
     assert_eq!(roles, ["theirs"]);
     let count = |command| commands(&changes).iter().filter(|it| **it == command).count();
-    assert_eq!([count("eventgrid system-topic event-subscription delete"), count("role definition delete")], [2, 1]);
-    assert_eq!(deploy(&desk, &["--location", "westus2"]).2, ["read ", "subscription ", "theirs"], "it starts afresh");
-    assert!(deploy(&desk, &["--location", "eastus"]).0.err.contains("cannot move"));
+    assert_eq!([count("eventgrid system-topic event-subscription delete"), count("role definition delete")], [3, 1]);
+    assert!(deploy(&desk, &["--location", "westus2"]).0.err.contains("cannot move"));
+    assert_eq!(deploy(&desk, BARE).2, ["read ", "subscription ", "theirs"], "it starts afresh");
+
+    azure(&desk, json!({ "resources": {} }));
+    let moved = deploy(&desk, &["--location", "West US 2"]).1;
+    assert_eq!(moved[0]["values"]["workspaceName"], "vm-janitor-logs-westus2", "the deleted one still has its name");
 }
 
 #[test]
@@ -116,24 +154,123 @@ fn a_scope_that_deletes_through_aks_gets_only_akss_actions_on_its_own_cluster() 
 }
 
 #[test]
+#[ignore = "needs Python"]
+fn a_dry_run_says_which_rights_go_where_and_a_pattern_gets_them_on_the_subscription() {
+    let desk = subscription();
+    let scope =
+        |path: &str| format!("[[scope]]\npath = \"{path}\"\nmode = \"delete\"\nany_owner = true\nparts = [\"nic\"]");
+    fs::write(desk.path("janitor.toml"), scope(GROUP)).unwrap();
+    let said = deploy(&desk, &["--dry-run", "--policy", "janitor.toml"]).0.ok();
+    assert!(said.contains(&format!("DELETE VMs, scale set instances, disks, NICs and public IPs, in {GROUP}\n")));
+
+    fs::write(desk.path("janitor.toml"), scope(&format!("{GROUP}-*"))).unwrap();
+    let (ran, changes, roles) = deploy(&desk, &["--policy", "janitor.toml"]);
+    assert!(ran.err.contains("those for fleet-* are on the whole subscription"));
+    assert_eq!(roles, ["delete ", "read ", "subscription ", "theirs"]);
+    assert!(changes[0]["values"]["policy"].as_str().unwrap().starts_with('#'), "or it would be an expression");
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_first_install_upgrades_in_place_with_no_history_and_keeps_its_dead_letters() {
+    let desk = subscription();
+    azure(&desk, read_json(repository("tests/fixtures/first-install.json")));
+    let (ran, changes, roles) = deploy(&desk, BARE);
+    assert!(ran.ok().contains("janitordl0123456789abc gets no more dead letters"));
+    assert_eq!(roles, ["delete fleet", "read fleet", "subscription "]);
+    let given = &changes[0]["values"];
+    let kept = ["location", "alertEmail", "workspaceName", "sharedKeyDeadLetters"].map(|name| given[name].clone());
+    assert_eq!(json!(kept), json!(["westus2", "ops@example.com", "", false]));
+    assert_eq!(
+        given["settings"].as_object().unwrap().keys().collect::<Vec<_>>(),
+        ["JANITOR_ARM_SHARE", "JANITOR_DEPLOYED_WITH"]
+    );
+    let deletes: Vec<_> = commands(&changes).into_iter().filter(|command| command.ends_with("delete")).collect();
+    assert_eq!(deletes, ["monitor metrics alert delete", "eventgrid system-topic event-subscription delete"]);
+    let by_identity = json!({ "vm-janitor-health/vm-janitor": "", "vm-janitor-operations/vm-janitor": "", "vm-janitor-operations/vm-janitor-failures": "" });
+    assert_eq!(azure(&desk, json!({ "deployments": [] }))["deliveries"], by_identity);
+    assert_eq!(deploy(&desk, BARE).1[0]["values"], *given);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn anothers_topic_gets_an_identity_only_when_asked_and_keeps_those_that_it_had() {
+    let desk = subscription();
+    let (stopped, changes, _) = deploy(&desk, &["--intake", "queue"]);
+    assert!(stopped.code == 1 && stopped.err.contains("--reused-topic add-identity") && changes.is_empty());
+    let (warned, changes, _) = deploy(&desk, BARE);
+    assert!(warned.err.contains("Going on with shared-key") && !commands(&changes).contains(&"rest"));
+    assert_eq!(
+        [2, 4].map(|step| changes[step]["values"]["deadLetterAccountId"].clone()),
+        ["the-deadLetterAccountId", ""]
+    );
+
+    deploy(&desk, &every_option()).0.ok();
+    let state = azure(&desk, json!({ "deployments": [] }));
+    assert_eq!(state["topics"]["theirs"]["identity"]["userAssignedIdentities"], json!({ "its-own": {} }));
+    assert!(state["deliveries"].as_object().unwrap().values().all(|account| account == ""));
+    let given = deploy(&desk, BARE).1.remove(0)["values"].take();
+    let kept = ["intake", "alwaysReady", "tags", "sharedKeyDeadLetters"].map(|name| given[name].clone());
+    assert_eq!(json!(kept), json!(["queue", true, { "owner": "platform" }, false]));
+    assert_eq!(commands(&deploy(&desk, &["--slack-secret", ""]).1)[0], "role assignment delete");
+    assert!(deploy(&desk, &["--intake", "function"]).0.err.contains("cannot call a private app"));
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_refused_preview_does_not_stop_a_deploy_and_an_upload_that_hangs_does() {
+    let desk = subscription();
+    azure(&desk, json!({ "refused": "vm-janitor-health" }));
+    let ran = deploy(&desk, BARE).0;
+    assert!(ran.err.contains("which is a preview") && ran.ok().contains("vm-janitor canary"));
+    azure(&desk, json!({ "refused": "vm-janitor-failures" }));
+    assert_eq!(deploy(&desk, BARE).0.code, 1);
+    azure(&desk, json!({ "hangs": "functionapp deployment source config-zip" }));
+    assert!(deploy(&desk, &["--code-only", "--upload-timeout", "1"]).0.err.contains("did not end in 1 s"));
+}
+
+#[test]
+#[ignore = "needs the Azure CLI's parser, in the Python that AZURE_CLI_PYTHON names"]
+fn the_real_azure_cli_takes_every_command_line() {
+    let desk = subscription();
+    azure(&desk, read_json(repository("tests/fixtures/first-install.json")));
+    deploy(&desk, &every_option()).0.ok();
+    deploy(&desk, &["--remove"]).0.ok();
+    let fresh = subscription();
+    azure(&fresh, json!({ "hides_groups": true }));
+    deploy(&fresh, &every_option()).0.ok();
+    let mut lines: Vec<_> = [&desk, &fresh]
+        .map(|it| fs::read_to_string(it.path("az.jsonl")).unwrap())
+        .concat()
+        .lines()
+        .map(String::from)
+        .collect();
+    let shape = |line: &String| {
+        line.split(", ")
+            .enumerate()
+            .filter(|(index, word)| *index < 3 || word.starts_with("\"--"))
+            .map(|it| it.1)
+            .collect::<String>()
+    };
+    lines.sort_by_key(shape);
+    lines.dedup_by_key(|line| shape(line));
+    assert!(lines.len() > 20, "{lines:?}");
+    lines.push(r#"["group", "exists", "--name", "a", "--no-such-flag"]"#.into());
+
+    let mut python = Command::new(std::env::var("AZURE_CLI_PYTHON").unwrap());
+    python.arg(repository("tests/blackbox/parse_az.py")).env("AZURE_CONFIG_DIR", desk.path("config"));
+    let refused = Ran::of(python.env("AZURE_CORE_COLLECT_TELEMETRY", "no"), lines.join("\n").as_bytes()).ok();
+    assert!(refused.lines().count() == 1 && refused.contains("--no-such-flag"), "{refused}");
+}
+
+#[test]
 #[ignore = "needs Bicep and Python"]
 fn the_templates_compile_without_a_warning_and_take_what_the_script_gives() {
-    let (_, changes, _) = deploy(&subscription(), &[]);
+    let (_, changes, _) = deploy(&subscription(), BARE);
     for (template, given) in [("main", &changes[0]["values"]), ("events", &changes[2]["values"])] {
-        let bicep = |arguments: &[&str]| {
-            let mut command = Command::new("bicep");
-            let ran = Ran::of(
-                command
-                    .args(arguments)
-                    .arg(repository(&format!("infra/{template}.bicep")))
-                    .env("DOTNET_ROLL_FORWARD", "Major"),
-                b"",
-            );
-            assert_eq!((ran.code, ran.err.as_str()), (0, ""));
-            ran
-        };
-        assert_eq!(bicep(&["lint", "--no-restore"]).out, "");
-        let compiled = bicep(&["build", "--no-restore", "--stdout"]).json();
+        let file = repository(&format!("infra/{template}.bicep"));
+        assert_eq!(bicep(&["lint", "--no-restore"], &file).out, "");
+        let compiled = bicep(&["build", "--no-restore", "--stdout"], &file).json();
         assert!(compiled["parameters"].as_object().unwrap().keys().eq(given.as_object().unwrap().keys()));
     }
 }

@@ -6,7 +6,10 @@ use std::{
     process::Command,
 };
 
-use azure_storage_queue::{QueueClient, models::QueueClientReceiveMessagesOptions};
+use azure_storage_queue::{
+    QueueClient,
+    models::{QueueClientReceiveMessagesOptions, QueueMessage},
+};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use chrono::{DateTime, TimeDelta, Utc};
 use hmac::{Hmac, KeyInit, Mac};
@@ -37,25 +40,29 @@ impl Host {
         Self { root: root.into(), handler }
     }
 
-    /// The name of the function with this kind of trigger, and the trigger.
-    fn function(&self, kind: &str) -> (String, Value) {
+    /// The function of this name, with its trigger.
+    fn function(&self, wanted: &str) -> (String, Value) {
         let folders = self.root.read_dir().unwrap().map(Result::unwrap).filter(|entry| entry.path().is_dir());
         let mut triggers = folders.map(|it| {
             (it.file_name().into_string().unwrap(), read_json(it.path().join("function.json"))["bindings"][0].clone())
         });
-        triggers.find(|(name, trigger)| trigger["type"] == kind && (kind != "httpTrigger" || name == "api")).unwrap()
+        triggers.find(|(name, _)| name == wanted).unwrap()
     }
 
-    async fn invoke(&self, kind: &str, data: Value) {
-        let (function, trigger) = self.function(kind);
+    async fn invoke(&self, name: &str, data: Value) {
+        let (function, trigger) = self.function(name);
         let envelope =
             json!({ "Data": { trigger["name"].as_str().unwrap(): data }, "Metadata": { "DequeueCount": "1" } });
         assert!(self.handler.post(&format!("/{function}"), &envelope).await.is_object());
     }
 
-    /// Takes the waiting wake-ups, and hands them over or, as a poison queue would, loses them. Returns how many.
     async fn pump(&self, azurite: &Azurite, deliver: bool) -> usize {
-        let trigger = self.function("queueTrigger").1;
+        self.pump_for("work", azurite, deliver).await
+    }
+
+    /// Takes a function's waiting messages, and hands them over or, as a poison queue would, loses them. Returns how many.
+    async fn pump_for(&self, function: &str, azurite: &Azurite, deliver: bool) -> usize {
+        let trigger = self.function(function).1;
         assert_eq!(trigger["connection"], "AzureWebJobsStorage");
         let queue = queue(azurite, trigger["queueName"].as_str().unwrap());
         let options = QueueClientReceiveMessagesOptions { number_of_messages: Some(8), ..Default::default() };
@@ -65,7 +72,7 @@ impl Host {
             let text =
                 String::from_utf8(BASE64_STANDARD.decode(message.message_text.as_ref().unwrap()).unwrap()).unwrap();
             if deliver {
-                self.invoke("queueTrigger", json!(json!(text).to_string())).await;
+                self.invoke(function, json!(json!(text).to_string())).await;
             }
             queue
                 .delete_message(message.message_id.as_ref().unwrap(), message.pop_receipt.as_ref().unwrap(), None)
@@ -79,19 +86,41 @@ impl Host {
 fn queue(azurite: &Azurite, name: &str) -> QueueClient {
     let key = Hmac::<sha2::Sha256>::new_from_slice(&BASE64_STANDARD.decode(KEY).unwrap()).unwrap();
     let signature = key
-        .chain_update(format!("{ACCOUNT}\nrp\nq\nsco\n\n2999-01-01T00:00:00Z\n\n\n2022-11-02\n\n"))
+        .chain_update(format!("{ACCOUNT}\nracpw\nq\nsco\n\n2999-01-01T00:00:00Z\n\n\n2022-11-02\n\n"))
         .finalize()
         .into_bytes();
     let query = [
         ("sv", "2022-11-02"),
         ("ss", "q"),
         ("srt", "sco"),
-        ("sp", "rp"),
+        ("sp", "racpw"),
         ("se", "2999-01-01T00:00:00Z"),
         ("sig", &BASE64_STANDARD.encode(signature)),
     ];
     QueueClient::new(url::Url::parse_with_params(&format!("{}/{name}", azurite.queues), query).unwrap(), None, None)
         .unwrap()
+}
+
+async fn send(azurite: &Azurite, name: &str, text: String) {
+    let queue = queue(azurite, name);
+    queue.create(None).await.unwrap();
+    queue.send_message(QueueMessage { message_text: Some(text) }.try_into().unwrap(), None).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs Azurite"]
+async fn a_plain_serve_reads_the_intake_queue_and_sets_aside_what_it_cannot() {
+    let (azurite, (mut desk, sandbox)) = (Azurite::start(&[]), Desk::with_sandbox("").await);
+    let events = sandbox.post("/sandbox/orders", &json!([failing("a"), failing("b")])).await;
+    let texts = [BASE64_STANDARD.encode(events[0].to_string()), "{cut".into(), "{}".into(), events[1].to_string()];
+    for text in texts {
+        send(&azurite, "janitor-intake", text).await;
+    }
+    let janitor = desk.set("AzureWebJobsStorage", &azurite.connection_string()).serve(&[]).await;
+    until_empty(&sandbox).await;
+    assert!(janitor.get("/api/metrics").await.as_str().unwrap().contains("janitor_messages_set_aside_total 2"));
+    let set_aside = queue(&azurite, "janitor-intake-unreadable").peek_messages(None).await.unwrap();
+    assert!(set_aside.into_model().unwrap().items.unwrap()[0].message_text.as_ref().unwrap().starts_with('{'));
 }
 
 async fn cleans_up_under_the_host(root: &Path) {
@@ -107,7 +136,7 @@ async fn cleans_up_under_the_host(root: &Path) {
         .await;
     };
 
-    host.invoke("eventGridTrigger", events[0].clone()).await;
+    host.invoke("intake", events[0].clone()).await;
     until("the first signal, with no worker", async || desk.signals(&[]).pop()).await;
     until("the wake-up that follows it", async || {
         host.pump(&azurite, false).await;
@@ -119,16 +148,33 @@ async fn cleans_up_under_the_host(root: &Path) {
     })
     .await;
     host.pump(&azurite, false).await;
-    host.invoke("eventGridTrigger", events[1].clone()).await;
+    send(&azurite, "janitor-intake", BASE64_STANDARD.encode(events[1].to_string())).await;
+    assert_eq!(host.pump_for("queued", &azurite, true).await, 1);
     pump_until(1).await;
     assert_eq!(names(&sandbox).await, ["poisoned-nic"], "under the host, nothing runs but what it invokes");
-    host.invoke("timerTrigger", json!({ "IsPastDue": false })).await;
+    host.invoke("sweep", json!({ "IsPastDue": false })).await;
     pump_until(0).await;
 
-    let api = host.function("httpTrigger").1;
+    let api = host.function("api").1;
     assert_eq!((&api["authLevel"], &api["route"]), (&json!("function"), &json!("{*path}")));
-    assert_eq!(host.handler.get("/api/doctor?code=key&").await["ok"], true);
-    assert_eq!(desk.signals(&[]).len(), 2);
+    assert_eq!(desk.signals(&[]).len(), 1);
+
+    // The host gives up on plain text at once.
+    let late = sandbox.post("/sandbox/orders", &json!([failing("late")])).await;
+    send(&azurite, "janitor-intake-poison", late[0].to_string()).await;
+    host.invoke("queued", json!("\"no event\"")).await;
+    host.invoke("sweep", json!({ "IsPastDue": false })).await;
+    pump_until(0).await;
+    assert_eq!(host.handler.get("/api/cases").await["cases"][0]["events"], 1);
+    let report = host.handler.get("/api/doctor?code=key&").await;
+    assert!(
+        report["ok"] == true && report["undecided"] == true && report.to_string().contains("unreadable: 1 or more")
+    );
+    let alerts = read_json(repository("infra/app.json"))["alerts"].take();
+    for alert in ["sweeps-stopped", "events-set-aside"] {
+        let wanted = alerts[alert]["query"].as_str().unwrap().split('"').nth(1).unwrap();
+        assert!(json!(desk.log()).to_string().contains(wanted), "{alert}");
+    }
     assert!(
         !desk.log().is_empty() && fs::read(desk.path("errors")).unwrap().is_empty(),
         "the host takes standard error for errors"
@@ -153,7 +199,8 @@ async fn the_package_runs_under_the_host_and_revives_a_poisoned_case() {
     let newest =
         versions.captures_iter(&binary).map(|it| String::from_utf8_lossy(&it[1]).parse::<u32>().unwrap()).max();
     assert!(newest.is_some_and(|minor| minor <= 28), "it needs glibc 2.{newest:?}");
-    assert_eq!(Ran::of(Command::new(root.join("vm-janitor")).arg("demo"), b"").code, 2, "the sandbox is left out");
+    let commands = Ran::of(Command::new(root.join("vm-janitor")).arg("--help"), b"").ok();
+    assert!(["\n  demo ", "\n  canary "].iter().all(|left_out| !commands.contains(left_out)), "{commands}");
     cleans_up_under_the_host(&root).await;
 }
 

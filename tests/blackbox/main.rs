@@ -7,6 +7,8 @@
 mod agent;
 mod api;
 mod azurite;
+#[cfg(feature = "canary")]
+mod canary;
 mod commands;
 mod deploy;
 mod host;
@@ -19,3 +21,4 @@ mod rig;
 mod schedulers;
 mod serve;
 mod storage;
+mod terraform;

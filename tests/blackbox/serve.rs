@@ -114,9 +114,9 @@ async fn the_printed_curl_lines_work_as_printed() {
     let desk = Desk::new();
     let janitor = desk.serve(&["--sandbox"]).await;
     let out = Ran::of(Command::new("sh").args(["-e", "out"]).current_dir(desk.folder.path()), b"").ok();
-    assert_eq!(out.matches("\"accepted\":1").count(), 3);
+    assert_eq!(out.matches("\"accepted\":1").count(), 5);
     janitor.settle().await;
-    assert_eq!(desk.signals(&["--sandbox"]).len(), 3);
+    assert_eq!(desk.signals(&["--sandbox"]).len(), 4);
 }
 
 #[cfg(target_os = "linux")]

@@ -79,6 +79,10 @@ impl Sweeper {
         Ok(self.records.get_or_spare::<Progress>(KEY).await?.and_then(|stored| stored.record.finished))
     }
 
+    pub async fn last_begun(&self) -> StoreResult<Option<Time>> {
+        Ok(self.records.get_or_spare::<Progress>(KEY).await?.and_then(|stored| stored.record.compared))
+    }
+
     /// Lifts the pauses within a scope, or all of them, and wakes what waited.
     pub async fn resume(&self, within: Option<&ScopePath>) -> StoreResult<()> {
         self.control.resume(within).await?;

@@ -29,9 +29,9 @@ pub struct Progress {
     pub(super) todo: VecDeque<Task>,
     /// Two sweeps at once would be harmless, but wasteful.
     pub(super) running_until: Option<Time>,
-    /// The fingerprint of the policy that closed cases were last compared with, and when.
+    /// The fingerprint of the policy that closed cases were last compared with, and when: as the last sweep began.
     policy: Option<String>,
-    compared: Option<Time>,
+    pub(super) compared: Option<Time>,
     pub(super) finished: Option<Time>,
     pub(super) pruning: Pruning,
 }

@@ -50,6 +50,7 @@ pub(super) fn owner(tags: &Tags, scope: &Scope) -> Check {
 }
 
 pub fn missing_owner_tag(tags: &Tags, scope: &Scope) -> Option<String> {
-    let has = |name: &str, wanted: &str| tags.matching(name).any(|value| wanted == "*" || value == wanted);
-    scope.owner_tags.iter().find(|(name, wanted)| !has(name, wanted)).map(|(name, wanted)| format!("{name}={wanted}"))
+    let mut wanted = scope.owner_tags.iter();
+    let (name, values) = wanted.find(|(name, values)| !tags.matching(name).any(|value| values.include(value)))?;
+    Some(format!("{name}={}", values.label()))
 }

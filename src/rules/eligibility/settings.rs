@@ -51,7 +51,7 @@ fn relaxed_policies(policy: &Policy, resource: &ResourceId, reason: Reason) -> V
     };
     let relax = |change: &fn(&mut Scope)| {
         let mut scope = policy.scope(resource).cloned().unwrap_or_default();
-        scope.path = Some(resource.group_path());
+        scope.path = Some(resource.group_path().into());
         change(&mut scope);
         let mut relaxed = policy.clone();
         relaxed.scopes.retain(|other| other.path != scope.path);

@@ -49,7 +49,7 @@ pub enum Obstacle {
 /// Whether the janitor hears of any failure in a subscription.
 pub fn is_watched(subscription: &str, policy: &Policy) -> bool {
     let mut scopes = policy.listed().filter(|(_, scope)| scope.mode != Mode::Ignore);
-    policy.fallback.is_some() || scopes.any(|(path, _)| path.subscription() == subscription)
+    policy.fallback.is_some() || scopes.any(|(path, _)| path.within().subscription() == subscription)
 }
 
 /// Goes by the holds alone.

@@ -7,7 +7,7 @@ use reqwest::Method;
 use crate::tests::support::rig::*;
 use crate::{
     azure::actions::{CALLS, Role, actions_of, allowed},
-    doctor::{Doctor, Status},
+    doctor::{Asker, Doctor, Status},
     model::{removal::Operation, reply::OperationStatus},
     ports::{Cloud, CloudError},
 };
@@ -128,7 +128,7 @@ async fn the_roles_grant_exactly_what_the_client_does() {
     rig.provoke(failing("pool").with_code("OSProvisioningTimedOut").times(1)).await;
     rig.provoke(rejected("other")).await;
     rig.sweep_for(minutes(30)).await;
-    doctor(&rig).run_checks().await;
+    doctor(&rig).run_checks(Asker::Command).await;
     let arm = rig.line.arm(rig.memory.clock);
     arm.machine(&parsed(&id(SETS, "pool/virtualMachines/0"))).await.unwrap();
     for provider in ["Microsoft.Network", "Microsoft.ContainerService"] {
@@ -149,7 +149,7 @@ async fn the_roles_grant_exactly_what_the_client_does() {
 #[tokio::test(start_paused = true)]
 async fn the_doctor_names_the_principal_and_each_obstacle_with_a_remedy() {
     let rig = Rig::new("");
-    let report = doctor(&rig).run_checks().await;
+    let report = doctor(&rig).run_checks(Asker::Command).await;
     assert!(report.checks.iter().all(|check| check.status == Status::Ok));
     assert_eq!((report.ok, report.principal.as_deref()), (true, Some("sandbox-principal")));
     type Break = fn(&Rig);
@@ -179,12 +179,42 @@ async fn the_doctor_names_the_principal_and_each_obstacle_with_a_remedy() {
     for (obstruct, detail, ok) in obstacles {
         let rig = Rig::new("");
         obstruct(&rig);
-        let report = doctor(&rig).run_checks().await;
+        let report = doctor(&rig).run_checks(Asker::Command).await;
         let found: Vec<_> = report.checks.iter().filter(|check| check.status != Status::Ok).collect();
         assert!(found.len() == 1 && found[0].detail.contains(detail) && found[0].remedy.is_some(), "{detail}");
         assert_eq!((report.ok, rig.writes().len()), (ok, 0), "{detail}");
     }
     let reporting = Rig::new("mode = \"report\"");
     reporting.world().conditions.not_actions.push("*/delete".into());
-    assert!(doctor(&reporting).run_checks().await.ok, "report mode needs only reads");
+    assert!(doctor(&reporting).run_checks(Asker::Command).await.ok, "report mode needs only reads");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_doctor_needs_no_list_of_permissions_on_the_subscription_of_a_group() {
+    let rig = Rig::with(policy(&format!("path = \"{}\"", group_id("fleet"))));
+    rig.fault(&[&format!("{SUBSCRIPTION}/providers/Microsoft.Authorization")], 403, "AuthorizationFailed", None);
+    assert!(doctor(&rig).run_checks(Asker::Command).await.ok);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_doctor_notices_a_dead_worker_and_a_dead_timer_each_by_itself() {
+    let rig = Rig::new("");
+    let visit = async |asker| {
+        let report = doctor(&rig).run_checks(asker).await;
+        let unwell = report.checks.iter().filter(|check| check.status != Status::Ok);
+        unwell.map(|check| format!("{} {}", check.name, check.status)).collect::<Vec<_>>().join(", ")
+    };
+    assert_eq!(visit(Asker::RunningJanitor).await, "wake-ups warning, sweeps warning");
+    rig.wait(minutes(3)).await;
+    assert_eq!(visit(Asker::RunningJanitor).await, "wake-ups failed, sweeps warning");
+    let worker = rig.serve(1);
+    rig.wait(minutes(13)).await;
+    assert_eq!(visit(Asker::RunningJanitor).await, "sweeps failed");
+    rig.engine.sweeper.sweep().await.unwrap();
+    assert_eq!(visit(Asker::RunningJanitor).await, "");
+    drop(worker);
+    rig.wait(minutes(16)).await;
+    assert_eq!(visit(Asker::Command).await, "wake-ups warning, sweeps warning");
+    rig.wait(minutes(3)).await;
+    assert_eq!(visit(Asker::RunningJanitor).await, "wake-ups failed, sweeps failed");
 }

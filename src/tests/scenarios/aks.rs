@@ -1,7 +1,7 @@
 //! Instances that go through AKS.
 
 use crate::{
-    doctor::Status,
+    doctor::{Asker, Status},
     model::case::State,
     tests::{contracts::client::doctor, support::rig::*},
 };
@@ -108,7 +108,7 @@ async fn the_doctor_checks_akss_actions_on_the_cluster_and_asks_for_no_others() 
     for (obstruct, name, ok) in obstacles {
         let (rig, _) = pool("").await;
         obstruct(&rig);
-        let report = doctor(&rig).run_checks().await;
+        let report = doctor(&rig).run_checks(Asker::Command).await;
         let found: Vec<_> = report.checks.iter().filter(|check| check.status != Status::Ok).collect();
         assert!(found.len() == 1 && found[0].name.contains(name) && report.ok == ok, "{name}");
         assert!(!report.checks.iter().any(|it| it.name.starts_with("delete rights") && it.name.ends_with(NODE_GROUP)));

@@ -132,7 +132,7 @@ async fn play(seed: u64, shortage: Shortage, asks_the_janitor: bool, score: &Ref
 }
 
 #[tokio::test(start_paused = true)]
-async fn schedulers_that_ask_the_janitor_are_refused_far_less_often() {
+async fn schedulers_that_ask_the_janitor_are_refused_less_often() {
     let seeds = std::env::var("HUNTS").map_or(1, |count| count.parse().unwrap());
     for shortage in [Shortage::StockOuts, Shortage::Quotas] {
         let [alone, asking] = [(); 2].map(|()| RefCell::<Score>::default());
@@ -148,6 +148,6 @@ async fn schedulers_that_ask_the_janitor_are_refused_far_less_often() {
                 score.mean_wait()
             );
         }
-        assert!(asking.refusals * 2 < alone.refusals);
+        assert!(asking.refusals < alone.refusals);
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, atomic::Ordering};
 
 use crate::{
+    doctor::Asker,
     model::case::State,
     tests::{
         contracts::client::doctor,
@@ -32,14 +33,14 @@ async fn a_dead_webhook_delays_nothing_shows_in_the_doctor_and_gets_every_signal
     rig.sweep_for(minutes(60)).await;
     assert!(rig.signals().iter().all(|signal| signal.time == began) && rig.writes()[0].at == began);
     assert_eq!((rig.deleted().len(), rig.cases(State::Closed).await.len()), (9, 3));
-    let report = doctor(&rig).run_checks().await;
+    let report = doctor(&rig).run_checks(Asker::Command).await;
     assert!(!report.ok && report.checks.iter().any(|it| it.name == "webhook" && it.detail.contains("failed since")));
 
     receiver.is_down.store(false, Ordering::Relaxed);
     rig.sweep_for(minutes(15)).await;
     let got = receiver.signals.lock().unwrap().clone();
     assert!(got.len() == 3 && rig.signals().iter().all(|signal| got.contains(signal)));
-    assert!(doctor(&rig).run_checks().await.ok);
+    assert!(doctor(&rig).run_checks(Asker::Command).await.ok);
     assert!(!rig.memory.stored.lock().unwrap().records.keys().any(|key| key.starts_with("index/held/")));
     assert!(messages(&receiver).is_empty(), "a stock-out needs nobody");
 }

@@ -1,0 +1,47 @@
+# Report mode in a whole subscription, and delete mode for one team's machines in one group.
+
+terraform {
+  required_version = ">= 1.9"
+
+  required_providers {
+    azurerm = {
+      source  = "hashicorp/azurerm"
+      version = "~> 4.74"
+    }
+  }
+}
+
+provider "azurerm" {
+  # The account has no shared key, and may have no public endpoint either.
+  storage_use_azuread            = true
+  resource_providers_to_register = ["Microsoft.App", "Microsoft.EventGrid", "Microsoft.ResourceNotifications"]
+
+  features {
+    storage {
+      data_plane_available = false
+    }
+  }
+}
+
+data "azurerm_subscription" "current" {}
+
+module "janitor" {
+  source = "./.."
+
+  location = "eastus"
+  package  = "${path.module}/../../../dist/vm-janitor.zip"
+  scopes = [
+    { path = data.azurerm_subscription.current.id, mode = "report" },
+    { path = "${data.azurerm_subscription.current.id}/resourceGroups/fleet", mode = "delete", owner_tags = { team = "ci" } },
+  ]
+}
+
+output "url" {
+  description = "For JANITOR_URL."
+  value       = module.janitor.url
+}
+
+output "app_name" {
+  description = "For `az functionapp keys list`."
+  value       = module.janitor.app_name
+}

@@ -1,0 +1,132 @@
+variable "name" {
+  description = "Names the resource group, the roles and, with a suffix, everything else."
+  type        = string
+  default     = "vm-janitor"
+
+  validation {
+    condition     = can(regex("^[a-z][a-z0-9-]{1,28}[a-z0-9]$", var.name))
+    error_message = "The name must be 3 to 30 lower-case letters, digits and hyphens."
+  }
+}
+
+variable "location" {
+  description = "A region that has Flex Consumption."
+  type        = string
+}
+
+variable "scopes" {
+  description = "The policy's scopes: a list of objects with the keys of docs/policy.md. One that deletes through AKS also takes `aks_clusters`, a list of ids."
+  type        = any
+
+  validation {
+    condition = length(var.scopes) > 0 && alltrue([
+      for scope in var.scopes : can(regex("^(?i)/subscriptions/[0-9a-f-]{36}(/resourceGroups/[^/*]+[*]?)?$", scope.path))
+    ])
+    error_message = "Each scope needs a path such as /subscriptions/<id> or /subscriptions/<id>/resourceGroups/<name>."
+  }
+
+  validation {
+    condition     = alltrue([for scope in var.scopes : contains(["report", "delete", "ignore"], try(scope.mode, "report"))])
+    error_message = "A scope's mode must be report, delete or ignore."
+  }
+
+  validation {
+    condition = alltrue([
+      for scope in var.scopes : length(try(scope.aks_clusters, [])) > 0
+      if try(scope.delete_through, scope.preset, "") == "aks" && try(scope.mode, "report") != "ignore"
+    ])
+    error_message = "A scope that deletes through AKS needs aks_clusters: the ids of the clusters whose nodes it has."
+  }
+}
+
+variable "policy_tables" {
+  description = "The rest of the policy, as TOML: [timing] and [backoff.<class>]."
+  type        = string
+  default     = ""
+
+  validation {
+    condition     = can(regex("^(\\s|#.*\\n)*(\\[|$)", var.policy_tables)) && !strcontains(var.policy_tables, "[[")
+    error_message = "It must begin with a table such as [timing]. Scopes go in `scopes`, from which the roles are derived."
+  }
+}
+
+variable "package" {
+  description = "The zip that infra/package makes. It is uploaded with the Azure CLI. With null, upload it yourself."
+  type        = string
+}
+
+variable "settings" {
+  description = "More app settings, such as JANITOR_SIGNAL_QUEUES."
+  type        = map(string)
+  default     = {}
+}
+
+variable "secrets" {
+  description = "By app setting, such as JANITOR_SLACK_URL: the resource id of the Key Vault secret that has its value."
+  type        = map(string)
+  default     = {}
+}
+
+variable "tags" {
+  description = "For everything that is made."
+  type        = map(string)
+  default     = {}
+}
+
+variable "alert_email" {
+  description = "Where alerts are mailed."
+  type        = string
+  default     = null
+}
+
+variable "action_group" {
+  description = "An action group to use in place of a new one."
+  type        = object({ id = string })
+  default     = null
+}
+
+variable "workspace" {
+  description = "A Log Analytics workspace to use in place of a new one."
+  type        = object({ id = string })
+  default     = null
+}
+
+variable "always_ready" {
+  description = "Keeps a worker awake, for about $21 a month; twice that with the intake queue."
+  type        = bool
+  default     = false
+}
+
+variable "intake" {
+  description = "Where Event Grid delivers: function or queue. With `network` it is always the queue."
+  type        = string
+  default     = "function"
+
+  validation {
+    condition     = contains(["function", "queue"], var.intake)
+    error_message = "The intake must be function or queue."
+  }
+}
+
+variable "network" {
+  description = "Makes the app and its storage private. The fields are those of the private route in docs/deploy.md."
+  type = object({
+    subnet_id          = string
+    endpoint_subnet_id = string
+    dns_zones_group_id = optional(string)
+    close_storage      = optional(bool, false)
+  })
+  default = null
+}
+
+variable "existing_topics" {
+  description = "The system topics that the subscription has already, by `topic` in events.json."
+  type        = map(object({ name = string, resource_group_name = string }))
+  default     = {}
+}
+
+variable "preview_sources" {
+  description = "Also subscribe to the sources that are in preview. Turn it off if Azure refuses one."
+  type        = bool
+  default     = true
+}
