@@ -6,6 +6,7 @@
 #[cfg(feature = "agent")]
 mod agent;
 mod azure;
+mod backtest;
 mod cli;
 mod clock;
 mod doctor;

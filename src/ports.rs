@@ -11,7 +11,9 @@ use crate::{
         Time,
         aks::NodePool,
         id::{ResourceId, ScopePath},
+        kind::PartKind,
         observed::{Activity, LogEntry, Machine, Part, ScaleSet, Size, Usage},
+        pause::Pause,
         removal::Operation,
         reply::{Polled, Started},
         run::{Run, RunWrite},
@@ -56,7 +58,9 @@ pub trait Cloud: Send + Sync {
     async fn vms(&self, scope: &ScopePath) -> CloudResult<Vec<Machine>>;
     async fn scale_sets(&self, scope: &ScopePath) -> CloudResult<Vec<ScaleSet>>;
     async fn nics(&self, scope: &ScopePath) -> CloudResult<Vec<Part>>;
-    /// When each NIC, public IP and NSG of a group was created.
+    async fn parts(&self, scope: &ScopePath, kind: PartKind) -> CloudResult<Vec<Part>>;
+    /// When each NIC, public IP and NSG of a group was last changed, and when it was created.
+    async fn changes(&self, group: &ScopePath) -> CloudResult<BTreeMap<ResourceId, Time>>;
     async fn ages(&self, group: &ScopePath) -> CloudResult<BTreeMap<ResourceId, Time>>;
 
     /// Unlike the other lists, this gives what it has if a later page fails.
@@ -69,6 +73,12 @@ pub trait Cloud: Send + Sync {
     /// Starts a delete or a deallocation.
     async fn execute(&self, permit: &Permit) -> CloudResult<Started>;
     async fn poll(&self, operation: &Operation) -> CloudResult<Polled>;
+}
+
+/// A janitor elsewhere, whose pauses hold for `clean` too.
+#[async_trait]
+pub trait Pauses: Send + Sync {
+    async fn pauses(&self) -> StoreResult<Vec<Pause>>;
 }
 
 /// Its text is logged, so it must have no secret.

@@ -38,7 +38,7 @@ const fn call(method: Method, path: &'static str, role: Role, actions: &'static 
 }
 
 #[rustfmt::skip]
-pub static CALLS: [Call; 39] = {
+pub static CALLS: [Call; 41] = {
     use Role::{AksDelete, AksRead, Deallocate, Delete, Nsg, Read, Subscription};
     const VM: &[&str] = &["Microsoft.Compute/virtualMachines/read", "Microsoft.Compute/virtualMachines/instanceView/read"];
     const SET: &[&str] = &["Microsoft.Compute/virtualMachineScaleSets/read"];
@@ -51,9 +51,11 @@ pub static CALLS: [Call; 39] = {
         call(Method::GET, "providers/Microsoft.Compute/virtualMachineScaleSets/*", Read, SET),
         call(Method::GET, "providers/Microsoft.Compute/virtualMachineScaleSets/*/virtualMachines", Read, INSTANCE),
         call(Method::GET, "providers/Microsoft.Compute/virtualMachineScaleSets/*/virtualMachines/*", Read, INSTANCE),
+        call(Method::GET, "providers/Microsoft.Compute/disks", Read, &["Microsoft.Compute/disks/read"]),
         call(Method::GET, "providers/Microsoft.Compute/disks/*", Read, &["Microsoft.Compute/disks/read"]),
         call(Method::GET, "providers/Microsoft.Network/networkInterfaces", Read, NIC),
         call(Method::GET, "providers/Microsoft.Network/networkInterfaces/*", Read, NIC),
+        call(Method::GET, "providers/Microsoft.Network/publicIPAddresses", Read, &["Microsoft.Network/publicIPAddresses/read"]),
         call(Method::GET, "providers/Microsoft.Network/publicIPAddresses/*", Read, &["Microsoft.Network/publicIPAddresses/read"]),
         call(Method::GET, "providers/Microsoft.Network/networkSecurityGroups/*", Read, &["Microsoft.Network/networkSecurityGroups/read"]),
         call(Method::GET, "providers/Microsoft.Resources/deployments/*", Read, &["Microsoft.Resources/deployments/read"]),

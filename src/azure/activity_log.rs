@@ -15,7 +15,7 @@ use crate::{
     ports::{CloudError, CloudResult},
 };
 
-const API: (&str, &str) = ("api-version", "2015-04-01");
+pub(super) const API: (&str, &str) = ("api-version", "2015-04-01");
 
 #[derive(Default)]
 pub struct ActivityLog {
@@ -64,7 +64,7 @@ fn time_of(entry: &Value) -> Option<Time> {
     entry["eventTimestamp"].as_str()?.parse().ok()
 }
 
-fn path(group: &ScopePath) -> String {
+pub(super) fn path(group: &ScopePath) -> String {
     format!("/subscriptions/{}/providers/Microsoft.Insights/eventtypes/management/values", group.subscription())
 }
 

@@ -39,6 +39,7 @@ use crate::{
 };
 
 const COMPUTE: (&str, &str) = ("api-version", "2024-07-01");
+const DISKS: (&str, &str) = ("api-version", "2024-03-02");
 const NETWORK: (&str, &str) = ("api-version", "2024-03-01");
 
 pub struct Arm {
@@ -60,6 +61,16 @@ impl Arm {
 
     fn now(&self) -> Time {
         self.transport.clock.now()
+    }
+
+    /// One of the times that only the list of a group's resources has for its network parts.
+    async fn times(&self, group: &ScopePath, expand: &str, field: &str) -> CloudResult<BTreeMap<ResourceId, Time>> {
+        let kinds = Kind::all().filter(|kind| kind.is_network());
+        let filter =
+            kinds.map(|kind| format!("resourceType eq '{}'", kind.resource_type())).collect::<Vec<_>>().join(" or ");
+        let query = [("api-version", "2021-04-01"), ("$expand", expand), ("$filter", &filter)];
+        let time = |item: Value, _| Some((item["id"].as_str()?.parse().ok()?, item[field].as_str()?.parse().ok()?));
+        Ok(self.transport.list(&format!("{group}/resources"), &query, time).await?.into_iter().collect())
     }
 
     /// Makes one read through an SDK client, and translates its body.
@@ -163,18 +174,22 @@ impl Cloud for Arm {
     }
 
     async fn nics(&self, scope: &ScopePath) -> CloudResult<Vec<Part>> {
-        let api = parts::api(PartKind::Nic);
-        self.transport.list(&collection(scope, Kind::NIC), &[NETWORK], |body, read| api.translate(body, read)).await
+        self.parts(scope, PartKind::Nic).await
+    }
+
+    async fn parts(&self, scope: &ScopePath, kind: PartKind) -> CloudResult<Vec<Part>> {
+        let (api, version) = (parts::api(kind), if kind.traits().is_network { NETWORK } else { DISKS });
+        self.transport
+            .list(&collection(scope, Kind::Part(kind)), &[version], |body, read| api.translate(body, read))
+            .await
+    }
+
+    async fn changes(&self, group: &ScopePath) -> CloudResult<BTreeMap<ResourceId, Time>> {
+        self.times(group, "createdTime,changedTime", "changedTime").await
     }
 
     async fn ages(&self, group: &ScopePath) -> CloudResult<BTreeMap<ResourceId, Time>> {
-        let kinds = Kind::all().filter(|kind| kind.is_network());
-        let filter =
-            kinds.map(|kind| format!("resourceType eq '{}'", kind.resource_type())).collect::<Vec<_>>().join(" or ");
-        let query = [("api-version", "2021-04-01"), ("$expand", "createdTime"), ("$filter", &filter)];
-        let age =
-            |item: Value, _| Some((item["id"].as_str()?.parse().ok()?, item["createdTime"].as_str()?.parse().ok()?));
-        Ok(self.transport.list(&format!("{group}/resources"), &query, age).await?.into_iter().collect())
+        self.times(group, "createdTime", "createdTime").await
     }
 
     async fn failed_operations(&self, group: &ScopePath, since: Time) -> CloudResult<Vec<LogEntry>> {

@@ -20,7 +20,7 @@ use crate::{
     clock::SteadyClock,
     doctor::Doctor,
     embedded::Embedded,
-    engine::{Engine, Options, Ports},
+    engine::{Engine, Options, Outside, Ports},
     http::{App, keys::Keys},
     model::policy::Policy,
     ports::{Chat, Queues, Sink, Store},
@@ -36,9 +36,11 @@ pub enum Purpose {
 }
 
 pub struct State {
-    store: Arc<dyn Store>,
+    pub store: Arc<dyn Store>,
     pub queues: Arc<dyn Queues>,
-    description: String,
+    pub description: String,
+    /// It outlives this process.
+    pub is_kept: bool,
 }
 
 impl State {
@@ -55,6 +57,7 @@ impl State {
                 store: Arc::new(Blobs::new(&connection)?),
                 queues: Arc::new(StorageQueues(connection)),
                 description,
+                is_kept: true,
             });
         }
         ensure!(
@@ -74,22 +77,33 @@ impl State {
         let embedded = Embedded::open(folder, Arc::new(SteadyClock::from_wall_clock()))
             .map_err(|error| anyhow!("{error}; JANITOR_STATE_DIR can name another folder"))?;
         let (embedded, place) = (Arc::new(embedded), folder.unwrap_or(Path::new("memory")).display());
-        Ok(Self { store: embedded.clone(), queues: embedded, description: format!("SQLite in {place}") })
+        Ok(Self {
+            store: embedded.clone(),
+            queues: embedded,
+            description: format!("SQLite in {place}"),
+            is_kept: folder.is_some(),
+        })
     }
 }
 
 pub async fn janitor(settings: &Settings, purpose: Purpose) -> Result<App> {
-    ensure!(cfg!(feature = "sandbox") || !settings.sandbox, "this build has no sandbox");
     let policy = settings.policy()?;
     let state = State::open(settings, purpose)?;
+    join(settings, state, subscription(settings, purpose).await?, policy)
+}
+
+/// Only a run saves what it changes in the sandbox.
+#[cfg_attr(not(feature = "sandbox"), expect(unused_variables))]
+pub async fn subscription(settings: &Settings, purpose: Purpose) -> Result<Subscription> {
+    ensure!(cfg!(feature = "sandbox") || !settings.sandbox, "this build has no sandbox");
     #[cfg(feature = "sandbox")]
     if settings.sandbox {
         let file = settings.state_folder()?.join("subscription.json");
         let sandbox = crate::sandbox::Sandbox::stories(Some(file.clone()), purpose == Purpose::Run).await;
         let sandbox = sandbox.map_err(|why| anyhow!("cannot open the sandbox {}: {why}", file.display()))?;
-        return join(settings, state, Subscription::simulated(sandbox)?, policy);
+        return Subscription::simulated(sandbox);
     }
-    join(settings, state, Subscription::real(settings)?, policy)
+    Subscription::real(settings)
 }
 
 pub fn join(settings: &Settings, state: State, subscription: Subscription, policy: Policy) -> Result<App> {
@@ -103,11 +117,30 @@ pub fn join(settings: &Settings, state: State, subscription: Subscription, polic
         store: state.store,
         queues: state.queues,
         clock: arm.clock(),
+        outside: Outside::default(),
     };
-    let instance = uuid::Uuid::new_v4().simple().to_string();
-    let engine = Arc::new(Engine::new(ports, Options { policy, instance }));
+    let engine = Arc::new(Engine::new(ports, options(policy)));
     let doctor = Doctor { engine: engine.clone(), arm, credential, storage: state.description };
     Ok(App { doctor, engine, keys: Keys::default(), rehearsal, takes_first_steps: false })
+}
+
+/// One that tells nobody of any failure.
+pub fn silent_engine(arm: &Arc<Arm>, state: &State, policy: Policy, outside: Outside) -> Engine {
+    let ports = Ports {
+        cloud: arm.clone(),
+        store: state.store.clone(),
+        queues: state.queues.clone(),
+        signal_queues: Vec::new(),
+        webhooks: Vec::new(),
+        chats: Vec::new(),
+        clock: arm.clock(),
+        outside,
+    };
+    Engine::new(ports, options(policy))
+}
+
+fn options(policy: Policy) -> Options {
+    Options { policy, instance: uuid::Uuid::new_v4().simple().to_string() }
 }
 
 pub fn arm(settings: &Settings, Subscription { endpoint, tokens, .. }: &Subscription) -> Result<Arc<Arm>> {

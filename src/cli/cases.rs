@@ -1,6 +1,6 @@
 //! `cases`: the list, or one case's timeline.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::{
     Exit,
@@ -10,57 +10,100 @@ use super::{
 };
 use crate::{
     http::views::{self, CaseView},
-    model::{case::State, id::ResourceId},
+    model::{case::State, decision::Outcome, id::ResourceId},
 };
+
+/// Without `--all`, it stops asking for pages once it has this many.
+const ENOUGH: usize = 100;
 
 /// List a running janitor's cases, or show one with every decision
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  vm-janitor cases --state blocked\n  vm-janitor cases <id of a case, VM or scale set>"
-)]
+#[command(after_help = "Examples:
+  vm-janitor cases --state blocked
+  vm-janitor cases --since 7d --outcome delete
+  vm-janitor cases worker-7
+  vm-janitor cases <id of a case, VM, scale set, NIC, disk or address>")]
 pub struct Cases {
-    /// A case's id, or its resource's
+    /// A case's id, the id of a resource in it, or the start of such a resource's name
     case: Option<String>,
     /// open, closed or blocked
-    #[arg(long, conflicts_with = "case")]
+    #[arg(long)]
     state: Option<State>,
+    /// Only those in which something has happened since: 6h, 7d, 2026-01-15
+    #[arg(long, value_name = "WHEN")]
+    since: Option<String>,
+    /// Only those with such a decision: delete, would-delete, keep, blocked, gone, wait, deallocate, signal or no-signal
+    #[arg(long)]
+    outcome: Option<Outcome>,
+    /// Only those in this subscription or resource group
+    #[arg(long, value_name = "ID")]
+    scope: Option<String>,
     /// Every page, not only the newest 100
-    #[arg(long, conflicts_with = "case")]
+    #[arg(long)]
     all: bool,
 }
 
 impl Cases {
     pub async fn run(self, settings: &Settings, out: Output) -> Result<Exit> {
         let client = Client::new(settings)?;
-        if let Some(named) = self.case {
-            let is_case_id = named.bytes().all(|byte| byte.is_ascii_hexdigit()) && !named.is_empty();
-            let resource = (!is_case_id).then(|| named.parse::<ResourceId>()).transpose()?;
-            let id = resource.map_or(named, |resource| resource.top_level().fingerprint());
-            let case: CaseView = client.get(&format!("cases/{id}"), &[]).await?;
-            out.show(&case, |case| {
-                format!(
-                    "{} is {}\n{}",
-                    case.resource,
-                    case.state,
-                    timeline(case.decisions.as_deref().unwrap_or_default())
-                )
-            })?;
+        if let Some(case) = self.named_by_id(&client).await? {
+            out.show(&case, whole)?;
             return Ok(Exit::Yes);
         }
-        let mut found = views::Cases { cases: Vec::new(), next: None };
-        loop {
-            let query = [self.state.map(|state| ("state", state.to_string())), found.next.map(|next| ("next", next))];
-            let page: views::Cases = client.get("cases", &query.into_iter().flatten().collect::<Vec<_>>()).await?;
-            found.cases.extend(page.cases);
-            found.next = page.next;
-            if found.next.is_none() || !self.all {
-                break;
+        let found = self.list(&client).await?;
+        match &found.cases[..] {
+            [only] if self.case.is_some() && !out.json => {
+                out.show(&client.get(&format!("cases/{}", only.id), &[]).await?, whole)?
             }
+            [] => out.show(&found, |_| "No cases.".into())?,
+            cases => out.show(&found, |_| listed(cases))?,
         }
-        out.show(&found, |found| if found.cases.is_empty() { "No cases.".into() } else { listed(&found.cases) })?;
         found.next.inspect(|_| remark("There are more; --all lists them."));
         Ok(Exit::Yes)
     }
+
+    /// `None` unless it was given an id. A part's leads to the newest case that has it.
+    async fn named_by_id(&self, client: &Client) -> Result<Option<CaseView>> {
+        let Some(named) = self.case.as_deref().map(str::trim) else { return Ok(None) };
+        if named.len() == 24 && named.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return client.get(&format!("cases/{named}"), &[]).await.map(Some);
+        }
+        if !named.contains('/') {
+            return Ok(None);
+        }
+        let resource: ResourceId = named.parse()?;
+        if let Some(own) = client.find(&format!("cases/{}", resource.top_level().fingerprint())).await? {
+            return Ok(Some(own));
+        }
+        let found = self.list(client).await?;
+        let missing = || format!("no such case has {}; finished cases go after 14 days", resource.label());
+        client.get(&format!("cases/{}", found.cases.first().with_context(missing)?.id), &[]).await.map(Some)
+    }
+
+    async fn list(&self, client: &Client) -> Result<views::Cases> {
+        let mut found = views::Cases { cases: Vec::new(), next: None };
+        loop {
+            let query = [
+                ("q", self.case.clone()),
+                ("state", self.state.map(|state| state.to_string())),
+                ("since", self.since.clone()),
+                ("outcome", self.outcome.map(|outcome| outcome.to_string())),
+                ("scope", self.scope.clone()),
+                ("next", found.next),
+            ];
+            let query: Vec<_> = query.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+            let page: views::Cases = client.get("cases", &query).await?;
+            found.cases.extend(page.cases);
+            found.next = page.next;
+            if found.next.is_none() || !self.all && found.cases.len() >= ENOUGH {
+                return Ok(found);
+            }
+        }
+    }
+}
+
+fn whole(case: &CaseView) -> String {
+    format!("{} is {}\n{}", case.resource, case.state, timeline(case.decisions.as_deref().unwrap_or_default()))
 }
 
 pub fn listed(cases: &[CaseView]) -> String {

@@ -68,7 +68,6 @@ impl Client {
     }
 
     /// As [`Self::get`], but a 404 is `None`.
-    #[cfg(feature = "canary")]
     pub async fn find<T: DeserializeOwned>(&self, route: &str) -> Result<Option<T>> {
         match self.request(Method::GET, route).send().await {
             Ok(response) if response.status() == StatusCode::NOT_FOUND => Ok(None),

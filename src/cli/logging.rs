@@ -1,20 +1,35 @@
 //! Logs: readable in a terminal, JSON elsewhere.
 
-use std::io::{IsTerminal, stderr, stdout};
+use std::io::{self, IsTerminal, Write, stderr, stdout};
 
 use tracing::Level;
 use tracing_subscriber::{
     EnvFilter, Layer,
     filter::filter_fn,
-    fmt::{self, time::ChronoLocal, writer::BoxMakeWriter},
+    fmt::{self, format::debug_fn, time::ChronoLocal, writer::BoxMakeWriter},
     prelude::*,
 };
 
 use super::settings::{host_port, variable};
+use crate::model::{inert, inert_json};
 
-/// A service tells what it does; other commands have their own output.
-pub fn start(service: bool) {
-    let wanted = EnvFilter::new(variable("RUST_LOG").unwrap_or_else(|| if service { "info" } else { "off" }.into()));
+/// Each write is one whole line of JSON.
+struct InertJson<W>(W);
+
+impl<W: Write> Write for InertJson<W> {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.0.write_all(inert_json(&String::from_utf8_lossy(line)).as_bytes())?;
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// `by_default` is a filter as `RUST_LOG` has it.
+pub fn start(by_default: &str) {
+    let wanted = EnvFilter::new(variable("RUST_LOG").unwrap_or_else(|| by_default.into()));
     // Libraries log tokens and signed URLs when asked for detail, so no RUST_LOG can ask them.
     // The Kubernetes client's errors can quote credentials too, and the agent reports each of them itself.
     let safe = filter_fn(|event| {
@@ -23,12 +38,18 @@ pub fn start(service: bool) {
     });
     // The Functions host takes every line of standard error for an error.
     let (writer, terminal) = match host_port() {
-        Some(_) => (BoxMakeWriter::new(stdout), false),
-        None => (BoxMakeWriter::new(stderr), stderr().is_terminal()),
+        Some(_) => (BoxMakeWriter::new(|| InertJson(stdout())), false),
+        None if stderr().is_terminal() => (BoxMakeWriter::new(stderr), true),
+        None => (BoxMakeWriter::new(|| InertJson(stderr())), false),
     };
+    let inert_fields = debug_fn(|line, field, value| match field.name() {
+        "message" => write!(line, "{}", inert(&format!("{value:?}"))),
+        name => write!(line, "{name}={}", inert(&format!("{value:?}"))),
+    });
     let lines = fmt::layer().with_writer(writer);
     let lines = match terminal {
         true => lines
+            .fmt_fields(inert_fields.delimited(" "))
             .with_target(false)
             .with_timer(ChronoLocal::new("%H:%M:%S".into()))
             .with_ansi(variable("NO_COLOR").is_none())

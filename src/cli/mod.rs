@@ -4,16 +4,19 @@
 mod agent;
 mod assemble;
 mod backoffs;
+mod backtest;
 #[cfg(feature = "canary")]
 mod canary;
 mod cases;
 mod check;
 mod choose;
+mod clean;
 mod client;
 #[cfg(feature = "sandbox")]
 mod demo;
 mod doctor;
 mod explain;
+mod exports;
 mod logging;
 mod output;
 mod pause;
@@ -24,11 +27,14 @@ mod replay;
 #[cfg(feature = "sandbox")]
 mod sandbox;
 mod scan;
+mod scopes;
 mod serve;
 mod settings;
 mod signals;
+mod starter;
 mod stop;
 mod subscription;
+mod summary;
 
 use std::process::ExitCode;
 
@@ -73,8 +79,11 @@ enum Command {
     Serve,
     Scan(scan::Scan),
     Explain(explain::Explain),
+    Backtest(backtest::Backtest),
+    Clean(clean::Clean),
     Replay(replay::Replay),
     Cases(cases::Cases),
+    Summary(summary::Summarize),
     Backoffs(backoffs::Held),
     Check(check::Check),
     Choose(choose::Choose),
@@ -101,12 +110,15 @@ enum Command {
 }
 
 impl Command {
-    fn is_service(&self) -> bool {
-        #[cfg(feature = "agent")]
-        if let Self::Agent(agent) = self {
-            return agent.is_service();
+    /// A service tells what it does. Other commands have their own output, but no delete goes without its audit line.
+    fn what_to_log(&self) -> &'static str {
+        match self {
+            Self::Serve => "info",
+            #[cfg(feature = "agent")]
+            Self::Agent(agent) if agent.is_service() => "info",
+            Self::Clean(_) => "vm_janitor::audit=info",
+            _ => "off",
         }
-        matches!(self, Self::Serve)
     }
 }
 
@@ -126,7 +138,7 @@ impl From<bool> for Exit {
 /// Runs the `vm-janitor` command with the process's arguments and environment.
 pub fn run() -> ExitCode {
     let cli = Cli::parse();
-    logging::start(cli.command.is_service());
+    logging::start(cli.command.what_to_log());
     // The SDK's models are deeply nested, and unoptimised builds parse them with large frames.
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build();
     match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(Box::pin(dispatch(cli)))) {
@@ -148,6 +160,9 @@ async fn dispatch(Cli { command, json, settings }: Cli) -> anyhow::Result<Exit> 
         Command::Serve => serve::run(settings).await,
         Command::Scan(command) => command.run(settings, out).await,
         Command::Explain(command) => command.run(settings, out).await,
+        Command::Backtest(command) => command.run(settings, out).await,
+        Command::Clean(command) => command.run(settings, out).await,
+        Command::Summary(command) => command.run(settings, out).await,
         Command::Replay(command) => command.run(settings, out).await,
         Command::Cases(command) => command.run(settings, out).await,
         Command::Backoffs(command) => command.run(settings, out).await,

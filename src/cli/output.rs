@@ -4,10 +4,12 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Result, ensure};
 use comfy_table::{Attribute, Cell, Color, ColumnConstraint, ContentArrangement, Table, presets};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use super::settings::variable;
-use crate::model::decision::Decision;
+pub use crate::model::inert;
+use crate::model::{decision::Decision, inert_json};
 
 #[derive(Clone, Copy)]
 pub struct Output {
@@ -17,7 +19,7 @@ pub struct Output {
 impl Output {
     /// Prints the value for programs, or what `for_people` makes of it. A reader that has left changes no exit code.
     pub fn show<T: Serialize>(self, value: &T, for_people: impl FnOnce(&T) -> String) -> Result<()> {
-        let text = if self.json { serde_json::to_string_pretty(value)? } else { for_people(value) };
+        let text = if self.json { inert_json(&serde_json::to_string_pretty(value)?) } else { for_people(value) };
         print(&text).or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) })
     }
 }
@@ -49,10 +51,6 @@ pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
-pub fn inert(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect()
-}
-
 /// In a terminal, the last column wraps and verdicts are coloured.
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let coloured = variable("NO_COLOR").is_none();
@@ -75,6 +73,19 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
     table.add_rows(rows.into_iter().map(|row| row.each_ref().map(cell)));
     table.set_constraints(std::iter::repeat_n(ColumnConstraint::ContentWidth, N.saturating_sub(1)));
     table.trim_fmt()
+}
+
+/// On standard error, and only in a terminal.
+pub fn progress_bar(doing: &str) -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template(&format!("{{spinner}} {doing} {{wide_bar}} {{pos}}/{{len}}"))?;
+    let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+    bar.enable_steady_tick(std::time::Duration::from_millis(150));
+    Ok(bar)
+}
+
+pub fn advance(bar: &ProgressBar, done: usize, all: usize) {
+    bar.set_length(all as u64);
+    bar.set_position(done as u64);
 }
 
 pub fn timeline(decisions: &[Decision]) -> String {

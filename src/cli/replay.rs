@@ -15,12 +15,13 @@ use serde_json::Value;
 use super::{
     Exit, cases,
     client::Client,
+    exports::{self, Export},
     output::{Output, remark, table},
     settings::Settings,
 };
 use crate::{
     http::{
-        LARGEST_BODY, events,
+        LARGEST_BODY, MOST_CONTAINERS, count_containers, events,
         views::{self, CaseView, Intake},
     },
     model::case::State,
@@ -30,11 +31,12 @@ const BATCH_EVENTS: usize = 500;
 
 /// Post saved events to a running janitor
 #[derive(clap::Args)]
-#[command(after_help = "It reads events, JSON Lines, dead-letter blobs and Activity Log entries.
+#[command(after_help = "It reads events and dead-letter blobs, and the Activity Log as JSON: from the Azure CLI,
+PowerShell, Log Analytics or a diagnostic setting (PT1H.json).
 
 Examples:
   vm-janitor replay --sandbox --wait examples/events
-  az monitor activity-log list -g fleet --status Failed --offset 6h | vm-janitor replay -")]
+  az monitor activity-log list -g fleet --status Failed --offset 6h --max-events 100000 | vm-janitor replay -")]
 pub struct Replay {
     /// Files, folders of .json, .jsonl and .ndjson files, or - for standard input
     #[arg(required = true)]
@@ -61,7 +63,7 @@ struct Replayed {
 #[derive(Serialize)]
 struct Remark {
     file: String,
-    /// `None` where the whole file is meant.
+    /// `None` for what could not be read as an event at all.
     index: Option<usize>,
     reason: String,
 }
@@ -77,7 +79,14 @@ impl Replay {
         for file in files {
             let name = file.display().to_string();
             match read(&file) {
-                Ok(events) => replayed.post(&client, &name, &events).await?,
+                Ok(Export { events, faults }) => {
+                    replayed.rejected.extend(faults.into_iter().map(|reason| Remark {
+                        file: name.clone(),
+                        index: None,
+                        reason,
+                    }));
+                    replayed.post(&client, &name, &events).await?;
+                }
                 Err(why) => replayed.rejected.push(Remark { file: name, index: None, reason: why.to_string() }),
             }
         }
@@ -99,19 +108,24 @@ impl Replayed {
     async fn post(&mut self, client: &Client, file: &str, events: &[Value]) -> Result<()> {
         let remark =
             |index, reason: &str| Remark { file: file.to_owned(), index: Some(index), reason: reason.to_owned() };
-        let (mut batches, mut room) = (Vec::<Vec<(usize, &Value)>>::new(), 0);
+        let mut batches = Vec::<Vec<(usize, &Value)>>::new();
+        let (mut bytes_left, mut containers_left) = (0, 0);
         for (index, event) in events.iter().enumerate() {
-            let size = event.to_string().len() + 2;
-            if size > LARGEST_BODY {
-                self.rejected.push(remark(index, "it is over the limit of 2 MiB"));
+            let text = event.to_string();
+            let (size, containers) = (text.len() + 2, count_containers(text.as_bytes()) + 1);
+            let fits = size <= bytes_left && containers <= containers_left;
+            if size > LARGEST_BODY || containers > MOST_CONTAINERS {
+                self.rejected.push(remark(index, "it is over the limit of 2 MiB, or of 50,000 objects and arrays"));
             } else if events::validation_code(event).is_some() {
                 self.notes.push(remark(index, "it is a handshake"));
-            } else if let Some(batch) = batches.last_mut().filter(|batch| batch.len() < BATCH_EVENTS && size <= room) {
+            } else if let Some(batch) = batches.last_mut().filter(|batch| batch.len() < BATCH_EVENTS && fits) {
                 batch.push((index, event));
-                room -= size;
+                bytes_left -= size;
+                containers_left -= containers;
             } else {
                 batches.push(vec![(index, event)]);
-                room = LARGEST_BODY - size;
+                bytes_left = LARGEST_BODY - size;
+                containers_left = MOST_CONTAINERS - containers;
             }
         }
         for batch in batches {
@@ -151,7 +165,7 @@ impl Replayed {
     }
 }
 
-/// A named file is read whatever it is called; in a folder, only JSON files are.
+/// A named file is read whatever it is called; in a folder, only those that look like exports are.
 fn gather(path: &Path, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
     if path == Path::new("-") || !path.metadata()?.is_dir() {
         files.push(path.to_owned());
@@ -161,21 +175,23 @@ fn gather(path: &Path, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
     entries.sort_by_key(std::fs::DirEntry::path);
     for entry in entries {
         let extension = entry.path().extension().map(|extension| extension.to_string_lossy().to_lowercase());
-        if entry.file_type()?.is_dir() || matches!(extension.as_deref(), Some("json" | "jsonl" | "ndjson")) {
+        if entry.file_type()?.is_dir()
+            || matches!(extension.as_deref(), Some("json" | "jsonl" | "ndjson" | "csv" | "avro"))
+        {
             gather(&entry.path(), files)?;
         }
     }
     Ok(())
 }
 
-fn read(file: &Path) -> Result<Vec<Value>> {
+fn read(file: &Path) -> Result<Export> {
     let mut bytes = Vec::new();
     if file == Path::new("-") {
         std::io::stdin().read_to_end(&mut bytes)
     } else {
         std::fs::File::open(file)?.read_to_end(&mut bytes)
     }?;
-    Ok(events::split(&bytes, usize::MAX)?)
+    exports::read(&bytes)
 }
 
 /// The cases once none is open, or `None` if that takes too long.

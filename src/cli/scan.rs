@@ -1,32 +1,33 @@
-//! `scan`: what is lying around in a scope, and a policy to start from.
+//! `scan`: what is lying around, what it holds, and what to do about it.
 
 use std::fmt::Write;
 
 use anyhow::{Context, Result, bail};
-use indicatif::{ProgressBar, ProgressStyle};
+use chrono::Utc;
 use serde::Serialize;
-use strum::IntoEnumIterator;
 
 use super::{
     Exit,
     assemble::{self, Purpose},
     output::{Output, inert, remark, table},
+    scopes::Scopes,
     settings::Settings,
+    starter,
 };
 use crate::{
-    engine::{self, Finding, Judged},
-    model::{id::ScopePath, policy::Scope, policy_file::Preset},
-    rules::eligibility::guards::{is_aks_group, missing_owner_tag},
+    engine::{self, Finding, Judged, What},
+    model::{decision::Outcome, excerpt, id::ScopePath, spoken},
 };
 
-/// List failed machines, stuck deletes and unattached NICs with their verdicts, read-only; exit 1 if partial
+/// List failed and stuck machines and unattached parts, with their verdicts, read-only; exit 1 if partial
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   az login && vm-janitor scan /subscriptions/<id>/resourceGroups/fleet
+  vm-janitor scan --policy-file janitor.toml
   vm-janitor scan --sandbox --write-policy sandbox.toml")]
 pub struct Scan {
-    /// The id of a subscription or a resource group; the sandbox needs none
-    scope: Option<String>,
+    #[command(flatten)]
+    scopes: Scopes,
     /// Also save the starter policy as this new file
     #[arg(long, value_name = "FILE")]
     write_policy: Option<std::path::PathBuf>,
@@ -34,47 +35,46 @@ pub struct Scan {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Report {
-    scope: ScopePath,
+struct Report<'a> {
+    /// The first of them.
+    scope: Option<&'a ScopePath>,
+    scopes: &'a [ScopePath],
     partial: bool,
-    #[serde(flatten)]
-    scan: engine::Scan,
+    findings: Vec<Advised>,
+    totals: &'a engine::Totals,
+    unread: &'a [String],
     starter_policy: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Advised {
+    #[serde(flatten)]
+    finding: Finding,
+    next_step: String,
 }
 
 impl Scan {
     pub async fn run(self, settings: &Settings, out: Output) -> Result<Exit> {
-        let named = self
-            .scope
-            .or(settings.sandbox.then(sandbox::group))
-            .context("name a subscription or resource group by its id, or use --sandbox")?;
+        let paths = self.scopes.paths(settings, &settings.policy()?)?;
         if let Some(file) = self.write_policy.as_ref().filter(|file| file.exists()) {
             bail!("{} exists, and is left as it is; delete it or name another file", file.display());
         }
-        let scope: ScopePath =
-            if named.contains('/') { named } else { format!("/subscriptions/{}", named.trim()) }.parse()?;
         let engine = assemble::janitor(settings, Purpose::Look).await?.engine;
+        let engine::Scan { findings, totals, unread } = self.scopes.scan(&paths, &engine).await?;
 
-        let bar = ProgressBar::no_length()
-            .with_style(ProgressStyle::with_template("{spinner} reading {wide_bar} {pos}/{len}")?);
-        bar.enable_steady_tick(std::time::Duration::from_millis(150));
-        let progress = |done: usize, all: usize| {
-            bar.set_length(all as u64);
-            bar.set_position(done as u64);
-        };
-        let scan = engine.scanner.scan(&scope, progress).await;
-        bar.finish_and_clear();
-
-        let scan = scan?;
         remark(&settings.policy_source());
         let report = Report {
-            starter_policy: starter(&scope, &scan, settings.sandbox)?,
-            partial: !scan.unread.is_empty(),
-            scope,
-            scan,
+            starter_policy: starter::write(&paths, &findings, settings.sandbox)?,
+            scope: paths.first(),
+            scopes: &paths,
+            partial: !unread.is_empty(),
+            findings: findings.into_iter().map(|finding| Advised { next_step: next_step(&finding), finding }).collect(),
+            totals: &totals,
+            unread: &unread,
         };
         out.show(&report, |report| tell(report).unwrap_or_default())?;
-        report.scan.unread.iter().for_each(|what| remark(&format!("This scan is partial. It could not read {what}")));
+        unread.iter().for_each(|what| remark(&format!("This scan is partial. It could not read {what}")));
         if let Some(file) = self.write_policy {
             let write =
                 |mut file: std::fs::File| std::io::Write::write_all(&mut file, report.starter_policy.as_bytes());
@@ -87,84 +87,71 @@ impl Scan {
     }
 }
 
-fn tell(Report { scan, starter_policy, scope, partial }: &Report) -> Result<String, std::fmt::Error> {
-    let mut text = String::new();
-    if scan.findings.is_empty() {
-        let seen = if *partial { "what could be read of " } else { "" };
-        writeln!(text, "No failed machine, stuck delete or unattached NIC in {seen}{scope}.")?;
-    } else {
-        let row = |found: String, it: &Judged| {
-            let place = match scope.group() {
-                Some(_) => it.resource.label(),
-                None => format!("{} in {}", it.resource.label(), it.resource.group()),
-            };
-            [found, place, it.verdict.to_string(), format!("{} [{}]", it.sentence, it.reason)]
-        };
-        let rows = scan.findings.iter().flat_map(|finding| {
-            let parts = finding.parts.iter().map(|part| row("  its part".into(), part));
-            std::iter::once(row(finding.what.to_string(), &finding.judged)).chain(parts)
-        });
-        writeln!(text, "{}\n\nThey hold:", table(["FOUND", "RESOURCE", "VERDICT", "WHY"], rows))?;
-        let totals = &scan.totals;
-        totals.vcpus.iter().try_for_each(|(quota, count)| writeln!(text, "  vCPUs of {}: {count}", inert(quota)))?;
-        for (subnet, count) in &totals.subnet_addresses {
-            writeln!(
-                text,
-                "  addresses in {}: {count}",
-                inert(subnet.split("/virtualNetworks/").last().unwrap_or_default())
-            )?;
+fn next_step(Finding { judged, what, running, .. }: &Finding) -> String {
+    let step = match (judged.verdict, what) {
+        (Outcome::Delete, _) => "A running janitor deletes it, and so does `vm-janitor clean`.",
+        (Outcome::WouldDelete, _) => "Set its scope's mode to \"delete\"; then deploy, or run `vm-janitor clean`.",
+        (Outcome::Wait, _) => "It goes after that wait, if its scope is in delete mode.",
+        _ if *running => "It is running, and billed. Ask its owner to repair it, stop it or delete it.",
+        (_, What::StuckDelete | What::StuckCreation) => {
+            "Delete it by hand, and take it to Azure support if that hangs."
         }
-        writeln!(text, "  public IPs: {}\n  disks: {}", totals.public_ips, totals.disks)?;
+        (_, What::UnattachedDisk) => "It is billed. If its owner does not want the data: az disk delete",
+        (_, What::UnattachedPublicIp) => "It is billed. If nothing names its address: az network public-ip delete",
+        _ if judged.reason.setting().is_some() => "`vm-janitor explain` shows whether a setting would let it go.",
+        (_, What::UnattachedNic) => "If its owner does not want it: az network nic delete",
+        (_, What::FailedMachine | What::UnregisteredMachine) => "Ask its owner to start it again or delete it.",
+    };
+    step.into()
+}
+
+fn tell(report: &Report<'_>) -> Result<String, std::fmt::Error> {
+    let Report { scopes, findings, totals, .. } = report;
+    let mut text = String::new();
+    if findings.is_empty() {
+        let seen = if report.partial { "what could be read of " } else { "" };
+        let scopes: Vec<_> = scopes.iter().map(ToString::to_string).collect();
+        writeln!(text, "No failed or stuck machine, and no unattached part, in {seen}{}.", scopes.join(", "))?;
+    } else {
+        let in_one_group = matches!(scopes, [only] if only.group().is_some());
+        let rows = findings.iter().flat_map(|advised| rows_of(advised, in_one_group));
+        writeln!(text, "{}\n\nThey hold:", table(["FOUND", "RESOURCE", "VERDICT", "WHY"], rows))?;
+        totals.vcpus.iter().try_for_each(|(quota, count)| writeln!(text, "  vCPUs of {}: {count}", inert(quota)))?;
+        let in_one_subscription = scopes.iter().all(|scope| scope.subscription() == scopes[0].subscription());
+        for (subnet, count) in &totals.subnet_addresses {
+            writeln!(text, "  addresses in {}: {count}", subnet_label(subnet, in_one_subscription))?;
+        }
+        writeln!(text, "  public IPs: {}\n  disks: {}, with {} GiB", totals.public_ips, totals.disks, totals.disk_gib)?;
     }
-    write!(text, "\n{starter_policy}")?;
+    write!(text, "\n{}", report.starter_policy)?;
     Ok(text)
 }
 
-fn starter(path: &ScopePath, scan: &engine::Scan, in_sandbox: bool) -> Result<String, std::fmt::Error> {
-    let owns = |preset: &Preset| {
-        let scope = preset.over(Scope::default());
-        let has_its_tags = |tags| !scope.owner_tags.is_empty() && missing_owner_tag(tags, &scope).is_none();
-        scan.findings.iter().filter(|finding| has_its_tags(&finding.tags)).count()
+/// Its own row, one for its facts, one for the next step, and one for each part.
+fn rows_of(Advised { finding, next_step }: &Advised, in_one_group: bool) -> Vec<[String; 4]> {
+    let row = |found: String, it: &Judged| {
+        let place = if in_one_group { String::new() } else { format!(" in {}", it.resource.group()) };
+        [found, it.resource.label() + &place, it.verdict.to_string(), format!("{} [{}]", it.sentence, it.reason)]
     };
-    let mut text = format!(
-        "# A starter policy. It deletes nothing until mode is \"delete\".\n[[scope]]\npath = \"{path}\"\nmode = \"report\"\n\
-         trace_parts = true  # also what templates and other creators made for a failed VM\n"
-    );
-    let preset = Preset::iter().filter(|preset| owns(preset) > 0).max_by_key(owns);
-    match preset {
-        Some(preset) => writeln!(text, "preset = \"{preset}\"  # {} of the findings have its tags", owns(&preset))?,
-        None => writeln!(text, "any_owner = true  # or narrow it: owner_tags = {{ team = \"ci\" }}")?,
-    }
-    let is_of_aks =
-        |it: &Finding| is_aks_group(it.judged.resource.group()) || it.tags.matching("aks-managed-*").next().is_some();
-    if preset != Some(Preset::Aks) && scan.findings.iter().any(is_of_aks) {
-        text.push_str(
-            "# AKS manages some of these. For its node pools, give the node group a scope with preset = \"aks\".\n",
-        );
-        text.push_str("# allow_aks_managed = true  # for the rest; AKS does not support changes from outside\n");
-    }
-    Ok(text + &if in_sandbox { sandbox::waits() } else { String::new() })
+    let note = |text: String| [String::new(), String::new(), String::new(), text];
+    let found = format!("{}{}", finding.what, if finding.running { ", RUNNING" } else { "" });
+    let age = finding.created.map_or("age unknown".into(), |created| format!("{} old", spoken(Utc::now() - created)));
+    let tags: Vec<_> = finding.tags.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    let tags = if tags.is_empty() { "no tags".into() } else { excerpt(&tags.join(", ")) };
+    let facts: Vec<_> =
+        [Some(age), finding.size.clone(), finding.address.clone(), Some(tags)].into_iter().flatten().collect();
+
+    let mut rows = vec![row(found, &finding.judged), note(facts.join("; ")), note(format!("Next: {next_step}"))];
+    rows.extend(finding.parts.iter().map(|part| row("  its part".into(), part)));
+    rows
 }
 
-#[cfg(feature = "sandbox")]
-mod sandbox {
-    pub use crate::sandbox::stories::group;
-    use crate::sandbox::stories::{QUICK_SCOPE, QUICK_TIMING};
-
-    pub fn waits() -> String {
-        format!(
-            "# The sandbox is quick, so these waits are short. Leave them out for Azure.\n{QUICK_SCOPE}\n{QUICK_TIMING}sweep_every = \"10s\"\n"
-        )
-    }
-}
-
-#[cfg(not(feature = "sandbox"))]
-mod sandbox {
-    pub fn group() -> String {
-        String::new()
-    }
-
-    pub fn waits() -> String {
-        String::new()
+/// Networks and subnets in different groups often have the same names.
+fn subnet_label(id: &str, in_one_subscription: bool) -> String {
+    match id.split('/').collect::<Vec<_>>()[..] {
+        [_, _, _, _, group, _, _, _, network, _, subnet] if in_one_subscription => {
+            inert(&format!("{group}/{network}/{subnet}"))
+        }
+        _ => inert(id),
     }
 }

@@ -10,7 +10,7 @@ use super::{
     settings::Settings,
     stop::stop_on_signal,
 };
-use crate::model::{decode_text, signal::unwrap_message};
+use crate::model::{decode_text, inert_json, signal::unwrap_message};
 
 /// Take the waiting messages off the first signal queue, and print one CloudEvent a line
 #[derive(clap::Args)]
@@ -30,7 +30,7 @@ impl Signals {
     pub async fn run(self, settings: &Settings) -> Result<Exit> {
         let purpose = if self.follow { Purpose::Run } else { Purpose::Look };
         let (queues, queue) = (State::open(settings, purpose)?.queues, settings.signal_queues()?.swap_remove(0));
-        let show = |message: &str| print(&inert(&decode_text(&unwrap_message(message))));
+        let show = |message: &str| print(&inert(&inert_json(&decode_text(&unwrap_message(message)))));
         let (stop, mut shown) = (stop_on_signal()?, Vec::new());
         while !stop.is_cancelled() {
             if self.peek {

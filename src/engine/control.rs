@@ -5,6 +5,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use async_trait::async_trait;
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +15,7 @@ use super::{
 };
 use crate::{
     model::{CLOCKS_AGREE_WITHIN, Time, id::ScopePath, pause::Pause},
-    ports::{Clock, StoreResult},
+    ports::{Clock, Pauses, StoreResult},
 };
 
 pub const KEY: &str = "control";
@@ -156,6 +157,13 @@ impl Control {
         if let Err(error) = self.records.update(KEY, share).await {
             tracing::warn!(%error, "could not tell other instances of the throttling");
         }
+    }
+}
+
+#[async_trait]
+impl Pauses for Control {
+    async fn pauses(&self) -> StoreResult<Vec<Pause>> {
+        Self::pauses(self).await
     }
 }
 

@@ -3,6 +3,7 @@
 //! Each owns its state and is given only what it uses. [`Engine::new`] wires them together, from the bottom up.
 
 mod cache;
+mod cleaner;
 mod cloud;
 mod control;
 mod error;
@@ -15,6 +16,7 @@ mod pools;
 mod preview;
 mod probe;
 mod pulse;
+mod reviewer;
 mod signals;
 mod step;
 mod store;
@@ -24,6 +26,7 @@ mod worker;
 use std::sync::Arc;
 
 use self::{
+    cleaner::Cleaner,
     cloud::{PacedCloud, SharedReads},
     control::Control,
     inspector::Inspector,
@@ -35,6 +38,7 @@ use self::{
     preview::{Previewer, Scanner},
     probe::Probe,
     pulse::Pulse,
+    reviewer::Reviewer,
     signals::{Advisor, Audience, Courier, Holds, InForce, Notifier, Outages, Outbox, Tally},
     step::{Brakes, Executor, Leases, Seats, Stepper},
     store::{Cases, Jobs, Records},
@@ -42,17 +46,18 @@ use self::{
     worker::Worker,
 };
 pub use self::{
+    cleaner::{Ending, Plan},
     error::Error,
     intake::Receipt,
     mailbox::{INTAKE_QUEUE, POISON_QUEUE, UNREADABLE_QUEUE},
     metrics::Gauges,
-    preview::{Finding, Judged, Scan},
+    preview::{Finding, Judged, Scan, Totals, What},
     signals::Counts,
-    store::WORK_QUEUE,
+    store::{Page, WORK_QUEUE},
 };
 use crate::{
     model::policy::Policy,
-    ports::{Chat, Clock, Cloud, Queues, Sink, Store},
+    ports::{Chat, Clock, Cloud, Pauses, Queues, Sink, Store},
     rules::delays,
 };
 
@@ -65,6 +70,14 @@ pub struct Ports {
     pub webhooks: Vec<Arc<dyn Sink>>,
     pub chats: Vec<Arc<dyn Chat>>,
     pub clock: Arc<dyn Clock>,
+    pub outside: Outside,
+}
+
+/// The brakes of another janitor. `clean` keeps its cases to itself, and obeys these.
+#[derive(Default)]
+pub struct Outside {
+    pub pauses: Vec<Arc<dyn Pauses>>,
+    pub budgets: Option<Arc<dyn Store>>,
 }
 
 pub struct Options {
@@ -89,6 +102,8 @@ pub struct Engine {
     pub pools: Arc<Pools>,
     pub previewer: Arc<Previewer>,
     pub scanner: Scanner,
+    pub cleaner: Cleaner,
+    pub reviewer: Reviewer,
     pub tally: Arc<Tally>,
     pub counters: Arc<Counters>,
     pub probe: Probe,
@@ -98,7 +113,8 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(Ports { cloud, store, queues, signal_queues, webhooks, chats, clock }: Ports, options: Options) -> Self {
+    pub fn new(ports: Ports, options: Options) -> Self {
+        let Ports { cloud, store, queues, signal_queues, webhooks, chats, clock, outside } = ports;
         let (policy, counters) = (Arc::new(options.policy), Arc::<Counters>::default());
         let timing = policy.timing;
 
@@ -126,11 +142,11 @@ impl Engine {
             is_due: Default::default(),
             telling: Default::default(),
         });
-        let audience = Audience { queues: signal_queues, courier, notifier: notifier.clone() };
+        let tally = Arc::new(Tally::new(records.clone(), clock.clone()));
+        let audience = Audience { queues: signal_queues, courier, notifier: notifier.clone(), tally: tally.clone() };
         let outbox =
             Outbox::new(records.clone(), audience, in_force.clone(), policy.clone(), clock.clone(), counters.clone());
         let outbox = Arc::new(outbox);
-        let tally = Arc::new(Tally::new(records.clone(), clock.clone()));
         let pools = Arc::new(Pools::new(records.clone(), outbox.clone(), policy.clone(), clock.clone()));
         let intake =
             Arc::new(Intake::new(cases.clone(), jobs.clone(), in_force.clone(), policy.clone(), clock.clone()));
@@ -142,6 +158,7 @@ impl Engine {
             outbox: outbox.clone(),
             intake: intake.clone(),
             shared: shared.clone(),
+            tally: tally.clone(),
             policy: policy.clone(),
             clock: clock.clone(),
         });
@@ -162,8 +179,9 @@ impl Engine {
                 cloud: cloud.clone(),
                 brakes: Brakes {
                     control: control.clone(),
+                    other_pauses: outside.pauses,
                     cloud: cloud.clone(),
-                    records: records.clone(),
+                    records: outside.budgets.map_or(records.clone(), |store| Arc::new(Records::new(store))),
                     clock: clock.clone(),
                 },
                 outbox: outbox.clone(),
@@ -205,6 +223,7 @@ impl Engine {
         let sweep_every = timing.sweep_every.to_std().unwrap_or_default();
         let pulse = Arc::new(Pulse { records: records.clone(), jobs: jobs.clone(), clock: clock.clone() });
         let worker = Worker::new(queues.clone(), stepper, sweeper.clone(), tally.clone(), pulse.clone(), sweep_every);
+        let worker = Arc::new(worker);
         let previewer =
             Arc::new(Previewer { observer, cloud, cases: cases.clone(), policy: policy.clone(), clock: clock.clone() });
         Self {
@@ -212,13 +231,21 @@ impl Engine {
             advisor,
             holds,
             outages,
+            cleaner: Cleaner { previewer: previewer.clone(), intake: intake.clone(), worker: worker.clone() },
+            reviewer: Reviewer {
+                cases: cases.clone(),
+                records: records.clone(),
+                shared: shared.clone(),
+                tally: tally.clone(),
+                clock: clock.clone(),
+            },
             scanner: Scanner { previewer: previewer.clone(), shared },
             probe: Probe::new(store, jobs, outbox, clock.clone()),
             inspector: Inspector { records, cases: cases.clone() },
             policy,
             clock,
             intake,
-            worker: Arc::new(worker),
+            worker,
             pulse,
             sweeper,
             control,

@@ -6,10 +6,9 @@ use axum::{
     Extension, Json,
     body::Bytes,
     extract::{
-        Path, Query, State,
+        Query, State,
         rejection::{BytesRejection, QueryRejection},
     },
-    http::StatusCode,
     response::IntoResponse,
 };
 use serde::Deserialize;
@@ -19,7 +18,7 @@ use super::{
     App,
     keys::Rights,
     problem::{Answer, Problem},
-    views::{Backoffs, CaseView, Cases, Pool, Pools, RosterBody},
+    views::{Backoffs, Pool, Pools, RosterBody},
 };
 use crate::{
     doctor::{Asker, Report},
@@ -30,41 +29,6 @@ use crate::{
         roster::Roster,
     },
 };
-
-const PAGE: usize = 100;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct CasesQuery {
-    state: Option<case::State>,
-    #[serde(default)]
-    next: String,
-    #[serde(rename = "code")]
-    _key: Option<String>,
-}
-
-pub async fn cases(
-    State(app): State<Arc<App>>,
-    query: Result<Query<CasesQuery>, QueryRejection>,
-) -> Answer<Json<Cases>> {
-    let Query(query) = query?;
-    if query.next.len() > 100 || !query.next.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-') {
-        return Err(Problem::bad_request("next must be the `next` of an earlier page"));
-    }
-    let states = query.state.map_or(case::State::ALL.to_vec(), |state| vec![state]);
-    let page = app.engine.cases.page(&states, &query.next, PAGE).await?;
-    Ok(Json(Cases { cases: page.cases.into_iter().map(CaseView::brief).collect(), next: page.next }))
-}
-
-pub async fn case(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer<Json<CaseView>> {
-    let missing = || {
-        Problem(
-            StatusCode::NOT_FOUND,
-            "no such case; a NIC, disk or address is in its VM's case, and finished cases go after 14 days".into(),
-        )
-    };
-    app.engine.cases.get(&id).await?.map(|case| Json(CaseView::whole(case))).ok_or_else(missing)
-}
 
 pub async fn backoffs(State(app): State<Arc<App>>) -> Answer<Json<Backoffs>> {
     Ok(Json(Backoffs { backoffs: app.engine.in_force.list().await? }))

@@ -14,6 +14,7 @@ use super::{
     App,
     keys::Rights,
     problem::{Answer, Problem},
+    status,
 };
 
 /// A route that anyone may call finds the caller's `Option<Rights>` among the request's extensions.
@@ -21,6 +22,11 @@ pub async fn admit(State(app): State<Arc<App>>, mut request: Request, next: Next
     let (path, rights) = (request.uri().path(), app.keys.rights_of(&request));
     // Probes have no key, and these two routes tell them nothing.
     let is_probe = matches!(path, "/" | "/api/health");
+    let is_a_browser =
+        request.headers().get("accept").is_some_and(|accept| accept.as_bytes().starts_with(b"text/html"));
+    if rights.is_none() && is_a_browser && path.ends_with("/status") {
+        return status::ask_for_key();
+    }
     if rights.is_none() && !is_probe {
         return Err(Problem(
             StatusCode::UNAUTHORIZED,

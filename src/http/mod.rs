@@ -10,6 +10,7 @@ pub mod keys;
 mod problem;
 mod question;
 pub mod queued;
+mod review;
 mod schedulers;
 mod status;
 mod switches;
@@ -42,15 +43,20 @@ use crate::{
 pub const LARGEST_BODY: usize = 2 << 20;
 
 /// A parsed object or array takes up to a hundred times the space of its text. Real events have a handful each.
-const MOST_CONTAINERS: usize = 50_000;
+pub const MOST_CONTAINERS: usize = 50_000;
 
 /// A body that is safe to parse.
 fn bounded(body: Result<Bytes, BytesRejection>) -> Answer<Bytes> {
     let body = body?;
-    match body.iter().filter(|byte| b"{[".contains(byte)).nth(MOST_CONTAINERS) {
-        Some(_) => Err(Problem(StatusCode::PAYLOAD_TOO_LARGE, "the body has over 50,000 objects and arrays".into())),
-        None => Ok(body),
+    match count_containers(&body) > MOST_CONTAINERS {
+        true => Err(Problem(StatusCode::PAYLOAD_TOO_LARGE, "the body has over 50,000 objects and arrays".into())),
+        false => Ok(body),
     }
+}
+
+/// No fewer than it has.
+pub fn count_containers(json: &[u8]) -> usize {
+    json.iter().filter(|byte| b"{[".contains(byte)).count()
 }
 
 /// A JSON body, whatever its content type.
@@ -76,8 +82,9 @@ pub struct App {
 fn api_routes() -> Vec<(&'static str, MethodRouter<Arc<App>>)> {
     vec![
         ("/api/events", post(intake::events).options(intake::handshake)),
-        ("/api/cases", get(api::cases)),
-        ("/api/cases/{id}", get(api::case)),
+        ("/api/cases", get(review::cases)),
+        ("/api/cases/{id}", get(review::case)),
+        ("/api/summary", get(review::summary)),
         ("/api/backoffs", get(api::backoffs)),
         ("/api/backoffs/clear", post(switches::clear)),
         ("/api/check", get(schedulers::check)),

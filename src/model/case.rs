@@ -8,6 +8,7 @@ use super::{
     Time,
     cause::{Cause, Circumstances, Failure},
     decision::Decision,
+    footprint::Footprint,
     hint::Heard,
     id::{ResourceId, VmId},
     job::WakeUp,
@@ -92,6 +93,9 @@ pub struct Work {
     pub traced: Vec<TracedRun>,
     pub targets: Vec<Target>,
     pub parts: Vec<SavedPart>,
+    /// Of each target and part, since nothing can be read of it once it is gone.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub footprints: BTreeMap<ResourceId, Footprint>,
     pub operations: BTreeMap<String, Operation>,
     /// The identities of resources already charged to a budget.
     pub charged: BTreeSet<String>,

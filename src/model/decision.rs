@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Time, id::ResourceId};
+use super::{Time, footprint::Footprint, id::ResourceId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Decision {
@@ -11,9 +11,14 @@ pub struct Decision {
     pub outcome: Outcome,
     pub reason: Reason,
     pub sentence: String,
+    /// Of something that is gone by our delete.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub freed: Option<Footprint>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString, strum::IntoStaticStr,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Outcome {
@@ -96,6 +101,8 @@ pub enum Reason {
     RunReplaced,
     LogIncomplete,
     UnknownToAks,
+    NeedsHistory,
+    NotShown,
     // Why it waits.
     FailedGrace,
     SecondRead,

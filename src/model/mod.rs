@@ -5,7 +5,9 @@ pub mod case;
 pub mod cause;
 pub mod decision;
 pub mod extent;
+pub mod footprint;
 pub mod hint;
+pub mod history;
 pub mod id;
 pub mod job;
 pub mod kind;
@@ -66,10 +68,33 @@ pub fn decode_text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
-/// Outside text made fit for one line of a message: bounded, and with no control characters.
+/// Whether a character can end a line, begin an escape sequence, or turn the text around it backwards.
+fn steers(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Outside text with a space for each character that could steer a terminal or a page.
+pub fn inert(text: &str) -> String {
+    text.chars().map(|c| if steers(c) { ' ' } else { c }).collect()
+}
+
+/// The same JSON, with those characters as escapes. Its writer has seen to those below a space.
+pub fn inert_json(json: &str) -> String {
+    let mut safe = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c > ' ' && steers(c) {
+            true => safe.push_str(&format!("\\u{:04x}", u32::from(c))),
+            false => safe.push(c),
+        }
+    }
+    safe
+}
+
+/// Outside text made fit for one line of a message: bounded, and inert.
 pub fn excerpt(text: &str) -> String {
     const LONGEST: usize = 300;
-    let mut line: String = text.chars().take(LONGEST).map(|c| if c.is_control() { ' ' } else { c }).collect();
+    let mut line = inert(&text.chars().take(LONGEST).collect::<String>());
     if text.chars().nth(LONGEST).is_some() {
         line.push('…');
     }

@@ -226,6 +226,11 @@ pub struct Part {
     pub cascades: bool,
     pub subnet: Option<String>,
     pub private_addresses: usize,
+    /// As far as Azure gives them.
+    #[serde(default)]
+    pub addresses: Box<[String]>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gib: Option<u64>,
     pub static_address: bool,
     /// A NIC with a MAC address, which it gets when its VM first starts, and keeps.
     #[serde(default)]

@@ -1,6 +1,6 @@
 //! The policy in force, with every default and preset resolved.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
@@ -25,6 +25,24 @@ pub struct Policy {
     pub timing: Timing,
     /// The document that it was read from.
     pub text: String,
+    /// `Some` under `clean`, which can only keep more than the document says.
+    #[serde(skip)]
+    pub once: Option<Once>,
+}
+
+/// How far `clean` has got.
+#[derive(Clone, Debug)]
+pub enum Once {
+    Planning,
+    /// A person has agreed to these, and to nothing else.
+    Agreed(Arc<BTreeMap<ResourceId, Shown>>),
+}
+
+/// A resource as it was when the plan was made.
+#[derive(Clone, Debug)]
+pub struct Shown {
+    pub identity: String,
+    pub etag: Option<String>,
 }
 
 impl Policy {

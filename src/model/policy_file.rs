@@ -45,6 +45,7 @@ impl Policy {
             holds: BTreeMap::new(),
             timing: Timing::default(),
             text: String::new(),
+            once: None,
         }
     }
 
@@ -78,7 +79,7 @@ impl Policy {
             }
             holds.insert(class, hold);
         }
-        Ok(Self { scopes, fallback: None, holds, timing: file.timing, text: text.to_owned() })
+        Ok(Self { scopes, fallback: None, holds, timing: file.timing, text: text.to_owned(), once: None })
     }
 }
 

@@ -3,8 +3,10 @@
 //! [`eligibility`] says whether something may go, [`signals`] what a failure means, and [`plan`] what to do next.
 
 pub mod attempt;
+pub mod backtest;
 pub mod budget;
 pub mod chores;
+pub mod clean;
 pub mod delays;
 pub mod discovery;
 pub mod eligibility;
@@ -13,6 +15,7 @@ pub mod lineage;
 pub mod liveness;
 pub mod pace;
 pub mod plan;
+pub mod review;
 pub mod seating;
 pub mod signals;
 #[cfg(test)]

@@ -42,6 +42,10 @@ impl World {
         let Some(since) = bound("eventTimestamp ge ") else { return Reply::error(400, "BadRequest") };
         let until = bound("eventTimestamp le ").unwrap_or(request.now);
         let (group, status) = (quoted_after(&filter, "resourceGroupName eq "), quoted_after(&filter, "status eq "));
+        let provider = quoted_after(&filter, "resourceProvider eq ");
+        if provider.is_some() && group.is_some() || request.now - since > TimeDelta::days(90) {
+            return Reply::error(400, "BadRequest");
+        }
         if status.is_some() && self.conditions.log_refuses_status {
             return Reply { body: Some(json!({ "Code": "BadRequest", "Message": "" })), ..Reply::error(400, "") };
         }
@@ -52,6 +56,7 @@ impl World {
             let at = || entry["eventTimestamp"].as_str().and_then(|time| time.parse().ok()).unwrap_or(*visible);
             (since..=request.now).contains(visible)
                 && status.as_ref().is_none_or(|status| entry["status"]["value"] == **status)
+                && provider.as_ref().is_none_or(|it| entry["resourceId"].as_str().is_some_and(|id| id.contains(it)))
                 && group.as_ref().is_none_or(in_group)
                 && (since..=until).contains(&at())
         };

@@ -30,6 +30,7 @@ impl World {
                     "networkSecurityGroup": linked(NSGS).map(|link| json!({ "id": link.id })),
                     "ipConfigurations": [{ "name": "primary", "properties": {
                         "privateIPAllocationMethod": if *static_address { "Static" } else { "Dynamic" },
+                        "privateIPAddress": format!("10.0.0.{}", host_number(resource)),
                         "subnet": { "id": subnet(&resource.id) },
                         "publicIPAddress": linked(IPS).map(reference),
                     }}],
@@ -40,6 +41,7 @@ impl World {
                 "properties": {
                     "provisioningState": state,
                     "uniqueId": resource.uid,
+                    "diskSizeGB": 30,
                     "timeCreated": resource.created,
                     "LastOwnershipUpdateTime": resource.holder_changed,
                     "creationData": { "createOption": "Empty" },
@@ -49,6 +51,7 @@ impl World {
             Body::PublicIp => json!({ "properties": {
                 "provisioningState": state,
                 "resourceGuid": resource.uid,
+                "ipAddress": format!("203.0.113.{}", host_number(resource)),
                 "ipConfiguration": holder.map(|nic| json!({ "id": format!("{nic}/ipConfigurations/primary") })),
             }}),
             Body::Network => json!({ "properties": { "provisioningState": state } }),
@@ -146,6 +149,10 @@ fn option(link: &Link) -> &'static str {
 
 fn priority(spot: bool) -> &'static str {
     if spot { "Spot" } else { "Regular" }
+}
+
+fn host_number(resource: &Resource) -> u8 {
+    resource.uid.get(34..).and_then(|last| u8::from_str_radix(last, 16).ok()).unwrap_or_default()
 }
 
 fn subnet(beside: &str) -> String {

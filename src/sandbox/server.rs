@@ -53,7 +53,9 @@ impl Sandbox {
         if world.version > VERSION {
             return Err(io::Error::other("it was saved by a newer vm-janitor"));
         }
-        let sandbox = Self::serve(world, file.filter(|_| keep), ([127, 0, 0, 1], 0).into()).await?;
+        let file = file.filter(|_| keep);
+        file.iter().filter_map(|file| file.parent()).try_for_each(std::fs::create_dir_all)?;
+        let sandbox = Self::serve(world, file, ([127, 0, 0, 1], 0).into()).await?;
         sandbox.save(&mut sandbox.world());
         Ok(sandbox)
     }

@@ -91,6 +91,12 @@ pub fn opening(now: Time) -> World {
         ..Conditions::default()
     };
     let mut world = World { conditions, ..World::default() };
+    // Yesterday a scheduler kept asking for more than its quota, and removed its own NICs.
+    for minute in 0..12 {
+        let order = Order { name: format!("retry-{minute}"), size: "Standard_E8s_v5".into(), ..Order::default() };
+        world.order(&order, now - TimeDelta::days(1) + TimeDelta::minutes(minute));
+        world.remove(&order.nic_id());
+    }
     for (_, event) in events(now) {
         world.rehearse(&event.subject, event.verb, Some(&event.correlation), now);
     }

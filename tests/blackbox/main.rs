@@ -14,6 +14,7 @@ mod deploy;
 mod host;
 #[cfg(feature = "agent")]
 mod kubernetes;
+mod operating;
 mod page;
 #[cfg(feature = "agent")]
 mod priorities;

@@ -1,8 +1,8 @@
 //! The status page in a real browser. With `SCREENSHOTS` set to a folder, the pictures are kept there.
 
-use std::{fs, os::unix::fs::MetadataExt, path::PathBuf, process::Command};
+use std::{collections::BTreeSet, fs, os::unix::fs::MetadataExt, path::PathBuf, process::Command, sync::Arc};
 
-use crate::rig::*;
+use crate::{azurite::Azurite, rig::*};
 
 /// Reports on the layout from inside a frame of a given width, since the page itself allows no script.
 const MEASURE: &str = "<iframe style='width: WIDTHpx' src=page.html onload=\"
@@ -11,9 +11,8 @@ const MEASURE: &str = "<iframe style='width: WIDTHpx' src=page.html onload=\"
     document.body.textContent = JSON.stringify({
         overflow: root.scrollWidth - root.clientWidth,
         background: this.contentWindow.getComputedStyle(page.body).backgroundColor,
-        sections: [...page.querySelectorAll('h2')].map(it => it.id),
-        held: [...page.querySelectorAll('tbody tr')].map(row => [...row.cells].map(it => it.className == 'held' ? 'x' : '-').join('')),
-        foreign: page.querySelectorAll('script, img, a').length,
+        headings: [...page.querySelectorAll('h2')].map(it => it.textContent),
+        foreign: page.querySelectorAll('script, img').length,
     })\"></iframe>";
 
 fn chromium(desk: &Desk, arguments: &[&str]) -> String {
@@ -26,58 +25,121 @@ fn chromium(desk: &Desk, arguments: &[&str]) -> String {
     Ran::of(command.arg(format!("--user-data-dir={}", desk.path("browser").display())).args(arguments), b"").ok()
 }
 
+fn measure(desk: &Desk, page: &str, width: u32, is_dark: bool) -> Value {
+    fs::write(desk.path("page.html"), page).unwrap();
+    fs::write(desk.path("frame.html"), MEASURE.replace("WIDTH", &width.to_string())).unwrap();
+    let url = format!("file://{}", desk.path("frame.html").display());
+    let scheme = format!("--blink-settings=preferredColorScheme={}", u8::from(!is_dark));
+    let frame = chromium(desk, &[&scheme, "--allow-file-access-from-files", "--dump-dom", &url]);
+    serde_json::from_str(&frame[frame.find('{').unwrap()..=frame.rfind('}').unwrap()]).unwrap()
+}
+
+/// The targets of the links whose tags begin this way.
+fn links(page: &str, start: &str) -> Vec<String> {
+    let targets = page.split(start).skip(1).map(|rest| rest.split('"').next().unwrap());
+    targets.map(|query| format!("/api/status{}", query.replace("&#38;", "&").replace("&amp;", "&"))).collect()
+}
+
+async fn html(janitor: &Server, path: &str) -> String {
+    janitor.get(path).await.as_str().unwrap().to_owned()
+}
+
+/// As many sizes as a large region has, all but one of the family whose quota is full.
+fn many_sizes() -> Value {
+    let size = |name: String, family| json!({ "resourceType": "virtualMachines", "name": name, "family": family, "capabilities": [{ "name": "vCPUs", "value": "8" }] });
+    let sizes = (0..899).map(|number| size(format!("Standard_E{number}s_v5"), "standardESv5Family"));
+    json!({ "value": sizes.chain([size("Standard_D8s_v5".into(), "standardDSv5Family")]).collect::<Vec<_>>() })
+}
+
 #[tokio::test]
-#[ignore = "needs Chromium"]
-async fn the_page_works_behind_a_key_on_a_phone_and_in_the_dark() {
+#[ignore = "needs Azurite and Chromium"]
+async fn every_list_has_its_total_and_pages_behind_a_key_on_a_phone_and_on_azure_storage() {
     let watched = GROUP.replace("fleet", "staging");
     let (mut desk, sandbox) =
         Desk::with_sandbox(&format!("pool_tag = \"pool\"\n[[scope]]\npath = \"{watched}\"")).await;
-    conditions(&sandbox, json!({ "locks": [vm("archive-2")] })).await;
-    let janitor = desk.serve(&[]).await;
-    let orders = json!([
-        { "name": "build-4", "group": "staging", "zone": "3", "size": "Standard_D16s_v5", "failsWith": "ZonalAllocationFailed" },
-        { "name": "archive-2", "zone": "2", "failsWith": "ZonalAllocationFailed" },
-        { "name": "render-9", "failsWith": "OSProvisioningTimedOut", "tags": { "pool": "<img src=x>" } },
-        { "name": "batch-7", "size": "Standard_E8s_v5" },
-    ]);
-    janitor.post("/api/events", &sandbox.post("/sandbox/orders", &orders).await).await;
+    let azurite = Azurite::start(&[]);
+    let sizes = json!({ "matching": ["/skus"], "status": 200, "body": many_sizes() });
+    let locks: Vec<_> = (0..12).map(|number| vm(&format!("archive-{number}"))).collect();
+    conditions(&sandbox, json!({ "locks": locks, "faults": [sizes], "quotas": { "standardESv5Family": [0, 0] } }))
+        .await;
+    let janitor = desk.set("AzureWebJobsStorage", &azurite.connection_string()).serve(&[]).await;
+    let mut orders = vec![
+        json!({ "name": "workers", "instances": 60, "zone": "2", "failsWith": "ZonalAllocationFailed" }),
+        json!({ "name": "render-9", "failsWith": "OSProvisioningTimedOut", "tags": { "pool": "<img src=x>" } }),
+        json!({ "name": "batch-7", "size": "Standard_E8s_v5" }),
+    ];
+    orders.extend((0..12).map(|number| failing(&format!("archive-{number}"))));
+    orders.extend((0..52).map(
+        |number| json!({ "name": format!("build-{number}"), "group": "staging", "failsWith": "ZonalAllocationFailed" }),
+    ));
+    janitor.post("/api/events", &sandbox.post("/sandbox/orders", &json!(orders)).await).await;
     janitor.settle().await;
     drop(janitor);
-    let janitor = desk.set("JANITOR_API_KEY", "key").serve(&[]).await;
-    let url = format!("{}/api/status?code=key", janitor.url);
+    let janitor = desk.set("JANITOR_API_KEY", "k&y=").serve(&[]).await;
+    let home = "/api/status?code=k%26y%3D";
 
-    let page = chromium(&desk, &["--dump-dom", &url]);
-    assert!(page.contains("Remove the lock") && page.contains("&lt;img src=x&gt;"), "{page}");
-    fs::write(desk.path("page.html"), page).unwrap();
-    let pictures = std::env::var_os("SCREENSHOTS").map_or(desk.path(""), PathBuf::from);
-    for (name, width, height, scheme, background) in
-        [("desktop", 1000, 1180, 1, "rgb(246, 247, 249)"), ("phone", 360, 1900, 0, "rgb(18, 21, 26)")]
-    {
-        let scheme = format!("--blink-settings=preferredColorScheme={scheme}");
-        fs::write(desk.path("frame.html"), MEASURE.replace("WIDTH", &width.to_string())).unwrap();
-        let frame = chromium(
-            &desk,
-            &[
-                &scheme,
-                "--allow-file-access-from-files",
-                "--dump-dom",
-                &format!("file://{}", desk.path("frame.html").display()),
-            ],
-        );
-        let seen: Value = serde_json::from_str(&frame[frame.find('{').unwrap()..=frame.rfind('}').unwrap()]).unwrap();
-        let sections = ["would-delete", "blocked", "backoffs", "cases", "failures"];
-        assert_eq!(
-            seen,
-            json!({ "overflow": 0, "background": background, "sections": sections, "held": ["--xx", "--x-", "-xxx", "-xxx"], "foreign": 0 })
-        );
-        chromium(
-            &desk,
-            &[
-                &scheme,
-                &format!("--window-size={width},{height}"),
-                &format!("--screenshot={}", pictures.join(format!("{name}.png")).display()),
-                &url,
-            ],
-        );
+    let form = chromium(&desk, &["--dump-dom", &format!("{}/api/status", janitor.url)]);
+    assert!(form.contains("The key is missing or wrong") && form.contains("name=\"code\""), "{form}");
+    let page = chromium(&desk, &["--dump-dom", &format!("{}{home}", janitor.url)]);
+    for said in ["Remove the lock", "&lt;img src=x&gt;", "needs a person", "Sizes held: 899", " UTC <span"] {
+        assert!(page.contains(said), "{said}: {page}");
     }
+    let headings = [
+        "Would have been deleted 156",
+        "Blocked: a person must act 12",
+        "Backoffs 4",
+        "Cases 67",
+        "Failures in the last day",
+    ];
+    for (width, is_dark, background) in [(1000, false, "rgb(246, 247, 249)"), (320, true, "rgb(18, 21, 26)")] {
+        let expected = json!({ "overflow": 0, "background": background, "headings": headings, "foreign": 0 });
+        assert_eq!(measure(&desk, &page, width, is_dark), expected);
+    }
+
+    const NEXT: &str = "<a rel=\"next\" href=\"";
+    const CASE: &str = "<a class=\"name\" href=\"";
+    let mut counts = Vec::new();
+    for first in links(&page, NEXT) {
+        let (mut next, mut cases) = (Some(first), BTreeSet::new());
+        while let Some(path) = next {
+            let page = html(&janitor, &path).await;
+            cases.extend(links(&page, CASE));
+            next = links(&page, NEXT).pop();
+        }
+        counts.push(cases.len());
+    }
+    assert_eq!(counts, [52, 12, 67]);
+    let found = html(&janitor, &format!("{home}&q=Workers")).await;
+    assert!(
+        found.contains("in fleet") && found.contains("60 instances: <span class=\"dim\">Its creation failed"),
+        "{found}"
+    );
+    let story = html(&janitor, &links(&found, CASE)[0]).await;
+    assert!(story.contains("instance workers/59") && measure(&desk, &story, 320, false)["overflow"] == 0);
+    assert!(html(&janitor, &format!("{home}&q=standard_e700s")).await.contains("Sizes held: 899"));
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_page_that_is_left_open_comes_to_show_a_pause() {
+    let desk = Desk::new();
+    let janitor = desk.serve(&["--sandbox"]).await;
+    desk.run(&["replay", "--sandbox", "--wait", repository("examples/events").to_str().unwrap()]).ok();
+    let pictures = std::env::var_os("SCREENSHOTS").map_or(desk.path(""), PathBuf::from);
+    for (name, size) in [("desktop", "1000,1100"), ("phone", "320,1900")] {
+        let file = format!("--screenshot={}", pictures.join(format!("{name}.png")).display());
+        chromium(&desk, &[&format!("--window-size={size}"), &file, &format!("{}/api/status", janitor.url)]);
+    }
+
+    // It pauses the janitor as soon as the browser has had the page once.
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (url, janitor) = (format!("http://{}/", listener.local_addr().unwrap()), Arc::new(janitor));
+    let relay = axum::routing::get(async move || {
+        let page = html(&janitor, "/api/status").await;
+        janitor.post("/api/pause", &json!({ "why": "a drill" })).await;
+        axum::response::Html(page)
+    });
+    tokio::spawn(axum::serve(listener, axum::Router::new().route("/", relay)).into_future());
+    let left_open = move || chromium(&desk, &["--virtual-time-budget=45000", "--dump-dom", &url]);
+    assert!(tokio::task::spawn_blocking(left_open).await.unwrap().contains("a drill"));
 }

@@ -38,6 +38,7 @@ impl PartApi for Disks {
         let state = disk.disk_state.as_ref().map_or("unknown".into(), word);
         let busy = (!state.eq_ignore_ascii_case("Unattached")).then(|| format!("its state is {state}"));
         Some(Part {
+            gib: disk.disk_size_gb.and_then(|gib| gib.try_into().ok()),
             uid: disk.unique_id,
             created: time(disk.time_created),
             owner_changed: time(disk.last_ownership_update_time),

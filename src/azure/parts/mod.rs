@@ -50,6 +50,8 @@ fn bare(id: Option<&str>, location: Option<&str>, tag_values: Option<&Value>, re
         cascades: false,
         subnet: None,
         private_addresses: 0,
+        addresses: Box::default(),
+        gib: None,
         static_address: false,
         has_served: false,
         attachments: Vec::new(),

@@ -61,6 +61,7 @@ impl PartApi for Nics {
             deleting: is(nic.provisioning_state.as_ref(), "Deleting"),
             subnet: addresses.iter().find_map(|it| it.subnet.as_ref()?.sub_resource.id.clone()),
             private_addresses: addresses.len(),
+            addresses: addresses.iter().filter_map(|it| it.private_ip_address.clone()).collect(),
             static_address: addresses.iter().any(|it| is(it.private_ip_allocation_method.as_ref(), "Static")),
             has_served: nic.mac_address.as_ref().is_some_and(|address| !address.is_empty()),
             attachments: public_ips.chain(nsg).collect(),

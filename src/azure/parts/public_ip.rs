@@ -38,6 +38,7 @@ impl PartApi for PublicIps {
         let parent =
             address.ip_configuration.map(|it| it.sub_resource.id.unwrap_or("an IP configuration has it".into()));
         Some(Part {
+            addresses: address.ip_address.into_iter().collect(),
             uid: address.resource_guid,
             user: address.nat_gateway.map(|_| "a NAT gateway has it".into()).or(parent),
             deleting: is(address.provisioning_state.as_ref(), "Deleting"),

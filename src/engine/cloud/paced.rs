@@ -8,6 +8,7 @@ use crate::{
         Time,
         aks::NodePool,
         id::{ResourceId, ScopePath},
+        kind::PartKind,
         latest,
         observed::{Activity, LogEntry, Machine, Part, ScaleSet, Size, Usage},
         removal::Operation,
@@ -82,6 +83,14 @@ impl PacedCloud {
 
     pub async fn nics(&self, scope: &ScopePath) -> CloudResult<Vec<Part>> {
         self.call(scope.subscription(), Lane::Read, self.cloud.nics(scope)).await
+    }
+
+    pub async fn parts(&self, scope: &ScopePath, kind: PartKind) -> CloudResult<Vec<Part>> {
+        self.call(scope.subscription(), Lane::Read, self.cloud.parts(scope, kind)).await
+    }
+
+    pub async fn changes(&self, group: &ScopePath) -> CloudResult<BTreeMap<ResourceId, Time>> {
+        self.call(group.subscription(), Lane::Read, self.cloud.changes(group)).await
     }
 
     pub async fn ages(&self, group: &ScopePath) -> CloudResult<BTreeMap<ResourceId, Time>> {

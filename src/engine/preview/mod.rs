@@ -1,5 +1,6 @@
 //! Verdicts for a person who asks: the planner's own, with nothing saved and nothing sent.
 
+mod findings;
 mod scan;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -7,7 +8,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use chrono::TimeDelta;
 use futures::future::try_join_all;
 
-pub use self::scan::{Finding, Judged, Scan, Scanner};
+pub use self::{
+    findings::{Finding, Judged, Scan, Totals, What},
+    scan::Scanner,
+};
 use super::{
     cloud::{PacedCloud, Wait},
     error::Error,
@@ -48,6 +52,14 @@ pub struct Explanation {
     pub sound_members: usize,
 }
 
+/// What goes with the ruling on a part.
+struct Sequel {
+    /// For what it points at.
+    forecasts: Vec<Ruling>,
+    /// The resource whose case gave the ruling.
+    case: ResourceId,
+}
+
 /// The case of each part that a case has saved.
 type Claims = BTreeMap<ResourceId, ResourceId>;
 
@@ -60,7 +72,8 @@ impl Previewer {
                 part.user.as_deref().and_then(ResourceId::owning).is_some_and(|it| it.kind().is_machine());
             let claims = if is_on_a_machine { Claims::new() } else { self.claims().await? };
             let rulings = self.preview_part(&part, &claims, Some(id)).await?;
-            return Ok(rulings.map(|rulings| Explanation { rulings: vec![rulings], sound_members: 0 }));
+            let rulings = rulings.map(|(ruling, sequel)| vec![(ruling, sequel.forecasts)]);
+            return Ok(rulings.map(|rulings| Explanation { rulings, sound_members: 0 }));
         }
         let preview = self.preview_case(&self.case_of(id).await?, Some(id)).await?;
         if id.kind() == Kind::Deployment {
@@ -93,10 +106,13 @@ impl Previewer {
         part: &Part,
         claims: &Claims,
         focus: Option<&ResourceId>,
-    ) -> Result<Option<(Ruling, Vec<Ruling>)>, Error> {
+    ) -> Result<Option<(Ruling, Sequel)>, Error> {
+        let rulings_in = |preview: Preview, case: &ResourceId| {
+            preview.rulings_on(part).map(|(ruling, forecasts)| (ruling, Sequel { forecasts, case: case.clone() }))
+        };
         let mut claimed = None;
         for case in self.cases_for(part, claims).await? {
-            claimed = self.preview_case(&case, focus).await?.rulings_on(part);
+            claimed = rulings_in(self.preview_case(&case, focus).await?, &case);
             if claimed.is_some() {
                 break;
             }
@@ -109,7 +125,7 @@ impl Previewer {
         let mut unclaimed = None;
         for subject in nic.iter().chain([part]) {
             let planner = Planner::preview_unclaimed(subject.clone(), focus, &self.policy, self.clock.now());
-            unclaimed = self.follow(planner, &part.id.group_path()).await?.rulings_on(part);
+            unclaimed = rulings_in(self.follow(planner, &part.id.group_path()).await?, &subject.id);
             if unclaimed.is_some() {
                 break;
             }
@@ -174,7 +190,7 @@ impl Previewer {
     }
 
     /// Unlike a step, a person's command has nowhere to go but to wait its turn, and for a few of Azure's waits.
-    async fn patiently<T, F>(&self, scope: &ScopePath, read: impl Fn() -> F) -> Result<T, CloudError>
+    pub(super) async fn patiently<T, F>(&self, scope: &ScopePath, read: impl Fn() -> F) -> Result<T, CloudError>
     where
         F: Future<Output = Result<T, CloudError>>,
     {

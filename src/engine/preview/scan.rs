@@ -1,152 +1,143 @@
-//! A read-only pass over one scope: what is lying around, what the rules make of it, and what it holds.
+//! A read-only pass over some scopes: what is lying around, and what the rules make of it.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+use std::{collections::BTreeSet, sync::Arc};
+
+use chrono::TimeDelta;
+
+use super::{
+    Claims, Previewer,
+    findings::{Finding, Judged, Scan, What},
 };
-
-use serde::Serialize;
-
-use super::Previewer;
 use crate::{
     engine::{
         cloud::{SharedReads, Wait},
         error::Error,
     },
     model::{
-        decision::{Outcome, Reason},
-        id::{Kind, ResourceId, ScopePath},
-        observed::{Machine, Part, Provisioning, Tags},
+        Time,
+        decision::Reason,
+        footprint::Footprint,
+        id::{ResourceId, ScopePath},
+        kind::PartKind,
+        observed::{Machine, Part, Provisioning},
         signal::Priority,
         spoken,
     },
-    ports::CloudError,
     rules::{
-        eligibility::ruling::Ruling,
         plan::{Place, Previewed},
         signals::quota::find_size,
     },
 };
 
-#[derive(Default, Serialize)]
-pub struct Scan {
-    pub findings: Vec<Finding>,
-    pub totals: Totals,
-    /// What could not be read. If there is any, the scan is partial.
-    pub unread: Vec<String>,
-}
-
-#[derive(Serialize)]
-pub struct Finding {
-    #[serde(flatten)]
-    pub judged: Judged,
-    pub what: What,
-    /// What would become of its parts after it.
-    pub parts: Vec<Judged>,
-    #[serde(skip)]
-    pub tags: Tags,
-}
-
-#[derive(Serialize)]
-pub struct Judged {
-    pub resource: ResourceId,
-    pub verdict: Outcome,
-    pub reason: Reason,
-    pub sentence: String,
-}
-
-impl From<Ruling> for Judged {
-    fn from(ruling: Ruling) -> Self {
-        Self { verdict: ruling.outcome(), resource: ruling.resource, reason: ruling.reason, sentence: ruling.sentence }
-    }
-}
-
-#[derive(Clone, Copy, Serialize, strum::Display)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum What {
-    FailedMachine,
-    UnregisteredMachine,
-    StuckDelete,
-    UnattachedNic,
-}
-
-/// What the findings hold, whatever their verdicts. A Uniform instance's disks and addresses are not counted.
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Totals {
-    /// By location and quota family.
-    pub vcpus: BTreeMap<String, u64>,
-    /// By subnet id.
-    pub subnet_addresses: BTreeMap<String, usize>,
-    pub public_ips: usize,
-    pub disks: usize,
-}
-
-impl Scan {
-    fn add(&mut self, what: What, ruling: Ruling, forecasts: Vec<Ruling>, tags: Tags) {
-        let parts = forecasts.into_iter().map(Judged::from).collect();
-        self.findings.push(Finding { what, judged: ruling.into(), parts, tags });
-    }
-
-    fn count(&mut self, part: &Part) {
-        if let Some(subnet) = &part.subnet {
-            *self.totals.subnet_addresses.entry(subnet.clone()).or_default() += part.private_addresses;
-        }
-        self.totals.public_ips += part.attachments.iter().filter(|it| it.is_public_ip()).count();
-        self.totals.disks += usize::from(part.id.kind() == Kind::DISK);
-    }
-
-    /// Notes a failed read, unless nothing can be read at all.
-    fn readable<T>(&mut self, what: &str, read: Result<T, impl Into<Error>>) -> Result<Option<T>, Error> {
-        match read.map_err(Into::into) {
-            Err(error @ Error::Cloud(CloudError::Credential(_))) => Err(error),
-            other => Ok(other.map_err(|error| self.unread.push(format!("{what}: {error}"))).ok()),
-        }
-    }
-}
+/// Guest provisioning times out after 40 minutes.
+const SLOWEST_CREATION: TimeDelta = TimeDelta::hours(1);
+const UNATTACHED: [(PartKind, What); 3] = [
+    (PartKind::Nic, What::UnattachedNic),
+    (PartKind::Disk, What::UnattachedDisk),
+    (PartKind::PublicIp, What::UnattachedPublicIp),
+];
 
 pub struct Scanner {
     pub(in crate::engine) previewer: Arc<Previewer>,
     pub(in crate::engine) shared: Arc<SharedReads>,
 }
 
-impl Scanner {
-    /// `progress` hears how many of how many VMs and scale sets have been read.
-    pub async fn scan(&self, scope: &ScopePath, progress: impl Fn(usize, usize)) -> Result<Scan, Error> {
-        let (mut scan, previewer) = (Scan::default(), &self.previewer);
-        let vms = previewer.patiently(scope, || previewer.cloud.vms(scope)).await;
-        let vms = scan.readable("the list of VMs", vms)?.unwrap_or_default();
-        let sets = previewer.patiently(scope, || previewer.cloud.scale_sets(scope)).await;
-        let sets = scan.readable("the list of scale sets", sets)?.unwrap_or_default();
-        let nics = previewer.patiently(scope, || previewer.cloud.nics(scope)).await;
-        let nics = scan.readable("the list of NICs", nics)?.unwrap_or_default();
+/// What the lists show to be worth a closer look.
+#[derive(Default)]
+struct Suspects {
+    vms_and_sets: BTreeSet<ResourceId>,
+    parts: Vec<(What, Part)>,
+}
 
-        let troubled =
-            |vm: &&Machine| matches!(vm.state, Provisioning::Failed | Provisioning::Deleting | Provisioning::Unknown);
-        let vms = vms.iter().filter(|vm| vm.set.is_none()).filter(troubled).map(|vm| &vm.id);
-        let cases: BTreeSet<_> = vms.chain(sets.iter().map(|set| &set.id)).collect();
-        for (done, id) in cases.iter().enumerate() {
-            progress(done, cases.len());
-            let preview = scan.readable(&id.label(), previewer.preview_case(id, None).await)?;
+impl Scanner {
+    /// The scopes must not overlap. `progress` hears how many of how many resources have been read.
+    pub async fn scan(
+        &self,
+        scopes: &[ScopePath],
+        is_wanted: impl Fn(&ResourceId) -> bool,
+        progress: impl Fn(usize, usize),
+    ) -> Result<Scan, Error> {
+        let (mut scan, mut suspects) = (Scan::default(), Suspects::default());
+        for scope in scopes {
+            self.list(&mut scan, scope, &mut suspects).await?;
+        }
+        let Suspects { mut vms_and_sets, mut parts } = suspects;
+        vms_and_sets.retain(&is_wanted);
+        parts.retain(|(_, part)| is_wanted(&part.id));
+
+        let all = vms_and_sets.len() + parts.len();
+        for (done, id) in vms_and_sets.iter().enumerate() {
+            progress(done, all);
+            let preview = scan.readable(&id.label(), self.previewer.preview_case(id, None).await)?;
             for previewed in preview.map(|preview| preview.machines).unwrap_or_default() {
-                self.add_machine(&mut scan, previewed).await;
+                self.add_machine(&mut scan, id, previewed).await;
             }
         }
-        let unattached: Vec<_> = nics.iter().filter(|nic| nic.user.is_none()).collect();
-        let claims = if unattached.is_empty() { BTreeMap::new() } else { previewer.claims().await? };
-        for nic in unattached {
-            let rulings = scan.readable(&nic.id.label(), previewer.preview_part(nic, &claims, None).await)?;
-            if let Some((ruling, forecasts)) = rulings.flatten() {
-                scan.add(What::UnattachedNic, ruling, forecasts, nic.tags.clone());
-                scan.count(nic);
-            }
+        let claims = if parts.is_empty() { Claims::new() } else { self.previewer.claims().await? };
+        for (done, (what, part)) in parts.into_iter().enumerate() {
+            progress(vms_and_sets.len() + done, all);
+            self.add_part(&mut scan, what, part, &claims).await?;
         }
         scan.unread.dedup();
+        scan.findings.sort_by_key(|finding| !finding.running);
         Ok(scan)
     }
 
-    async fn add_machine(&self, scan: &mut Scan, previewed: Previewed) {
+    async fn list(&self, scan: &mut Scan, scope: &ScopePath, suspects: &mut Suspects) -> Result<(), Error> {
+        let previewer = &self.previewer;
+        let vms = previewer.patiently(scope, || previewer.cloud.vms(scope)).await;
+        let vms = scan.readable(&format!("the list of VMs in {scope}"), vms)?.unwrap_or_default();
+        let is_troubled = |vm: &Machine| {
+            matches!(vm.state, Provisioning::Failed | Provisioning::Deleting | Provisioning::Unknown)
+                || self.is_long_in_creation(vm)
+        };
+        suspects.vms_and_sets.extend(vms.into_iter().filter(|vm| vm.set.is_none() && is_troubled(vm)).map(|vm| vm.id));
+
+        let sets = previewer.patiently(scope, || previewer.cloud.scale_sets(scope)).await;
+        let sets = scan.readable(&format!("the list of scale sets in {scope}"), sets)?.unwrap_or_default();
+        suspects.vms_and_sets.extend(sets.into_iter().map(|set| set.id));
+
+        for (kind, what) in UNATTACHED {
+            let parts = previewer.patiently(scope, || previewer.cloud.parts(scope, kind)).await;
+            let parts = scan.readable(&format!("the list of {}s in {scope}", kind.traits().noun), parts)?;
+            suspects.parts.extend(parts.into_iter().flatten().filter(|it| it.user.is_none()).map(|it| (what, it)));
+        }
+        Ok(())
+    }
+
+    fn is_long_in_creation(&self, machine: &Machine) -> bool {
+        machine.state == Provisioning::Creating
+            && !machine.was_created_after(self.previewer.clock.now() - SLOWEST_CREATION)
+    }
+
+    async fn add_part(&self, scan: &mut Scan, what: What, part: Part, claims: &Claims) -> Result<(), Error> {
+        let rulings = scan.readable(&part.id.label(), self.previewer.preview_part(&part, claims, None).await)?;
+        let Some((ruling, sequel)) = rulings.flatten() else { return Ok(()) };
+        scan.count(&part);
+        let footprint = Footprint::of_part(&part);
+        scan.findings.push(Finding {
+            judged: ruling.into(),
+            what,
+            parts: sequel.forecasts.into_iter().map(Judged::from).collect(),
+            created: self.age_of(&part).await,
+            size: footprint.size_label(),
+            address: footprint.address_label(),
+            tags: part.tags,
+            running: false,
+            case: sequel.case,
+            identity: part.uid,
+        });
+        Ok(())
+    }
+
+    async fn age_of(&self, part: &Part) -> Option<Time> {
+        if part.created.is_some() {
+            return part.created;
+        }
+        self.shared.ages(&part.id.group_path(), Wait::ToTheEnd).await.ok()?.value.get(&part.id).copied()
+    }
+
+    async fn add_machine(&self, scan: &mut Scan, case: &ResourceId, previewed: Previewed) {
         let Previewed { machine, tags, mut ruling, parts, forecasts } = previewed;
         let since = machine.changed_at().map(|at| self.previewer.clock.now() - at);
         let what = match machine.state {
@@ -160,11 +151,23 @@ impl Scanner {
                 return scan.unread.push(format!("{}: its state could not be read", machine.id.label()));
             }
             _ if ruling.motive == Reason::NeverRegistered && !ruling.keeps() => What::UnregisteredMachine,
+            _ if self.is_long_in_creation(&machine) => What::StuckCreation,
             _ => return,
         };
-        scan.add(what, ruling, forecasts, tags);
         parts.iter().for_each(|part| scan.count(part));
         self.count_vcpus(scan, &machine).await;
+        scan.findings.push(Finding {
+            judged: ruling.into(),
+            what,
+            parts: forecasts.into_iter().map(Judged::from).collect(),
+            created: machine.created,
+            running: machine.is_running(),
+            size: machine.size,
+            address: None,
+            tags,
+            case: case.clone(),
+            identity: machine.vm_id.map(|vm_id| vm_id.as_str().to_owned()),
+        });
     }
 
     async fn count_vcpus(&self, scan: &mut Scan, machine: &Machine) {

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures::future::join_all;
 use tokio::time::timeout;
 
-use super::{Advisor, InForce, Outbox};
+use super::{Advisor, InForce, Outbox, Tally};
 use crate::{
     engine::{
         cloud::{SharedReads, Wait},
@@ -32,6 +32,7 @@ pub struct Holds {
     pub(in crate::engine) outbox: Arc<Outbox>,
     pub(in crate::engine) intake: Arc<Intake>,
     pub(in crate::engine) shared: Arc<SharedReads>,
+    pub(in crate::engine) tally: Arc<Tally>,
     pub(in crate::engine) policy: Arc<Policy>,
     pub(in crate::engine) clock: Arc<dyn Clock>,
 }
@@ -59,6 +60,7 @@ impl Holds {
             backoffs.extend(self.announce(strike).await?.backoff.filter(|backoff| self.clock.now() < backoff.until));
         }
         self.intake.notify(&report.resource.top_level(), &report::hint(&failure)).await?;
+        self.tally.save().await;
         Ok(Some(backoffs))
     }
 

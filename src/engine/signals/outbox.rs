@@ -12,6 +12,7 @@ use super::{
     in_force::InForce,
     notifier::Notifier,
     record::{BackoffRecord, INDEX, Pending, record_key},
+    tally::Tally,
 };
 use crate::{
     engine::{
@@ -39,6 +40,7 @@ pub struct Audience {
     pub queues: Vec<Arc<dyn Sink>>,
     pub courier: Arc<Courier>,
     pub notifier: Arc<Notifier>,
+    pub tally: Arc<Tally>,
 }
 
 pub struct Outbox {
@@ -76,12 +78,17 @@ impl Outbox {
             saved = self.records.update_known(&key, &mut stored, |it| self.apply(&announcement, it, least)).await;
         }
         let changed = saved?;
+        let is_new_hold = changed.is_some_and(|(_, _, is_new)| is_new);
+        let changed = changed.map(|(class, change, _)| (class, change));
         if let Some((class, change)) = changed {
             self.in_force.note_change();
             self.counters.count_signal(class, change);
             self.audience.courier.dispatch(&key, &DELAYS);
         }
         let (backoff, news) = (stored.as_ref().map(|stored| stored.record.backoff.clone()), changed.is_some());
+        if let Some(backoff) = backoff.as_ref().filter(|_| is_new_hold) {
+            self.audience.tally.count_hold(backoff.since, backoff.class);
+        }
         if let Some(backoff) = backoff.as_ref().filter(|it| it.needs_person && changed == Some((it.class, Change::Set)))
         {
             tracing::warn!(key = backoff.key, code = backoff.code, needsPerson = true, "a backoff needs a person");
@@ -90,21 +97,22 @@ impl Outbox {
         Ok(Announced { announcement, backoff, news, delivered: self.deliver(&key, stored, news).await? })
     }
 
-    /// Changes a record, and says how. A record that is new starts at no less than the `least` sequence.
+    /// Changes a record, and says how, and whether a hold has begun. A record that is new starts at no less than the `least` sequence.
     fn apply(
         &self,
         announcement: &Announcement,
         record: &mut Option<BackoffRecord>,
         least: u64,
-    ) -> Option<(Class, Change)> {
+    ) -> Option<(Class, Change, bool)> {
         let (earlier, now) = (record.as_ref().map(|record| &record.backoff), self.clock.now());
         let (change, mut backoff) = announcement.apply(earlier, &self.policy, now)?;
         if earlier.is_none() {
             backoff.sequence = backoff.sequence.max(least);
         }
         let class = backoff.class;
+        let is_new_hold = change == Change::Set && earlier.is_none_or(|earlier| earlier.since != backoff.since);
         self.put_in(record, change, backoff);
-        Some((class, change))
+        Some((class, change, is_new_hold))
     }
 
     /// Makes a backoff its record's, with a signal of it for every sink.

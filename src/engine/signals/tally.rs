@@ -1,4 +1,4 @@
-//! Failures by class and hour, for the status page.
+//! Failures and new holds by class and hour, for the status page and the summary.
 
 use std::{
     collections::BTreeMap,
@@ -15,6 +15,7 @@ use crate::{
     },
     model::{Time, signal::Class},
     ports::{Clock, StoreResult},
+    rules::chores::RETENTION,
 };
 
 pub const KEY: &str = "tally";
@@ -23,6 +24,9 @@ const KEPT_FOR: TimeDelta = TimeDelta::hours(25);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Counts {
     pub hours: BTreeMap<Time, BTreeMap<Class, u64>>,
+    /// Kept for as long as finished cases are.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub holds: BTreeMap<Time, BTreeMap<Class, u64>>,
 }
 
 impl Record for Counts {
@@ -31,11 +35,17 @@ impl Record for Counts {
 
 impl Counts {
     fn add(&mut self, other: &Self) {
-        for (hour, counts) in &other.hours {
-            let known = self.hours.entry(*hour).or_default();
-            counts.iter().for_each(|(class, count)| *known.entry(*class).or_default() += count);
+        for (own, others) in [(&mut self.hours, &other.hours), (&mut self.holds, &other.holds)] {
+            for (hour, counts) in others {
+                let known = own.entry(*hour).or_default();
+                counts.iter().for_each(|(class, count)| *known.entry(*class).or_default() += count);
+            }
         }
     }
+}
+
+fn hour_of(time: Time) -> Time {
+    time.duration_trunc(TimeDelta::hours(1)).unwrap_or(time)
 }
 
 pub struct Tally {
@@ -52,24 +62,28 @@ impl Tally {
     }
 
     pub fn count(&self, failed_at: Time, class: Class) {
-        let hour = failed_at.duration_trunc(TimeDelta::hours(1)).unwrap_or(failed_at);
-        *lock(&self.unsaved).hours.entry(hour).or_default().entry(class).or_default() += 1;
+        *lock(&self.unsaved).hours.entry(hour_of(failed_at)).or_default().entry(class).or_default() += 1;
+    }
+
+    pub fn count_hold(&self, since: Time, class: Class) {
+        *lock(&self.unsaved).holds.entry(hour_of(since)).or_default().entry(class).or_default() += 1;
     }
 
     /// Every job ends with this, since its instance may be gone before the next.
     pub async fn save(&self) {
-        if lock(&self.unsaved).hours.is_empty() {
+        if *lock(&self.unsaved) == Counts::default() {
             return;
         }
         let _turn = self.saving.lock().await;
         let unsaved = std::mem::take(&mut *lock(&self.unsaved));
-        if unsaved.hours.is_empty() {
+        if unsaved == Counts::default() {
             return;
         }
         let add = |all: &mut Option<Counts>| {
             let all = all.get_or_insert_default();
             all.add(&unsaved);
             all.hours.retain(|hour, _| self.clock.now() - *hour < KEPT_FOR);
+            all.holds.retain(|hour, _| self.clock.now() - *hour < RETENTION);
         };
         if let Err(error) = self.records.update_or_spare(KEY, add).await {
             tracing::debug!(%error, "the counts of failures wait for the next job");

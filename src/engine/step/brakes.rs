@@ -9,7 +9,7 @@ use crate::{
         store::{Record, Records},
     },
     model::fingerprint,
-    ports::{Clock, StoreResult},
+    ports::{Clock, Pauses, StoreResult},
     rules::{
         budget::{Budget, Ledger},
         pace::Urgency,
@@ -24,13 +24,19 @@ impl Record for Ledger {
 pub struct Brakes {
     pub control: Arc<Control>,
     pub cloud: Arc<PacedCloud>,
+    pub other_pauses: Vec<Arc<dyn Pauses>>,
+    /// Where the budgets are kept.
     pub records: Arc<Records>,
     pub clock: Arc<dyn Clock>,
 }
 
 impl Brakes {
     pub async fn apply(&self, intent: &Intent) -> StoreResult<Braking> {
-        if let Some(pause) = self.control.pauses().await?.into_iter().find(|pause| pause.covers(&intent.group)) {
+        let mut pauses = self.control.pauses().await?;
+        for other in &self.other_pauses {
+            pauses.extend(other.pauses().await?);
+        }
+        if let Some(pause) = pauses.into_iter().find(|pause| pause.covers(&intent.group)) {
             return Ok(Braking::Paused(pause));
         }
         if let Some(until) = self.cloud.turn(&intent.group, intent.lane, Urgency::Routine) {

@@ -72,11 +72,15 @@ impl Executor {
             Err(error) => error.to_string(),
         };
         for approval in permit.approvals() {
+            let evidence = approval.evidence();
             tracing::info!(
                 target: "vm_janitor::audit",
                 action = ?permit.action(),
                 resource = %approval.resource(),
-                identity = approval.evidence().identity,
+                identity = evidence.identity,
+                size = evidence.footprint.size_label(),
+                address = evidence.footprint.address_label(),
+                tags = %serde_json::json!(evidence.tags),
                 case,
                 reason = %approval.reason(),
                 force = permit.force(),

@@ -6,7 +6,7 @@ mod migrations;
 mod records;
 
 pub use self::{
-    cases::{Cases, Listed},
+    cases::{Cases, Listed, Page, REPORTED, by_name, index, reported_entry},
     jobs::{Jobs, WORK_QUEUE},
     records::{AT_ONCE, Record, Records, Stored, decode, newest_first, read_entry, spare},
 };

@@ -1,10 +1,11 @@
 //! Typed, versioned records over the store, changed by compare-and-swap.
 //!
-//! A record can ask for an index entry: an empty record whose key makes it listable. The entry is written before
+//! A record can ask for index entries: empty records whose keys make it listable. An entry is written before
 //! the record and removed after it, so an index may name too much but never too little. Readers check each entry.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
@@ -39,6 +40,11 @@ pub trait Record: Serialize + DeserializeOwned {
 
     fn index_entry(&self) -> Option<String> {
         None
+    }
+
+    /// That one, and any by which it is only searched for.
+    fn index_entries(&self) -> BTreeSet<String> {
+        self.index_entry().into_iter().collect()
     }
 }
 
@@ -192,19 +198,28 @@ impl Records {
     }
 
     async fn write<T: Record>(&self, key: &str, before: Option<&Stored<T>>, after: &T) -> StoreResult<Etag> {
-        let (old, new) = (before.and_then(|stored| stored.record.index_entry()), after.index_entry());
-        if let Some(entry) = new.as_ref().filter(|_| new != old) {
-            match self.store.put(entry, Vec::new(), None).await {
-                Ok(_) | Err(StoreError::Conflict(_)) => {}
-                Err(error) => return Err(error),
-            }
-        }
+        let (old, new) =
+            (before.map(|stored| stored.record.index_entries()).unwrap_or_default(), after.index_entries());
+        self.add_entries(new.difference(&old).cloned().collect()).await?;
         let etag = self.put(key, after, before.map(|stored| &stored.etag)).await?;
-        if let Some(entry) = old.filter(|old| Some(old) != new.as_ref())
-            && let Err(error) = self.store.delete(&entry, None).await
-        {
-            tracing::debug!(%error, "left a stale index entry for the sweep");
+        if let Err(error) = self.remove_entries(old.difference(&new).cloned().collect()).await {
+            tracing::debug!(%error, "left a stale index entry");
         }
         Ok(etag)
+    }
+
+    pub async fn add_entries(&self, entries: Vec<String>) -> StoreResult<()> {
+        let add = |entry: String| async move {
+            match self.store.put(&entry, Vec::new(), None).await {
+                Ok(_) | Err(StoreError::Conflict(_)) => Ok(()),
+                Err(error) => Err(error),
+            }
+        };
+        stream::iter(entries).map(add).buffered(AT_ONCE).try_collect().await
+    }
+
+    pub async fn remove_entries(&self, entries: Vec<String>) -> StoreResult<()> {
+        let remove = |entry: String| async move { self.store.delete(&entry, None).await };
+        stream::iter(entries).map(remove).buffered(AT_ONCE).try_collect().await
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 
+use super::pruner::Pass;
 use crate::{
     engine::{
         intake::Intake,
@@ -35,6 +36,16 @@ impl Chores {
         let listed = self.cases.resolve(entries).await?;
         try_join_all(listed.iter().map(|listed| self.do_one(chore, listed))).await?;
         Ok(next)
+    }
+
+    pub(super) async fn carry_on_indexing(&self, indexing: Pass) -> StoreResult<Pass> {
+        let after = match &indexing {
+            Pass::Done { .. } => return Ok(indexing),
+            Pass::Reached { key } => key,
+            Pass::NeverDone => "",
+        };
+        let reached = self.cases.index_page(after, PAGE * 5).await?;
+        Ok(reached.map_or(Pass::Done { at: self.clock.now() }, |key| Pass::Reached { key }))
     }
 
     async fn do_one(&self, chore: Chore, listed: &Listed) -> StoreResult<()> {

@@ -99,18 +99,20 @@ impl Sweeper {
             let progress = Some(progress.get_or_insert_default()).filter(|progress| !progress.is_running(now))?;
             prepare(progress);
             progress.running_until = Some(now + SLICE * 2);
-            Some((progress.todo.clone(), progress.pruning.clone()))
+            Some((progress.todo.clone(), progress.pruning.clone(), progress.indexing.clone()))
         };
-        let Some((todo, pruning)) = self.records.update_or_spare(KEY, claim).await? else {
+        let Some((todo, pruning, indexing)) = self.records.update_or_spare(KEY, claim).await? else {
             return Ok(Swept::default());
         };
         self.control.refresh(TimeDelta::zero()).await?;
         let Slice { todo, waiting, errors } = self.work_off(todo).await?;
         let pruning = self.pruner.carry_on(pruning).await?;
+        let indexing = self.chores.carry_on_indexing(indexing).await?;
         let save = |progress: &mut Option<Progress>| {
             let progress = progress.get_or_insert_default();
             progress.todo.clone_from(&todo);
             progress.pruning.clone_from(&pruning);
+            progress.indexing.clone_from(&indexing);
             progress.running_until = None;
             if todo.is_empty() {
                 progress.finished = Some(self.clock.now());

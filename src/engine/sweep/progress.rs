@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
-use super::pruner::Pruning;
+use super::pruner::Pass;
 use crate::{
     engine::store::Record,
     model::{
@@ -33,7 +33,9 @@ pub struct Progress {
     policy: Option<String>,
     pub(super) compared: Option<Time>,
     pub(super) finished: Option<Time>,
-    pub(super) pruning: Pruning,
+    pub(super) pruning: Pass,
+    /// Of the one pass that makes an earlier release's cases searchable.
+    pub(super) indexing: Pass,
 }
 
 impl Record for Progress {

@@ -21,9 +21,10 @@ const PAGE: usize = 500;
 const PREFIXES: [&str; 8] =
     ["budgets/", "departures/", "probes/", "rejections/", "rosters/", "shared/", "spare/", "unattached/"];
 
+/// How far a walk through many records has got.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "is", rename_all = "camelCase")]
-pub enum Pruning {
+pub enum Pass {
     #[default]
     NeverDone,
     Reached {
@@ -44,12 +45,12 @@ pub struct Pruner {
 }
 
 impl Pruner {
-    pub(super) async fn carry_on(&self, pruning: Pruning) -> StoreResult<Pruning> {
+    pub(super) async fn carry_on(&self, pruning: Pass) -> StoreResult<Pass> {
         let now = self.clock.now();
         let after = match &pruning {
-            Pruning::Done { at } if (now - *at).abs() < EVERY => return Ok(pruning),
-            Pruning::Reached { key } => key,
-            Pruning::NeverDone | Pruning::Done { .. } => "",
+            Pass::Done { at } if (now - *at).abs() < EVERY => return Ok(pruning),
+            Pass::Reached { key } => key,
+            Pass::NeverDone | Pass::Done { .. } => "",
         };
         let mut keys = Vec::new();
         for prefix in PREFIXES {
@@ -59,7 +60,7 @@ impl Pruner {
         }
         let reached = keys.get(PAGE - 1).cloned();
         stream::iter(keys).map(|key| self.prune(key, now)).buffered(AT_ONCE).try_collect::<()>().await?;
-        Ok(reached.map_or(Pruning::Done { at: now }, |key| Pruning::Reached { key }))
+        Ok(reached.map_or(Pass::Done { at: now }, |key| Pass::Reached { key }))
     }
 
     async fn prune(&self, key: String, now: Time) -> StoreResult<()> {

@@ -10,7 +10,7 @@ use super::{
     fleet::{self, Fleet},
     guards::{guards, owner},
     life::{self, OLDEST_BOOTED, Standing},
-    registration,
+    once, registration,
     ruling::{Check, Evidence, Found, Motive, Ruling, check, keep, pass, wait},
 };
 use crate::{
@@ -21,6 +21,7 @@ use crate::{
         cause::AzureError,
         decision::Reason,
         excerpt,
+        footprint::Footprint,
         observed::{Machine, Provisioning, Tags},
         policy::{Policy, Scope, Unfit},
         removal::{Grounds, Stage, Target},
@@ -196,6 +197,7 @@ impl Facts<'_> {
             checks.push(check("protection", protection(machine)));
             checks.extend(self.parts.map(|parts| check("cascade", self.cascade(scope, parts))));
             checks.push(check("minimum", fleet::minimum(machine, self.fleet, scope, unfit)));
+            checks.extend(once::of_machine(machine, reason, self.work, self.parts.unwrap_or_default(), self.policy));
         }
         if through_aks {
             checks.push(check("known to AKS", aks::is_named(machine, node_pool, &self.policy.timing, self.now)));
@@ -206,6 +208,8 @@ impl Facts<'_> {
             own_read: machine.read,
             other_reads: cascade::read_times(parts).chain(set_reads.into_iter().flatten()).min(),
             node: node_pool.and_then(|pool| pool.node(&machine.id)),
+            footprint: Footprint::of_machine(machine),
+            tags,
         });
         Ruling::conclude(Motive { resource: &machine.id, reason, sentence, evidence }, scope, checks)
     }

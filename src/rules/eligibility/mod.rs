@@ -8,6 +8,7 @@ pub mod forecast;
 pub mod guards;
 pub mod life;
 pub mod machine;
+mod once;
 pub mod part;
 pub mod registration;
 pub mod ruling;

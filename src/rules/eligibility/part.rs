@@ -6,6 +6,7 @@ use super::{
     cascade::{self, Age, LinkedPart},
     creation::CLOCK_DOUBT,
     guards::{guards, missing_owner_tag, owner},
+    once,
     ruling::{Check, Evidence, Found, Motive, Ruling, check, keep, pass, wait},
     trace::{self, Abandoned},
 };
@@ -14,6 +15,7 @@ use crate::{
         Time,
         decision::Reason,
         excerpt,
+        footprint::Footprint,
         id::{Kind, ResourceId},
         latest,
         observed::{Activity, Attachment, Fetched, Machine, Part},
@@ -77,10 +79,12 @@ pub fn judge(facts: &Facts<'_>) -> Ruling {
         checks.push(check("waited", waited(facts, scope)));
         checks.extend(facts.attachments.map(|linked| check("cascade", takes_along(facts, linked, scope))));
         checks.extend(trace_checks(facts, scope));
+        checks.extend(once::of_part(part, &saved.claim, facts.attachments.unwrap_or_default(), policy));
     }
     let evidence = facts.attachments.zip(facts.vms_read).zip(part.uid.clone()).map(|((linked, vms_read), identity)| {
         let other_reads = cascade::read_times(linked).chain([vms_read]).min();
-        Evidence { identity, own_read: part.read, other_reads, node: None }
+        let (footprint, tags) = (Footprint::of_part(part), part.tags.clone());
+        Evidence { identity, own_read: part.read, other_reads, node: None, footprint, tags }
     });
     let (reason, sentence) = motive(&saved.claim);
     Ruling::conclude(Motive { resource: &part.id, reason, sentence: sentence.into(), evidence }, scope, checks)

@@ -4,8 +4,9 @@ use crate::model::{
     Time,
     aks::Node,
     decision::{Decision, Outcome, Reason},
+    footprint::Footprint,
     id::ResourceId,
-    observed::ReadTime,
+    observed::{ReadTime, Tags},
     policy::{Mode, Scope},
 };
 
@@ -101,6 +102,9 @@ pub struct Evidence {
     pub other_reads: Option<Time>,
     /// `Some` if it is to go through AKS.
     pub node: Option<Node>,
+    /// For the audit trail.
+    pub footprint: Footprint,
+    pub tags: Tags,
 }
 
 impl Ruling {
@@ -164,7 +168,7 @@ impl Ruling {
 
     pub fn decision(&self, at: Time) -> Decision {
         let (resource, sentence) = (self.resource.clone(), self.sentence.clone());
-        Decision { at, resource, outcome: self.outcome(), reason: self.reason, sentence }
+        Decision { at, resource, outcome: self.outcome(), reason: self.reason, sentence, freed: None }
     }
 }
 

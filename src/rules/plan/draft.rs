@@ -155,7 +155,9 @@ impl<'a> Draft<'a> {
     }
 
     pub fn note(&mut self, resource: &ResourceId, outcome: Outcome, reason: Reason, sentence: impl Into<String>) {
-        self.record(Decision { at: self.now, resource: resource.clone(), outcome, reason, sentence: sentence.into() });
+        let freed = if reason == Reason::Deleted { self.work.footprints.remove(resource) } else { None };
+        let (resource, sentence) = (resource.clone(), sentence.into());
+        self.record(Decision { at: self.now, resource, outcome, reason, sentence, freed });
     }
 
     pub fn note_ruling(&mut self, ruling: &Ruling) {

@@ -8,6 +8,7 @@ use crate::{
     model::{
         Time,
         decision::{Outcome, Reason},
+        footprint::Footprint,
         id::{Kind, ResourceId},
         kind::PartKind,
         observed::{Attachment, Part},
@@ -122,6 +123,7 @@ pub fn save_all(draft: &mut Draft<'_>, linked: &[LinkedPart], claim: &Claim, vms
 /// Saves a part under a claim. If it is the same resource as one saved before, its history stays.
 pub fn save<'d>(draft: &'d mut Draft<'_>, part: &Part, claim: Claim, vms: &[ResourceId]) -> &'d mut SavedPart {
     name_unwanted_nsg(draft, part);
+    draft.work.footprints.insert(part.id.clone(), Footprint::of_part(part));
     let parts = &mut draft.work.parts;
     let index = parts.iter().position(|saved| saved.id == part.id);
     let earlier = index.map(|index| parts.remove(index)).filter(|saved| saved.uid == part.uid);

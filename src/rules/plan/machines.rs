@@ -16,6 +16,7 @@ use crate::{
         Time,
         case::Judged,
         decision::{Outcome, Reason},
+        footprint::Footprint,
         id::{Kind, ResourceId},
         observed::{Machine, Provisioning},
         policy::Policy,
@@ -399,6 +400,7 @@ fn choose(draft: &mut Draft<'_>, machine: &Machine, chosen: Chosen) -> Vec<Task>
 /// Remembers a machine that the ruling does not keep, and its parts if they were read.
 fn save_target(draft: &mut Draft<'_>, machine: &Machine, ruling: &Ruling, parts: Option<&[LinkedPart]>) {
     let Some((vm_id, scope)) = machine.vm_id.as_ref().zip(draft.scope()) else { return };
+    draft.work.footprints.insert(machine.id.clone(), Footprint::of_machine(machine));
     let grounds = machine::grounds(machine, ruling);
     if let Some(grounds) = grounds.filter(|_| draft.work.target(Some(vm_id)).is_none()) {
         draft.work.targets.push(Target {

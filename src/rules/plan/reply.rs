@@ -14,7 +14,7 @@ use crate::{
         decision::{Outcome, Reason},
         fingerprint,
         id::{Kind, ResourceId},
-        removal::{Action, Deletion, DeletionState, Operation, SavedPart, Stage, Tries},
+        removal::{Action, Claim, Deletion, DeletionState, Operation, SavedPart, Stage, Tries},
         reply::{CloudError, CloudResult, Started},
     },
     rules::eligibility::ruling::Approval,
@@ -110,9 +110,11 @@ fn after_refused_delete(draft: &mut Draft<'_>, id: &ResourceId, refusal: Refusal
     }
 }
 
-/// When the reservation that a NIC's own attempt made will end, unless that is past.
+/// When the reservation that a NIC's own machine made will end, unless that is past. For a VM that was rejected there is
+/// no telling: its creator may have tried again, and that event may be lost.
 fn reserved_until(draft: &Draft<'_>, nic: &SavedPart) -> Option<Time> {
-    Some(nic.claim.window()?.last_failure + draft.timing().nic_reservation).filter(|until| draft.now < *until)
+    let Claim::Machine { window, .. } = nic.claim else { return None };
+    Some(window?.last_failure + draft.timing().nic_reservation).filter(|until| draft.now < *until)
 }
 
 /// Each of a large set's NICs would otherwise take three calls to learn the same.

@@ -1,5 +1,7 @@
 //! When a case is stepped: what a wake-up is worth, how a step begins and ends, and when the next is due.
 
+use std::collections::BTreeSet;
+
 use chrono::TimeDelta;
 
 use crate::{
@@ -135,6 +137,8 @@ pub fn end_step(case: &mut Case, wake_up: &WakeUp, timing: &Timing, now: Time) {
     let work = &mut case.work;
     let polled: Vec<_> = work.deletions().filter_map(|deletion| deletion.flight()?.operation).collect();
     work.operations.retain(|key, _| polled.contains(key));
+    let saved: BTreeSet<_> = work.targets.iter().map(|it| &it.id).chain(work.parts.iter().map(|it| &it.id)).collect();
+    work.footprints.retain(|id, _| saved.contains(id));
     if state != State::Open {
         work.targets.iter_mut().for_each(|target| target.watched = false);
     }

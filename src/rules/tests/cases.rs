@@ -175,7 +175,8 @@ fn news_wakes_resting_parts_and_drops_those_that_have_rested_for_a_day() {
 fn a_step_closes_a_case_only_when_nothing_is_due() {
     let after = |blocked: bool, change: fn(&mut Case)| {
         let (resource, sentence) = (failed().id, String::new());
-        let decision = Decision { at: now(), resource, outcome: Outcome::Blocked, reason: Reason::Locked, sentence };
+        let decision =
+            Decision { at: now(), resource, outcome: Outcome::Blocked, reason: Reason::Locked, sentence, freed: None };
         let mut case = case(State::Open, change);
         case.work.blocked.extend(blocked.then_some((failed().id, decision)));
         case.work.targets.push(Target { watched: true, ..target(&failed(), 0, Stage::Untouched) });

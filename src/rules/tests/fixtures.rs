@@ -229,6 +229,8 @@ pub fn part(kind: Kind) -> Part {
         deleting: false,
         cascades: false,
         subnet: None,
+        addresses: Box::default(),
+        gib: None,
         private_addresses: 1,
         static_address: false,
         has_served: false,

@@ -129,6 +129,7 @@ async fn the_roles_grant_exactly_what_the_client_does() {
     rig.provoke(rejected("other")).await;
     rig.sweep_for(minutes(30)).await;
     doctor(&rig).run_checks(Asker::Command).await;
+    rig.engine.scanner.scan(&[group_id("fleet").parse().unwrap()], |_| true, |_, _| {}).await.unwrap();
     let arm = rig.line.arm(rig.memory.clock);
     arm.machine(&parsed(&id(SETS, "pool/virtualMachines/0"))).await.unwrap();
     for provider in ["Microsoft.Network", "Microsoft.ContainerService"] {

@@ -17,7 +17,7 @@ fn untidy(keys: &str) -> Rig {
 #[tokio::test(start_paused = true)]
 async fn a_scan_lists_what_is_lying_around_and_what_it_holds() {
     let rig = untidy("mode = \"report\"");
-    let scan = rig.engine.scanner.scan(&group_id("fleet").parse().unwrap(), |_, _| {}).await.unwrap();
+    let scan = rig.engine.scanner.scan(&[group_id("fleet").parse().unwrap()], |_| true, |_, _| {}).await.unwrap();
     let found: Vec<_> = scan
         .findings
         .iter()
@@ -45,7 +45,7 @@ async fn a_scan_says_what_it_could_not_read_and_waits_out_throttling() {
     let rig = untidy("");
     rig.fault(&["/networkInterfaces?"], 403, "AuthorizationFailed", None);
     rig.fault(&["/virtualMachines/failed"], 429, "Slow", Some(2));
-    let scan = rig.engine.scanner.scan(&group_id("fleet").parse().unwrap(), |_, _| {}).await.unwrap();
+    let scan = rig.engine.scanner.scan(&[group_id("fleet").parse().unwrap()], |_| true, |_, _| {}).await.unwrap();
     assert_eq!(
         (scan.findings.len(), scan.unread),
         (4, vec!["the list of NICs: Azure answered 403 AuthorizationFailed".into()])

@@ -114,7 +114,7 @@ async fn foretell_and_serve(keys: &str, histories: &[History]) -> Vec<(String, b
     }
     // A preview knows of an event only through its case.
     rig.run(seconds(1)).await;
-    let scan = rig.engine.scanner.scan(&group_id("fleet").parse().unwrap(), |_, _| {}).await.unwrap();
+    let scan = rig.engine.scanner.scan(&[group_id("fleet").parse().unwrap()], |_| true, |_, _| {}).await.unwrap();
     let scanned: Vec<_> = scan.findings.iter().flat_map(|it| it.parts.iter().chain([&it.judged])).collect();
     let mut foretold = Vec::new();
     for id in resources(&rig) {

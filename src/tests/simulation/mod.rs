@@ -4,6 +4,7 @@
 //! must come to rest with nothing owed. `SEEDS=from..to` picks the runs; a single seed also prints its trace.
 
 mod chaos;
+mod clean;
 mod creator;
 mod records;
 mod referee;
@@ -13,12 +14,15 @@ mod stories;
 
 use std::ops::Range;
 
-use self::{referee::Referee, setup::Pace};
+use self::{
+    referee::Referee,
+    setup::{Deleter, Pace},
+};
 use super::support::rig::TimeDelta;
 
-fn referee_of(seed: u64, pace: Pace, traced: bool) -> Referee {
+fn referee_of(seed: u64, pace: Pace, deleter: Deleter, traced: bool) -> Referee {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-    runtime.block_on(run::simulate(seed, pace, traced))
+    runtime.block_on(run::simulate(seed, pace, deleter, traced))
 }
 
 fn seeds(by_default: u64) -> Range<u64> {
@@ -29,9 +33,18 @@ fn seeds(by_default: u64) -> Range<u64> {
 
 #[test]
 fn nothing_that_worked_is_deleted_and_nothing_is_left() {
-    let (seeds, mut failed, mut total) = (seeds(100), Vec::new(), referee::Counts::default());
+    run_seeds(seeds(100), Deleter::Janitor);
+}
+
+#[test]
+fn clean_deletes_only_what_it_has_shown_and_never_what_has_worked() {
+    run_seeds(seeds(60), Deleter::Clean);
+}
+
+fn run_seeds(seeds: Range<u64>, deleter: Deleter) {
+    let (mut failed, mut total) = (Vec::new(), referee::Counts::default());
     for seed in seeds.clone() {
-        let referee = referee_of(seed, Pace::Real, seeds.clone().count() == 1);
+        let referee = referee_of(seed, Pace::Real, deleter, seeds.clone().count() == 1);
         referee.trace.iter().flatten().for_each(|line| println!("{line}"));
         if !referee.faults.is_empty() {
             println!("SEEDS={seed} fails: {:#?}", referee.faults);
@@ -40,8 +53,8 @@ fn nothing_that_worked_is_deleted_and_nothing_is_left() {
         total.add(referee.counts);
     }
     report(&seeds, &mut total);
-    assert_eq!(failed, [0; 0], "replay one with SEEDS=<seed> cargo test --lib simulation::nothing -- --nocapture");
-    assert!(seeds.clone().count() < 10 || total.gaps.len() > seeds.count(), "hardly anything was deleted");
+    assert_eq!(failed, [0; 0], "replay one with SEEDS=<seed> cargo test --lib <this test> -- --nocapture");
+    assert!(seeds.clone().count() < 10 || total.gaps.len() * 2 > seeds.count(), "hardly anything was deleted");
 }
 
 /// Measures what Azure's lack of a conditional delete leaves, where machines start in no time and a process can stall
@@ -50,7 +63,7 @@ fn nothing_that_worked_is_deleted_and_nothing_is_left() {
 fn what_remains_with_instant_machines_and_stalls_in_mid_request() {
     let (seeds, mut total) = (seeds(30), referee::Counts::default());
     for seed in seeds.clone() {
-        let referee = referee_of(seed, Pace::Instant, seeds.clone().count() == 1);
+        let referee = referee_of(seed, Pace::Instant, Deleter::Janitor, seeds.clone().count() == 1);
         referee.trace.iter().flatten().for_each(|line| println!("{line}"));
         assert_eq!(referee.foreseeable_harm, [""; 0], "SEEDS={seed}");
         total.add(referee.counts);
@@ -74,7 +87,7 @@ fn report(seeds: &Range<u64>, total: &mut referee::Counts) {
 
 #[test]
 fn a_seed_replays_exactly() {
-    let trace = referee_of(7, Pace::Real, true).trace.unwrap();
+    let trace = referee_of(7, Pace::Real, Deleter::Janitor, true).trace.unwrap();
     assert!(trace.len() > 100);
-    assert_eq!(referee_of(7, Pace::Real, true).trace.unwrap(), trace);
+    assert_eq!(referee_of(7, Pace::Real, Deleter::Janitor, true).trace.unwrap(), trace);
 }

@@ -11,8 +11,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     chaos::Chaos,
+    clean,
     referee::Referee,
-    setup::{self, Modes, Pace, Setup},
+    setup::{self, Deleter, Modes, Pace, Setup},
     stories,
 };
 use crate::{
@@ -174,9 +175,12 @@ impl Run {
     }
 }
 
-pub async fn simulate(seed: u64, pace: Pace, traced: bool) -> Referee {
+pub async fn simulate(seed: u64, pace: Pace, deleter: Deleter, traced: bool) -> Referee {
     let (memory, mut random) = (Memory::new(), Rng::with_seed(seed));
-    let setup = Setup::choose(&mut random, pace);
+    let mut setup = Setup::choose(&mut random, pace);
+    if deleter == Deleter::Clean {
+        setup.modes = Modes::ReportFirst;
+    }
     setup::choose_conditions(&mut random, &mut memory.world.lock().unwrap());
     let run = Arc::new(Run {
         referee: Mutex::new(Referee::new(setup, traced)),
@@ -188,18 +192,20 @@ pub async fn simulate(seed: u64, pace: Pace, traced: bool) -> Referee {
         memory,
     });
     let local = tokio::task::LocalSet::new();
-    local.run_until(play(run.clone())).await;
+    local.run_until(play(run.clone(), deleter)).await;
     drop(local);
     run.processes.lock().unwrap().clear();
     let mut referee = std::mem::take(&mut *run.referee.lock().unwrap());
-    referee.close(&run.memory);
+    if deleter == Deleter::Janitor {
+        referee.close(&run.memory);
+    }
     referee
 }
 
-async fn play(run: Arc<Run>) {
+async fn play(run: Arc<Run>, deleter: Deleter) {
     let (mut workers, mut actors) = (JoinSet::new(), stories::start(&run));
     (0..WORKERS).for_each(|worker| _ = workers.spawn_local(run.clone().supervise(worker)));
-    if run.chance(0.3) {
+    if run.chance(0.3) && deleter == Deleter::Janitor {
         actors.spawn_local(run.clone().pause_for_a_while());
     }
     if run.chance(0.2) {
@@ -208,11 +214,17 @@ async fn play(run: Arc<Run>) {
     if run.setup.modes == Modes::Interlude {
         actors.spawn_local(run.clone().report_for_a_while());
     }
+    if deleter == Deleter::Clean {
+        actors.spawn_local(clean::clean_once(run.clone(), WORKERS));
+    }
     while run.now() < run.calm_from + minutes(25) || !actors.is_empty() {
         run.sweep().await;
         while let Some(ended) = actors.try_join_next() {
             ended.unwrap();
         }
+    }
+    if deleter == Deleter::Clean {
+        return;
     }
     if run.setup.modes == Modes::ReportFirst && run.come_to_rest(false).await {
         run.deploy(false).await;

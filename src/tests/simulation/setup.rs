@@ -15,6 +15,13 @@ pub enum Pace {
     Instant,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Deleter {
+    Janitor,
+    /// The janitor only reports. What `clean` leaves is no fault.
+    Clean,
+}
+
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Modes {
     #[default]

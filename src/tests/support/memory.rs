@@ -115,7 +115,7 @@ impl Line {
         self.arm_with(Arc::new(SteadyClock::starting_at(wall_clock.now())))
     }
 
-    fn arm_with(self: &Arc<Self>, clock: Arc<dyn Clock>) -> Arm {
+    pub fn arm_with(self: &Arc<Self>, clock: Arc<dyn Clock>) -> Arm {
         let endpoint = "http://127.0.0.1:1".parse().unwrap();
         Arm::new(Transport {
             endpoint,
@@ -156,6 +156,7 @@ impl Line {
             webhooks: hooks.iter().map(|hook| hook.clone() as _).collect(),
             chats: hooks.iter().map(|hook| Arc::new(Room(hook.clone())) as _).collect(),
             clock,
+            outside: Default::default(),
         };
         Engine::new(ports, Options { policy, instance: name.into() })
     }

@@ -1,0 +1,232 @@
+//! Cleaning once: a plan from a scan, and then ordinary cases, in a store of their own, for what the plan has.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
+    sync::Arc,
+    time::Duration,
+};
+
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    error::Error,
+    intake::Intake,
+    preview::{Finding, Judged, Previewer, Scan},
+    worker::Worker,
+};
+use crate::{
+    model::{
+        Time,
+        case::{Case, Work},
+        decision::{Decision, Outcome, Reason},
+        hint::Heard,
+        id::ResourceId,
+        pause::Pause,
+        policy::{Once, Shown},
+        spoken,
+    },
+    rules::clean,
+};
+
+const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
+
+#[derive(Default, Serialize)]
+pub struct Plan {
+    pub goes: Vec<Item>,
+    pub stays: Vec<Judged>,
+}
+
+#[derive(Serialize)]
+pub struct Item {
+    #[serde(flatten)]
+    pub judged: Judged,
+    /// The resource whose case deletes it.
+    #[serde(skip)]
+    case: ResourceId,
+    #[serde(skip)]
+    shown: Shown,
+    /// For an orphan: when it will have been unchanged for its grace.
+    #[serde(skip)]
+    due: Option<Time>,
+}
+
+impl Plan {
+    /// For the policy of the engine that carries it out.
+    pub fn agreed(&self) -> Once {
+        Once::Agreed(Arc::new(
+            self.goes.iter().map(|item| (item.judged.resource.clone(), item.shown.clone())).collect(),
+        ))
+    }
+
+    fn keep(&mut self, judged: &Judged, reason: Reason, sentence: String) {
+        self.stays.push(Judged { verdict: Outcome::Keep, reason, sentence, ..judged.clone() });
+    }
+}
+
+/// How one thing of the plan ended.
+#[derive(Serialize)]
+pub struct Ending {
+    pub resource: ResourceId,
+    pub gone: bool,
+    /// `None` if its turn never came.
+    pub last: Option<Decision>,
+}
+
+/// By group: when each of its NICs last changed.
+type Changes = BTreeMap<String, BTreeMap<ResourceId, Time>>;
+
+pub struct Cleaner {
+    pub(super) previewer: Arc<Previewer>,
+    pub(super) intake: Arc<Intake>,
+    pub(super) worker: Arc<Worker>,
+}
+
+impl Cleaner {
+    /// Only reads.
+    pub async fn plan(&self, scan: &Scan, pauses: &[Pause]) -> Result<Plan, Error> {
+        let mut plan = Plan::default();
+        for finding in &scan.findings {
+            let Finding { judged, .. } = finding;
+            if !clean::is_planned(&judged.resource, judged.verdict, &self.previewer.policy) {
+                plan.stays.push(judged.clone());
+            } else if let Some(pause) = pauses.iter().find(|pause| pause.covers(&judged.resource.group_path())) {
+                plan.keep(judged, Reason::Paused, pause.to_string());
+            } else {
+                self.add(&mut plan, finding).await?;
+            }
+        }
+        // After the reads of the orphans themselves, so that a change in between shows in one or the other.
+        let mut changes = Changes::new();
+        for mut item in std::mem::take(&mut plan.goes) {
+            if item.judged.motive == Reason::Orphaned {
+                item.due = self.orphan_is_due(&item.judged.resource, &mut changes).await?;
+                let Some(due) = item.due else {
+                    plan.keep(&item.judged, Reason::NeedsHistory, "Azure does not say when it last changed.".into());
+                    continue;
+                };
+                item.judged = self.as_orphan(item.judged, due);
+            }
+            plan.goes.push(item);
+        }
+        Ok(plan)
+    }
+
+    async fn add(&self, plan: &mut Plan, finding: &Finding) -> Result<(), Error> {
+        for judged in std::iter::once(&finding.judged).chain(&finding.parts) {
+            let id = &judged.resource;
+            if !clean::is_planned(id, judged.verdict, &self.previewer.policy) {
+                plan.stays.push(judged.clone());
+                continue;
+            }
+            let shown = if id.kind().is_machine() {
+                finding.identity.clone().map(|identity| Shown { identity, etag: None })
+            } else {
+                let part = self.previewer.patiently(&id.group_path(), || self.previewer.cloud.part(id)).await?;
+                part.and_then(|part| Some(Shown { identity: part.uid?, etag: part.etag }))
+            };
+            if let Some(shown) = shown.filter(|_| plan.goes.iter().all(|item| item.judged.resource != *id)) {
+                plan.goes.push(Item { judged: judged.clone(), case: finding.case.clone(), shown, due: None });
+            }
+        }
+        Ok(())
+    }
+
+    async fn orphan_is_due(&self, nic: &ResourceId, changes: &mut Changes) -> Result<Option<Time>, Error> {
+        let group = nic.group_path();
+        let listed = match changes.entry(group.folded()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => {
+                place.insert(self.previewer.patiently(&group, || self.previewer.cloud.changes(&group)).await?)
+            }
+        };
+        let changed = listed.get(nic).copied();
+        Ok(clean::orphan_is_due(nic, changed, &self.previewer.policy))
+    }
+
+    fn as_orphan(&self, judged: Judged, due: Time) -> Judged {
+        let left = due - self.previewer.clock.now();
+        if left.num_milliseconds() > 0 {
+            let sentence = format!("It has never served, and goes if it stays unchanged for {} more.", spoken(left));
+            return Judged { verdict: Outcome::Wait, reason: Reason::OrphanGrace, sentence, ..judged };
+        }
+        let sentence = "It has never served, and has been unchanged for the whole orphan_grace.".into();
+        Judged { verdict: Outcome::Delete, reason: Reason::Orphaned, sentence, ..judged }
+    }
+
+    /// What this engine's store knows of the plan's cases.
+    pub async fn histories(&self, plan: &Plan) -> Result<BTreeMap<ResourceId, Work>, Error> {
+        let mut histories = BTreeMap::new();
+        for id in plan.goes.iter().map(|item| &item.case).collect::<BTreeSet<_>>() {
+            let case = self.previewer.cases.get(&id.fingerprint()).await?;
+            histories.extend(case.map(|case| (id.clone(), clean::history_of(case))));
+        }
+        Ok(histories)
+    }
+
+    /// Works until all is settled, or until `stop`. This engine's store must be empty, and its policy have [`Plan::agreed`].
+    pub async fn carry_out(
+        &self,
+        plan: &Plan,
+        histories: BTreeMap<ResourceId, Work>,
+        stop: CancellationToken,
+        progress: impl Fn(usize, usize),
+    ) -> Result<Vec<Ending>, Error> {
+        let began = self.previewer.clock.now();
+        for (id, work) in histories {
+            let seed =
+                |case: &mut Option<Case>| *case = Some(Case { work: work.clone(), ..Case::new(id.clone(), began) });
+            self.previewer.cases.update(&id.fingerprint(), &mut None, seed).await?;
+        }
+        let done = stop.child_token();
+        let follow = async {
+            let followed = done.run_until_cancelled(self.follow(plan, began, progress)).await;
+            done.cancel();
+            followed.transpose()
+        };
+        let (followed, ()) = tokio::join!(follow, self.worker.clone().run_queue(done.clone()));
+        followed?;
+
+        let cases = self.cases_of(plan.goes.iter()).await?;
+        let ending = |item: &Item| {
+            let resource = item.judged.resource.clone();
+            let last = cases.get(&item.case).and_then(|case| case.work.last_word(&resource)).cloned();
+            let gone = last.as_ref().is_some_and(|last| last.outcome == Outcome::Gone && last.at >= began);
+            Ending { resource, gone, last }
+        };
+        Ok(plan.goes.iter().map(ending).collect())
+    }
+
+    async fn follow(&self, plan: &Plan, began: Time, progress: impl Fn(usize, usize)) -> Result<(), Error> {
+        let (mut orphans, mut begun): (Vec<_>, Vec<_>) = plan.goes.iter().partition(|item| item.due.is_some());
+        for id in begun.iter().map(|item| &item.case).collect::<BTreeSet<_>>() {
+            self.intake.notify(id, &Heard::default()).await?;
+        }
+        while !(orphans.is_empty() && begun.is_empty()) {
+            let (now, mut changes) = (self.previewer.clock.now(), Changes::new());
+            for item in orphans.extract_if(.., |item| item.due.is_some_and(|due| due <= now)).collect::<Vec<_>>() {
+                // The person may have taken a long time to agree. One that has changed since, or cannot be read, stays.
+                if self.orphan_is_due(&item.judged.resource, &mut changes).await.is_ok_and(|due| due == item.due) {
+                    let orphan = Some(item.shown.identity.clone());
+                    self.intake.notify(&item.case, &Heard { orphan, ..Heard::default() }).await?;
+                    begun.push(item);
+                }
+            }
+            tokio::time::sleep(BETWEEN_LOOKS).await;
+            let cases = self.cases_of(begun.iter().copied()).await?;
+            begun.retain(|item| {
+                cases.get(&item.case).is_some_and(|case| !clean::is_settled(&item.judged.resource, case, began))
+            });
+            progress(plan.goes.len() - orphans.len() - begun.len(), plan.goes.len());
+        }
+        Ok(())
+    }
+
+    async fn cases_of(&self, items: impl Iterator<Item = &Item>) -> Result<BTreeMap<ResourceId, Case>, Error> {
+        let mut cases = BTreeMap::new();
+        for id in items.map(|item| &item.case).collect::<BTreeSet<_>>() {
+            cases.extend(self.previewer.cases.get(&id.fingerprint()).await?.map(|case| (id.clone(), case)));
+        }
+        Ok(cases)
+    }
+}

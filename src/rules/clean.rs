@@ -1,0 +1,45 @@
+//! What `clean` puts in its plan, and when it is done with each thing.
+
+use crate::model::{
+    Time,
+    case::{Case, Inquiry, State, Work},
+    decision::{Decision, Outcome, Reason},
+    id::ResourceId,
+    policy::{Mode, Policy},
+};
+
+/// Whether a verdict puts its resource in the plan. A wait says nothing of the mode.
+pub fn is_planned(resource: &ResourceId, verdict: Outcome, policy: &Policy) -> bool {
+    let may_delete = policy.scope(resource).is_some_and(|scope| scope.mode == Mode::Delete);
+    may_delete && matches!(verdict, Outcome::Delete | Outcome::Wait)
+}
+
+/// When an orphan that nobody has watched will have been unchanged for its grace. `None` if Azure does not say.
+pub fn orphan_is_due(nic: &ResourceId, changed: Option<Time>, policy: &Policy) -> Option<Time> {
+    Some(changed? + policy.scope(nic)?.orphan_grace)
+}
+
+/// What a janitor's case knows of its machines and parts. Its signals stay that janitor's business.
+pub fn history_of(case: Case) -> Work {
+    let mut work = case.with_inbox();
+    work.heard.unexplained.clear();
+    work.heard.orphan = None;
+    work.inquiry = Inquiry { next: None, ..work.inquiry };
+    work.unsent.clear();
+    work.undetailed.clear();
+    work
+}
+
+/// Whether there is no use in waiting for a resource any more.
+pub fn is_settled(resource: &ResourceId, case: &Case, began: Time) -> bool {
+    let last_word = |id: &ResourceId| case.work.last_word(id).filter(|word| word.at >= began);
+    let is_final = |word: &Decision| match word.outcome {
+        Outcome::Gone | Outcome::Keep | Outcome::Blocked | Outcome::WouldDelete => true,
+        Outcome::Wait => matches!(word.reason, Reason::Paused | Reason::BudgetSpent),
+        Outcome::Delete | Outcome::Deallocate | Outcome::Signal | Outcome::NoSignal => false,
+    };
+    // A part has no word of its own while it waits for its machine or its NIC.
+    let parents = case.work.part(resource).into_iter().flat_map(|part| part.vms.iter().chain(&part.via));
+    let mut brakes_on_parents = parents.filter_map(last_word).filter(|word| word.outcome == Outcome::Wait);
+    case.state != State::Open || last_word(resource).is_some_and(is_final) || brakes_on_parents.any(is_final)
+}

@@ -1,0 +1,169 @@
+//! Reading cases afterwards: what went and why, what would have, and which cases a person is asking about.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{
+    Time,
+    case::Case,
+    decision::{Decision, Outcome, Reason},
+    extent::Extent,
+    id::{IdError, Kind, ResourceId},
+    signal::Class,
+};
+
+/// Something that is gone by our delete.
+pub struct Removal<'a> {
+    pub gone: &'a Decision,
+    /// Azure's acceptance of our request. A part that was taken along has none.
+    pub request: Option<&'a Decision>,
+}
+
+impl Removal<'_> {
+    pub fn reason(&self) -> String {
+        match self.request {
+            Some(request) => request.reason.to_string(),
+            None if self.gone.resource.kind().is_machine() => self.gone.reason.to_string(),
+            None => "taken-along".into(),
+        }
+    }
+
+    pub fn sentence(&self) -> &str {
+        match self.request {
+            Some(request) => &request.sentence,
+            None if self.gone.resource.kind().is_machine() => "Azure's answer to our request was lost.",
+            None => "Azure took it along with what held it.",
+        }
+    }
+}
+
+pub fn removals(decisions: &[Decision]) -> Vec<Removal<'_>> {
+    let (mut requests, mut removals) = (BTreeMap::new(), Vec::new());
+    for decision in decisions {
+        if decision.outcome == Outcome::Delete {
+            // A later try says only that the first did not finish.
+            requests.entry(&decision.resource).or_insert(decision);
+        } else if decision.outcome == Outcome::Gone {
+            let request = requests.remove(&decision.resource);
+            removals.extend((decision.reason == Reason::Deleted).then_some(Removal { gone: decision, request }));
+        }
+    }
+    removals
+}
+
+/// The decisions that only report mode keeps something, where that is still the last word on it. Oldest first.
+pub fn reported(decisions: &[Decision]) -> Vec<&Decision> {
+    let mut seen = BTreeSet::new();
+    let last_words = decisions.iter().rev().filter(|it| !it.outcome.is_about_cause() && seen.insert(&it.resource));
+    let mut reported: Vec<_> = last_words.filter(|it| it.outcome == Outcome::WouldDelete).collect();
+    reported.reverse();
+    reported
+}
+
+/// Its own resource, and every other that it has decided on.
+fn resources(case: &Case) -> impl Iterator<Item = &ResourceId> {
+    std::iter::once(&case.resource).chain(case.work.decisions.iter().map(|decision| &decision.resource))
+}
+
+/// The names by which a case is found, in lower case. An instance has its scale set's.
+pub fn names(case: &Case) -> BTreeSet<String> {
+    resources(case).map(|id| id.name().to_lowercase()).collect()
+}
+
+/// What a person typed to find a case.
+pub enum Search {
+    Id(ResourceId),
+    /// In lower case.
+    StartOfName(String),
+}
+
+impl Search {
+    pub fn parse(text: &str) -> Result<Self, IdError> {
+        let text = text.trim();
+        if text.starts_with('/') { text.parse().map(Self::Id) } else { Ok(Self::StartOfName(text.to_lowercase())) }
+    }
+
+    pub fn finds(&self, case: &Case) -> bool {
+        match self {
+            Self::Id(id) => case.resource == id.top_level() || resources(case).any(|other| other == id),
+            Self::StartOfName(start) => names(case).iter().any(|name| name.starts_with(start)),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Filter {
+    pub since: Option<Time>,
+    pub outcome: Option<Outcome>,
+    pub scope: Option<Extent>,
+}
+
+impl Filter {
+    pub fn is_empty(&self) -> bool {
+        self.since.is_none() && self.outcome.is_none() && self.scope.is_none()
+    }
+
+    pub fn is_recent(&self, time: Time) -> bool {
+        self.since.is_none_or(|since| time >= since)
+    }
+
+    pub fn lets_through(&self, case: &Case) -> bool {
+        let mut recent = case.work.decisions.iter().filter(|decision| self.is_recent(decision.at));
+        let is_wanted = match self.outcome {
+            Some(outcome) => recent.any(|decision| decision.outcome == outcome),
+            None => self.is_recent(case.since) || recent.next().is_some(),
+        };
+        is_wanted && self.scope.as_ref().is_none_or(|scope| scope.covers(&case.resource.group_path()))
+    }
+}
+
+/// A period's totals.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    /// By kind, and then by reason.
+    pub went: BTreeMap<String, BTreeMap<String, u64>>,
+    /// By kind: what only report mode has kept.
+    pub would_go: BTreeMap<String, u64>,
+    pub vcpus: u64,
+    /// Those whose vCPUs are not in that sum.
+    pub machines_of_unknown_size: u64,
+    pub private_addresses: u64,
+    pub public_ips: u64,
+    pub gib: u64,
+    /// Begun or renewed, in whole hours and in every scope.
+    pub holds: BTreeMap<Class, u64>,
+    /// With so many cases, the totals come in pages that add up.
+    pub next: Option<String>,
+}
+
+impl Summary {
+    /// `vcpus` is a machine's, if its size is known.
+    pub fn count(&mut self, removal: &Removal<'_>, vcpus: Option<u64>) {
+        let (kind, freed) = (removal.gone.resource.kind(), removal.gone.freed.clone().unwrap_or_default());
+        *self.went.entry(kind.noun().into()).or_default().entry(removal.reason()).or_default() += 1;
+        self.vcpus += vcpus.unwrap_or_default();
+        self.machines_of_unknown_size += u64::from(kind.is_machine() && vcpus.is_none());
+        self.public_ips += u64::from(kind == Kind::PUBLIC_IP);
+        self.gib += freed.gib.unwrap_or_default();
+        if kind == Kind::NIC {
+            self.private_addresses += freed.addresses.len().max(1) as u64;
+        }
+    }
+
+    /// Adds the page that follows this one.
+    pub fn add(&mut self, page: Self) {
+        for (kind, reasons) in page.went {
+            let known = self.went.entry(kind).or_default();
+            reasons.into_iter().for_each(|(reason, count)| *known.entry(reason).or_default() += count);
+        }
+        page.would_go.into_iter().for_each(|(kind, count)| *self.would_go.entry(kind).or_default() += count);
+        self.vcpus += page.vcpus;
+        self.machines_of_unknown_size += page.machines_of_unknown_size;
+        self.private_addresses += page.private_addresses;
+        self.public_ips += page.public_ips;
+        self.gib += page.gib;
+        self.next = page.next;
+    }
+}
