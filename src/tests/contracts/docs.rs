@@ -75,7 +75,7 @@ fn every_policy_key_is_listed_with_its_default() {
 fn the_example_policies_and_the_example_signal_are_valid() {
     let policies: Vec<_> =
         blocks(POLICY, "toml").map(|text| Policy::parse(text, Switches::default()).unwrap()).collect();
-    assert_eq!(policies.iter().filter(|it| !it.scopes.is_empty() && warnings::futile(it).is_empty()).count(), 8);
+    assert_eq!(policies.iter().filter(|it| !it.scopes.is_empty() && warnings::futile(it).is_empty()).count(), 9);
     let backoff = Signal::parse(blocks(SIGNALS, "json").next().unwrap()).unwrap().backoff;
     assert_eq!(backoff.key, backoff.applies_to.key(backoff.class));
 }
