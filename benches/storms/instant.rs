@@ -120,6 +120,8 @@ pub async fn history() -> String {
         for path in [
             &format!("/api/check?subscription={SUBSCRIPTION}&location=eastus&size=Standard_D8s_v5&zone=1"),
             "/api/status",
+            "/api/cases",
+            "/api/cases?q=vm7",
         ] {
             let mut took = Vec::new();
             for _ in 0..300 {
@@ -134,15 +136,17 @@ pub async fn history() -> String {
     let few = medians().await;
     let copies = "CREATE TEMP TABLE ids AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 100000) SELECT printf('%024x', i) AS id FROM n;
         INSERT INTO records SELECT 'cases/' || id, id, (SELECT value FROM records WHERE key LIKE 'cases/%' LIMIT 1) FROM ids;
-        INSERT INTO records SELECT 'index/closed/99000000000000-1-' || id, id, x'' FROM ids;";
+        INSERT INTO records SELECT 'index/closed/99000000000000-1-' || id, id, x'' FROM ids;
+        INSERT INTO records SELECT 'index/names/' || lower(hex('old' || id)) || '-' || id, id, x'' FROM ids;";
     rusqlite::Connection::open(bench.desk.path(".local/share/vm-janitor/janitor.sqlite"))
         .unwrap()
         .execute_batch(copies)
         .unwrap();
     let many = medians().await;
     format!(
-        "with 40, then 100,040 finished cases: check {:.2}, {:.2} ms; status page {:.1}, {:.1} ms",
-        few[0], many[0], few[1], many[1]
+        "with 40, then 100,040 finished cases: check {:.2}, {:.2} ms; status page {:.1}, {:.1} ms; \
+         a page of cases {:.1}, {:.1} ms; search {:.2}, {:.2} ms",
+        few[0], many[0], few[1], many[1], few[2], many[2], few[3], many[3]
     )
 }
 

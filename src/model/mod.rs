@@ -57,8 +57,10 @@ pub fn spoken(span: TimeDelta) -> String {
     if span.num_days().abs() >= 2 {
         return format!("{} days", span.num_days().abs());
     }
-    let whole =
-        if span.abs() < TimeDelta::seconds(1) { span.abs() } else { TimeDelta::seconds(span.num_seconds().abs()) };
+    let whole = match span.num_seconds().abs() {
+        0 => TimeDelta::milliseconds(span.num_milliseconds().abs()),
+        seconds => TimeDelta::seconds(seconds),
+    };
     let text = humantime::format_duration(whole.to_std().unwrap_or_default()).to_string();
     text.split(' ').take(2).collect::<Vec<_>>().join(" ")
 }

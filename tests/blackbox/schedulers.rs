@@ -87,7 +87,7 @@ async fn each_key_and_each_functions_routes_can_do_only_their_own() {
     assert!(desk.set("JANITOR_READ_KEY", "read").run(&["serve"]).err.contains("need JANITOR_API_KEY"));
     assert!(desk.set("JANITOR_API_KEY", "read").run(&["serve"]).err.contains("must all differ"));
     let janitor = desk.set("JANITOR_API_KEY", "all").set("JANITOR_AGENT_KEY", "agent").serve(&[]).await;
-    let reads = "backoffs cases cases/{id} check choose health metrics pools status";
+    let reads = "backoffs cases cases/{id} check choose health metrics pools status summary";
     for (key, prefix, expected) in [
         ("read", "/api/", reads.to_owned()),
         ("all", "/api/answers/", reads.to_owned()),

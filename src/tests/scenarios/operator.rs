@@ -24,8 +24,8 @@ async fn a_scan_lists_what_is_lying_around_and_what_it_holds() {
         .map(|it| format!("{} {} {} {}", it.what, it.judged.resource.leaf(), it.judged.verdict, it.judged.reason))
         .collect();
     let expected = [
-        "failed-machine failed would-delete report-mode",
         "stuck-delete stuck keep not-failed",
+        "failed-machine failed would-delete report-mode",
         "failed-machine 0 would-delete report-mode",
         "failed-machine 1 keep min-count",
         "unattached-nic rejected-nic keep not-owned",
@@ -35,7 +35,7 @@ async fn a_scan_lists_what_is_lying_around_and_what_it_holds() {
     let vcpus = json!({ "eastus lowPriorityCores": 16, "eastus standardDSv5Family": 16 });
     assert_eq!(
         json!(scan.totals),
-        json!({ "vcpus": vcpus, "subnetAddresses": { subnet: 3 }, "publicIps": 1, "disks": 2 })
+        json!({ "vcpus": vcpus, "subnetAddresses": { subnet: 3 }, "publicIps": 1, "disks": 2, "diskGib": 60 })
     );
     assert!(scan.unread.is_empty() && rig.writes().is_empty() && rig.signals().is_empty());
 }
@@ -48,7 +48,7 @@ async fn a_scan_says_what_it_could_not_read_and_waits_out_throttling() {
     let scan = rig.engine.scanner.scan(&[group_id("fleet").parse().unwrap()], |_| true, |_, _| {}).await.unwrap();
     assert_eq!(
         (scan.findings.len(), scan.unread),
-        (4, vec!["the list of NICs: Azure answered 403 AuthorizationFailed".into()])
+        (4, vec![format!("the list of NICs in {}: Azure answered 403 AuthorizationFailed", group_id("fleet"))])
     );
 }
 

@@ -78,7 +78,7 @@ async fn a_reservation_is_waited_out_not_hammered() {
     rig.run_to_rest().await;
     let writes = rig.writes();
     assert_eq!(writes.iter().map(|call| call.status).collect::<Vec<_>>(), [400, 202]);
-    assert_eq!(writes[1].at - writes[0].at, seconds(170), "it ends 180 s after the failure");
+    assert_eq!(writes[1].at - writes[0].at, seconds(180), "the creator may have tried again unheard");
 }
 
 #[tokio::test(start_paused = true)]
