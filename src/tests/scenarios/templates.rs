@@ -55,7 +55,11 @@ async fn one_failure_heard_both_ways_is_one_strike_whichever_comes_first() {
         }
         rig.run_to_rest().await;
         assert_eq!(rig.said(), [FAMILY]);
-        assert_eq!(json!(rig.engine.tally.counts().await.unwrap()).to_string().matches("\"quota\":1").count(), 2, "a failure, and a hold");
+        assert_eq!(
+            json!(rig.engine.tally.counts().await.unwrap()).to_string().matches("\"quota\":1").count(),
+            2,
+            "a failure, and a hold"
+        );
     }
 }
 
