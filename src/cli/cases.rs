@@ -1,6 +1,10 @@
 //! `cases`: the list, or one case's timeline.
 
+use std::str::FromStr;
+
 use anyhow::{Context, Result};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use strum::{ParseError, VariantNames};
 
 use super::{
     Exit,
@@ -10,7 +14,8 @@ use super::{
 };
 use crate::{
     http::views::{self, CaseView},
-    model::{case::State, decision::Outcome, id::ResourceId},
+    model::{case::State, decision::Outcome},
+    rules::review::Search,
 };
 
 /// Without `--all`, it stops asking for pages once it has this many.
@@ -26,14 +31,14 @@ const ENOUGH: usize = 100;
 pub struct Cases {
     /// A case's id, the id of a resource in it, or the start of such a resource's name
     case: Option<String>,
-    /// open, closed or blocked
-    #[arg(long)]
+    /// Only those in this state
+    #[arg(long, ignore_case = true, value_parser = one_of::<State>())]
     state: Option<State>,
     /// Only those in which something has happened since: 6h, 7d, 2026-01-15
     #[arg(long, value_name = "WHEN")]
     since: Option<String>,
-    /// Only those with such a decision: delete, would-delete, keep, blocked, gone, wait, deallocate, signal or no-signal
-    #[arg(long)]
+    /// Only those with such a decision
+    #[arg(long, ignore_case = true, value_parser = one_of::<Outcome>())]
     outcome: Option<Outcome>,
     /// Only those in this subscription or resource group
     #[arg(long, value_name = "ID")]
@@ -41,6 +46,13 @@ pub struct Cases {
     /// Every page, not only the newest 100
     #[arg(long)]
     all: bool,
+}
+
+fn one_of<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantNames + FromStr<Err = ParseError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.to_lowercase().parse::<T>())
 }
 
 impl Cases {
@@ -64,14 +76,11 @@ impl Cases {
 
     /// `None` unless it was given an id. A part's leads to the newest case that has it.
     async fn named_by_id(&self, client: &Client) -> Result<Option<CaseView>> {
-        let Some(named) = self.case.as_deref().map(str::trim) else { return Ok(None) };
-        if named.len() == 24 && named.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            return client.get(&format!("cases/{named}"), &[]).await.map(Some);
-        }
-        if !named.contains('/') {
-            return Ok(None);
-        }
-        let resource: ResourceId = named.parse()?;
+        let resource = match self.case.as_deref().map(Search::parse).transpose()? {
+            Some(Search::Case(id)) => return client.get(&format!("cases/{id}"), &[]).await.map(Some),
+            Some(Search::Id(resource)) => resource,
+            Some(Search::Instance { .. } | Search::StartOfName(_)) | None => return Ok(None),
+        };
         if let Some(own) = client.find(&format!("cases/{}", resource.top_level().fingerprint())).await? {
             return Ok(Some(own));
         }

@@ -2,9 +2,10 @@
 
 use std::{io::IsTerminal, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use async_trait::async_trait;
 use serde::Serialize;
+use tokio_util::sync::CancellationToken;
 
 use super::{
     Exit,
@@ -19,11 +20,12 @@ use crate::{
     engine::{Ending, Judged, Outside, Plan},
     http::views::Paused,
     model::{
-        decision::Reason,
+        decision::{Outcome, Reason},
         pause::Pause,
         policy::{Once, Policy},
     },
     ports::{Pauses, StoreError, StoreResult},
+    rules::warnings,
 };
 
 /// Show what the policy would delete, ask, and delete just that; exit 1 if any of it is left
@@ -54,6 +56,7 @@ struct Report<'a> {
 impl Clean {
     pub async fn run(self, settings: &Settings, out: Output) -> Result<Exit> {
         let policy = settings.policy()?;
+        warnings::risky(&policy).iter().for_each(|warning| remark(&format!("warning: {warning}")));
         let paths = self.scopes.paths(settings, &policy)?;
         let arm = assemble::arm(settings, &assemble::subscription(settings, Purpose::Run).await?)?;
         let given = State::open(settings, Purpose::Look)?;
@@ -62,7 +65,8 @@ impl Clean {
 
         let mut outside = Outside::default();
         if given.is_kept {
-            remark(&format!("It obeys the pause and the budgets of {}, and knows its cases.", given.description));
+            remark(&format!("It obeys the pause of {}, and knows its cases.", given.description));
+            remark("It shares that janitor's budget for each scope that has the same path in both policies.");
             outside = Outside { pauses: vec![planner.control.clone()], budgets: Some(given.store.clone()) };
         }
         if settings.url().is_some() && !settings.sandbox {
@@ -81,7 +85,8 @@ impl Clean {
         if out.json {
             remark(&told)
         } else {
-            print(&told)?
+            // A closed pipe is otherwise no error, but here it means that nothing is cleaned.
+            print(&told).map_err(|error| anyhow!("cannot show the plan, so nothing was deleted: {error}"))?
         }
         scan.unread.iter().for_each(|what| remark(&format!("This plan is partial. It could not read {what}")));
         let needs_no_answer = plan.goes.is_empty() && std::io::stdin().is_terminal();
@@ -91,11 +96,14 @@ impl Clean {
         }
 
         let agreed = Policy { once: Some(plan.agreed()), ..policy };
+        let stop = stop_on_signal()?;
+        outside.pauses.push(Arc::new(stop.clone()));
         let worker = assemble::silent_engine(&arm, &State::embedded(None)?, agreed, outside);
-        let (histories, stop) = (planner.cleaner.histories(&plan).await?, stop_on_signal()?);
+        let histories = planner.cleaner.histories(&plan).await?;
         let (timer, timeout) = (stop.clone(), self.timeout);
         tokio::spawn(async move {
             tokio::time::sleep(timeout).await;
+            remark(&format!("Stopping, since the --timeout of {} has passed.", humantime::format_duration(timeout)));
             timer.cancel();
         });
         let bar = progress_bar("deleting")?;
@@ -120,6 +128,15 @@ impl Pauses for Client {
     }
 }
 
+/// The steps that are under way at Ctrl-C finish, and must send no further delete.
+#[async_trait]
+impl Pauses for CancellationToken {
+    async fn pauses(&self) -> StoreResult<Vec<Pause>> {
+        let stopped = Pause { scope: None, since: chrono::Utc::now(), why: Some("this run was stopped".into()) };
+        Ok(self.is_cancelled().then_some(stopped).into_iter().collect())
+    }
+}
+
 fn tell_plan(plan: &Plan, knows_of_no_janitor: bool) -> String {
     let row = |it: &Judged| {
         let why = format!("{} [{}]", it.sentence, it.reason);
@@ -130,9 +147,12 @@ fn tell_plan(plan: &Plan, knows_of_no_janitor: bool) -> String {
         parts.push(table(["STAYS", "GROUP", "RESOURCE", "WHY"], plan.stays.iter().map(row)));
     }
     parts.push(match plan.goes.is_empty() {
-        true => "Nothing goes. Only a scope in delete mode lets anything go.".into(),
+        true => "Nothing goes.".into(),
         false => table(["GOES", "GROUP", "RESOURCE", "WHY"], plan.goes.iter().map(|item| row(&item.judged))),
     });
+    if plan.stays.iter().any(|judged| judged.verdict == Outcome::WouldDelete) {
+        parts.push("What is marked would-delete stays because its scope is in report mode.".into());
+    }
     if knows_of_no_janitor {
         parts.push("With neither a janitor's store nor JANITOR_URL, it cannot know of a pause.".into());
     }
@@ -140,6 +160,9 @@ fn tell_plan(plan: &Plan, knows_of_no_janitor: bool) -> String {
 }
 
 fn tell_endings(endings: &[Ending]) -> String {
+    if endings.is_empty() {
+        return String::new();
+    }
     let left: Vec<_> = endings.iter().filter(|ending| !ending.gone).collect();
     let count = format!("\nGone: {} of {}.", endings.len() - left.len(), endings.len());
     if left.is_empty() {

@@ -6,8 +6,10 @@ use serde_json::{Deserializer, Map, Value, json};
 
 use crate::model::{Time, decode_text};
 
-const INSTEAD: &str = "export JSON instead: `az monitor activity-log list --max-events 100000`, \
+const INSTEAD: &str = "export JSON instead: `az monitor activity-log list --offset 7d --max-events 100000`, \
                        `az monitor log-analytics query`, or the PT1H.json blobs of a diagnostic setting";
+/// The fields in which an export can have its list.
+const WRAPPERS: [&str; 3] = ["value", "records", "Results"];
 
 #[derive(Default)]
 pub struct Export {
@@ -17,18 +19,12 @@ pub struct Export {
 }
 
 pub fn read(bytes: &[u8]) -> Result<Export> {
-    if bytes.starts_with(b"Obj\x01") {
-        bail!("it is Avro; {INSTEAD}");
-    }
     let text = decode_text(bytes);
-    let header = text.lines().find(|line| !line.trim().is_empty() && !line.starts_with("#TYPE")).unwrap_or_default();
-    if header.contains([',', ';']) && !header.contains(['{', '[', '}']) {
-        bail!("it is CSV; {INSTEAD}");
-    }
+    refuse_other_formats(bytes, &text)?;
     let mut export = Export::default();
     let (mut rest, mut line) = (&text[..], 1);
-    while !rest.trim().is_empty() {
-        let blank = rest.len() - rest.trim_start().len();
+    while !skip_blanks(rest).is_empty() {
+        let blank = rest.len() - skip_blanks(rest).len();
         line += rest[..blank].matches('\n').count();
         rest = &rest[blank..];
         let used = export.take_document(rest, line);
@@ -36,6 +32,30 @@ pub fn read(bytes: &[u8]) -> Result<Export> {
         rest = &rest[used..];
     }
     Ok(export)
+}
+
+fn refuse_other_formats(bytes: &[u8], text: &str) -> Result<()> {
+    let has_json = text.lines().any(|line| skip_blanks(line).starts_with(['{', '[']));
+    let header = text.lines().find(|line| !line.trim().is_empty() && !line.starts_with("#TYPE"));
+    match (bytes, header) {
+        ([b'O', b'b', b'j', 1, ..], _) => bail!("it is Avro; {INSTEAD}"),
+        ([0x1f, 0x8b, ..] | [b'P', b'K', 3, 4, ..], _) => bail!("it is compressed; unpack it first"),
+        ([b'{' | b'[', 0, ..] | [0, b'{' | b'[', ..], _) => bail!("it is UTF-16 without its mark; save it as UTF-8"),
+        (_, None) => bail!("it is empty"),
+        (_, Some(header)) if !has_json && header.contains([',', ';', '\t']) => bail!("it is CSV; {INSTEAD}"),
+        _ => Ok(()),
+    }
+}
+
+/// Files that were joined have a byte order mark each.
+fn skip_blanks(text: &str) -> &str {
+    text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
+}
+
+/// What follows the bracket, if the text begins a list of events.
+fn opened_list(text: &str) -> Option<&str> {
+    let after = |text, tokens: &[&str]| tokens.iter().try_fold(text, |rest, it| skip_blanks(rest).strip_prefix(it));
+    after(text, &["["]).or_else(|| WRAPPERS.iter().find_map(|name| after(text, &["{", "\"", name, "\"", ":", "["])))
 }
 
 impl Export {
@@ -46,10 +66,13 @@ impl Export {
             self.events.extend(items_of(document).into_iter().map(as_event));
             return documents.byte_offset();
         }
+        let broken = skip_blanks(opened_list(text).map_or(text, |items| self.take_whole_items(items)));
+        let used = text.len() - broken.len();
+        let line = line + text[..used].matches('\n').count();
         self.faults.push(format!("it is not JSON, or is cut short, from line {line}"));
-        let used = text.strip_prefix('[').map_or(0, |items| text.len() - self.take_whole_items(items).len());
-        // In JSON Lines, and only there, a line begins with a brace.
-        text[used..].find("\n{").map_or(text.len(), |end| used + end + 1)
+        // Only a document's own first line begins with a brace or a bracket.
+        let mut starts = broken.match_indices('\n').map(|(end, _)| used + end + 1);
+        starts.find(|start| text[*start..].starts_with(['{', '[', '\u{feff}'])).unwrap_or(text.len())
     }
 
     /// For an array that does not end. Returns what follows the last whole item.
@@ -69,7 +92,7 @@ fn items_of(mut document: Value) -> Vec<Value> {
     if let Some(tables) = document["tables"].as_array() {
         return tables.iter().flat_map(rows_of).collect();
     }
-    let wrapper = ["value", "records", "Results"].into_iter().find(|name| document[name].is_array());
+    let wrapper = WRAPPERS.into_iter().find(|name| document[name].is_array());
     match wrapper.map(|name| document[name].take()).unwrap_or(document) {
         Value::Array(items) => items,
         item => vec![item],

@@ -116,7 +116,7 @@ impl Command {
             Self::Serve => "info",
             #[cfg(feature = "agent")]
             Self::Agent(agent) if agent.is_service() => "info",
-            Self::Clean(_) => "vm_janitor::audit=info",
+            Self::Clean(_) => "vm_janitor=warn,vm_janitor::audit=info",
             _ => "off",
         }
     }

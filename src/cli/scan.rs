@@ -98,7 +98,9 @@ fn next_step(Finding { judged, what, running, .. }: &Finding) -> String {
         }
         (_, What::UnattachedDisk) => "It is billed. If its owner does not want the data: az disk delete",
         (_, What::UnattachedPublicIp) => "It is billed. If nothing names its address: az network public-ip delete",
-        _ if judged.reason.setting().is_some() => "`vm-janitor explain` shows whether a setting would let it go.",
+        _ if judged.reason.setting().is_some() => {
+            return format!("To see whether a setting would let it go: vm-janitor explain {}", judged.resource);
+        }
         (_, What::UnattachedNic) => "If its owner does not want it: az network nic delete",
         (_, What::FailedMachine | What::UnregisteredMachine) => "Ask its owner to start it again or delete it.",
     };
@@ -115,7 +117,7 @@ fn tell(report: &Report<'_>) -> Result<String, std::fmt::Error> {
     } else {
         let in_one_group = matches!(scopes, [only] if only.group().is_some());
         let rows = findings.iter().flat_map(|advised| rows_of(advised, in_one_group));
-        writeln!(text, "{}\n\nThey hold:", table(["FOUND", "RESOURCE", "VERDICT", "WHY"], rows))?;
+        writeln!(text, "{}\n\nTogether they take up:", table(["FOUND", "RESOURCE", "VERDICT", "WHY"], rows))?;
         totals.vcpus.iter().try_for_each(|(quota, count)| writeln!(text, "  vCPUs of {}: {count}", inert(quota)))?;
         let in_one_subscription = scopes.iter().all(|scope| scope.subscription() == scopes[0].subscription());
         for (subnet, count) in &totals.subnet_addresses {

@@ -1,6 +1,6 @@
 //! Where `scan`, `backtest` and `clean` look.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::{
     output::{advance, progress_bar},
@@ -13,6 +13,8 @@ use crate::{
         policy::Policy,
     },
 };
+
+const HOW_TO_NAME: &str = "a scope is given by its id, which `az group show --name <group> --query id` prints";
 
 #[derive(clap::Args)]
 pub struct Scopes {
@@ -27,7 +29,7 @@ impl Scopes {
         let mut paths: Vec<ScopePath> = Vec::new();
         for named in &self.named {
             let path = if named.contains('/') { named.clone() } else { format!("/subscriptions/{}", named.trim()) };
-            let path: ScopePath = path.parse()?;
+            let path: ScopePath = path.parse().context(HOW_TO_NAME)?;
             if !paths.iter().any(|earlier| earlier.covers(&path)) {
                 paths.retain(|earlier| !path.covers(earlier));
                 paths.push(path);

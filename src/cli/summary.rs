@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{
     Exit,
     client::Client,
-    output::{Output, table},
+    output::{Output, remark, table},
     settings::Settings,
 };
 use crate::rules::review::Summary;
@@ -34,6 +34,7 @@ impl Summarize {
             summary.add(client.get("summary", &[&query[..], &[("next", next)]].concat()).await?);
         }
         out.show(&summary, tell)?;
+        remark("This covers 14 days at most, since finished cases go after that.");
         Ok(Exit::Yes)
     }
 }
@@ -46,8 +47,12 @@ fn tell(summary: &Summary) -> String {
     let mut lines =
         vec![if went.is_empty() { "Nothing went.".into() } else { table(["WENT", "KIND", "WHY"], rows) + "\n" }];
     if !went.is_empty() {
+        let counted = |count: &u64, one, several| format!("{count} {}", if *count == 1 { one } else { several });
         lines.push(format!(
-            "Freed: {vcpus} vCPUs, {private_addresses} private addresses, {public_ips} public IPs, {gib} GiB"
+            "Freed: {}, {}, {}, {gib} GiB",
+            counted(vcpus, "vCPU", "vCPUs"),
+            counted(private_addresses, "private address", "private addresses"),
+            counted(public_ips, "public IP", "public IPs"),
         ));
     }
     if summary.machines_of_unknown_size > 0 {

@@ -194,7 +194,21 @@ impl Cleaner {
             let gone = last.as_ref().is_some_and(|last| last.outcome == Outcome::Gone && last.at >= began);
             Ending { resource, gone, last }
         };
-        Ok(plan.goes.iter().map(ending).collect())
+        let mut endings: Vec<_> = plan.goes.iter().map(ending).collect();
+        for ending in endings.iter_mut().filter(|ending| !ending.gone) {
+            ending.gone = stop.run_until_cancelled(self.is_missing(&ending.resource)).await.unwrap_or(false);
+        }
+        Ok(endings)
+    }
+
+    /// A case has no word on what somebody else deleted first.
+    async fn is_missing(&self, id: &ResourceId) -> bool {
+        let (previewer, group) = (&self.previewer, id.group_path());
+        if id.kind().is_machine() {
+            matches!(previewer.patiently(&group, || previewer.cloud.machine(id)).await, Ok(None))
+        } else {
+            matches!(previewer.patiently(&group, || previewer.cloud.part(id)).await, Ok(None))
+        }
     }
 
     async fn follow(&self, plan: &Plan, began: Time, progress: impl Fn(usize, usize)) -> Result<(), Error> {

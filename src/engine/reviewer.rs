@@ -83,13 +83,15 @@ impl Reviewer {
     pub async fn search(&self, search: &Search, skip: usize, limit: usize) -> StoreResult<Found> {
         let (prefix, own) = match search {
             Search::Id(id) => (by_name(&id.name().to_lowercase()) + "-", Some(id.top_level().fingerprint())),
+            Search::Case(id) => (by_name(id), Some(id.clone())),
+            Search::Instance { set, .. } => (by_name(set) + "-", None),
             Search::StartOfName(start) => (by_name(start), None),
         };
         let entries = self.records.list(&prefix, "", MOST_NAMES).await?;
         let named = entries.iter().filter_map(|entry| entry.rsplit('-').next()).map(str::to_owned);
         let mut seen = BTreeSet::new();
         let mut ids: Vec<_> = own.into_iter().chain(named).filter(|id| seen.insert(id.clone())).collect();
-        if matches!(search, Search::Id(_)) || ids.is_empty() {
+        if !matches!(search, Search::StartOfName(_)) || ids.is_empty() {
             // The newest cases may have had no step yet, and so no entries.
             let mut cases = self.read(ids).await?;
             if !cases.iter().any(|case| search.finds(case)) {

@@ -138,9 +138,10 @@ fn logged(entry: &Value, subject: Option<&str>, now: Time) -> Result<Hint, Skip>
         ("write", _, true) => News::Written,
         ("delete", _, true) => News::Deleted,
         _ => {
-            return Err(Skip::Ignored(
-                "the entry is not of a failed write or action, or of a finished write or delete".into(),
-            ));
+            let status = excerpt(field("status").as_str().unwrap_or("none"));
+            return Err(Skip::Ignored(format!(
+                "the entry is not of a failed write or action, or of a finished write or delete; its status is {status}"
+            )));
         }
     };
     hint(subject, news, time(&entry["eventTimestamp"], now)?, entry)

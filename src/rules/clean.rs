@@ -27,6 +27,8 @@ pub fn history_of(case: Case) -> Work {
     work.inquiry = Inquiry { next: None, ..work.inquiry };
     work.unsent.clear();
     work.undetailed.clear();
+    // A timeline takes no repeats, and this run must have its own word on each thing.
+    work.decisions.clear();
     work
 }
 

@@ -74,19 +74,34 @@ pub fn names(case: &Case) -> BTreeSet<String> {
 /// What a person typed to find a case.
 pub enum Search {
     Id(ResourceId),
-    /// In lower case.
+    /// A case's own id. It and the names below are in lower case.
+    Case(String),
+    /// As in `workers/3`.
+    Instance {
+        set: String,
+        number: String,
+    },
     StartOfName(String),
 }
 
 impl Search {
     pub fn parse(text: &str) -> Result<Self, IdError> {
         let text = text.trim();
-        if text.starts_with('/') { text.parse().map(Self::Id) } else { Ok(Self::StartOfName(text.to_lowercase())) }
+        match text.to_lowercase().split('/').collect::<Vec<_>>()[..] {
+            [id] if id.len() == 24 && id.bytes().all(|byte| byte.is_ascii_hexdigit()) => Ok(Self::Case(id.into())),
+            [start] => Ok(Self::StartOfName(start.into())),
+            [set, number] if !set.is_empty() => Ok(Self::Instance { set: set.into(), number: number.into() }),
+            _ => text.parse().map(Self::Id),
+        }
     }
 
     pub fn finds(&self, case: &Case) -> bool {
         match self {
             Self::Id(id) => case.resource == id.top_level() || resources(case).any(|other| other == id),
+            Self::Case(id) => case.id() == *id || names(case).contains(id),
+            Self::Instance { set, number } => {
+                resources(case).any(|id| id.name().to_lowercase() == *set && id.leaf() == number)
+            }
             Self::StartOfName(start) => names(case).iter().any(|name| name.starts_with(start)),
         }
     }

@@ -40,6 +40,7 @@ async fn clean_shows_a_plan_needs_a_yes_and_obeys_the_janitor_that_it_is_told_of
 
     sandbox.post("/sandbox/orders", &json!([{ "name": "slow", "failsWith": "InternalExecutionError" }])).await;
     let cut_short = desk.run(&["clean", "--yes", "--timeout", "1s"]);
+    assert!(cut_short.err.contains("--timeout of 1s"));
     assert!(cut_short.code == 1 && cut_short.out.contains("Gone: 0 of 3") && cut_short.out.contains(&vm("slow")));
 }
 
@@ -67,6 +68,10 @@ async fn what_went_is_found_and_summed_up_and_its_tags_stay_text_everywhere() {
     let address = format!("{GROUP}/providers/Microsoft.Network/publicIPAddresses/api-ip");
     assert_eq!(desk.run(&["cases", &address, "--json"]).json()["resource"], vm("api"));
     assert!(desk.run(&["cases", "API-os"]).ok().starts_with(&vm("api")));
+    let case = desk.run(&["cases", &address, "--json"]).json()["id"].as_str().unwrap().to_owned();
+    assert_eq!(janitor.get(&format!("/api/cases?q={case}")).await["cases"][0]["id"], case);
+    assert!(desk.run(&["cases", "--outcome", "deleted"]).err.contains("would-delete"));
+    assert!(desk.run(&["scan", "fleet"]).err.contains("az group show"));
     let listed = |filters: &[&str]| {
         desk.run(&[&["cases", "--json"], filters].concat()).json()["cases"].as_array().unwrap().len()
     };
@@ -79,7 +84,7 @@ async fn what_went_is_found_and_summed_up_and_its_tags_stay_text_everywhere() {
         [1, 2, 0]
     );
     assert!(desk.run(&["cases", "--since", "lately"]).err.contains("since must be like"));
-    assert!(desk.run(&["summary"]).ok().contains("Freed: 8 vCPUs, 1 private addresses, 1 public IPs, 30 GiB"));
+    assert!(desk.run(&["summary"]).ok().contains("Freed: 8 vCPUs, 1 private address, 1 public IP, 30 GiB"));
 
     let audit: Vec<_> = desk.log().into_iter().filter(|line| line["target"] == "vm_janitor::audit").collect();
     let tags: Value = serde_json::from_str(audit[0]["tags"].as_str().unwrap()).unwrap();
@@ -112,10 +117,16 @@ async fn replay_takes_each_export_and_says_what_to_do_about_the_rest() {
     let dense = json!({ "eventType": "Microsoft.Resources.ResourceWriteFailure", "subject": vm("d"), "data": { "more": vec![json!([]); 400] } });
     let cut = &record.to_string()[..40];
     let utf16 = |text: String| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
-    let files: [(Vec<u8>, usize, &str); 9] = [
+    let files: [(Vec<u8>, usize, &str); 15] = [
         (json!({ "records": [record, record] }).to_string().into(), 2, ""),
         (format!("{record}\r\n{cut}\r\n{record}\r\n{cut}").into(), 2, "from line 4"),
-        (format!("[\n  {record},\n  {cut}").into(), 1, "cut short"),
+        (format!("[\n  {record},\n  {cut}").into(), 1, "cut short, from line 3"),
+        (format!("{{ \"records\": [{record}, {cut}").into(), 1, "cut short"),
+        (format!("WARNING: old, and to be removed\n[\n  {record}\n]").into(), 1, "from line 1"),
+        (format!("\u{feff}[{record}]\r\n\u{feff}[{record}]").into(), 2, ""),
+        ("TimeGenerated [UTC]\tOperationNameValue\n1\t2".into(), 0, "it is CSV"),
+        (b"\x1f\x8b\x08".into(), 0, "unpack it"),
+        ("\n".into(), 0, "it is empty"),
         (utf16(format!("{of_powershell:#}")), 1, ""),
         (json!([row]).to_string().into(), 1, ""),
         (table.to_string().into(), 1, ""),

@@ -1,4 +1,4 @@
-# Report mode in a whole subscription, and delete mode for one team's machines in one group.
+# Report mode in a whole subscription. It deletes nothing.
 
 terraform {
   required_version = ">= 1.9"
@@ -32,7 +32,8 @@ module "janitor" {
   package  = "${path.module}/../../../dist/vm-janitor.zip"
   scopes = [
     { path = data.azurerm_subscription.current.id, mode = "report" },
-    { path = "${data.azurerm_subscription.current.id}/resourceGroups/fleet", mode = "delete", owner_tags = { team = "ci" } },
+    # Later, to delete one team's machines in one group:
+    # { path = "${data.azurerm_subscription.current.id}/resourceGroups/fleet", mode = "delete", owner_tags = { team = "ci" } },
   ]
 }
 

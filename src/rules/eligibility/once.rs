@@ -23,11 +23,14 @@ pub(super) fn of_machine(
     policy: &Policy,
 ) -> Vec<Check> {
     let Some(once) = &policy.once else { return Vec::new() };
-    let could_be_a_start =
-        machine.power() == Some("deallocated") && !creation::write_failed_with_it(machine, work, EVENT_LAG);
+    let write_is_unheard = !creation::write_failed_with_it(machine, work, EVENT_LAG);
+    let is_deallocated = machine.power() == Some("deallocated");
     let history = match motive {
         Reason::NeverRegistered => keep(Reason::NeedsHistory, "Only a running janitor has fresh rosters."),
-        Reason::FailedCreation | Reason::FailedProvisioning if could_be_a_start => {
+        Reason::FailedProvisioning if write_is_unheard => {
+            keep(Reason::NeedsHistory, "It has booted, and without its events this could be a failed restart.")
+        }
+        Reason::FailedCreation if write_is_unheard && is_deallocated => {
             keep(Reason::NeedsHistory, "It is deallocated, and without its events this could be a failed start.")
         }
         _ => pass("Nothing about it needs a janitor that has watched it."),

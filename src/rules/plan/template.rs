@@ -105,7 +105,9 @@ fn tell_and_trace(draft: &mut Draft<'_>, snapshot: &Snapshot, run: &Run) -> Plan
     let tells: Vec<_> = writes.iter().filter_map(tell).collect();
     let sentence = match tells.len() {
         0 => "No VM, scale set, NIC, public IP or nested deployment of it failed.".to_owned(),
-        count => format!("Each of its failed resources has its own case, which has been told the cause: {count}."),
+        count => {
+            format!("Each of its failed resources, {count} in all, has its own case, which has been told the cause.")
+        }
     };
     draft.note(&draft.resource.clone(), Outcome::NoSignal, Reason::NotSignalled, sentence);
     let tells = if draft.preview.is_some() { Vec::new() } else { tells };

@@ -14,6 +14,7 @@ const KEYS: &str = "owner_tags = { team = \"ci\" }\ndelete_unregistered = true\n
 /// Never regenerate these files: each is what its version wrote, in the middle of its work.
 const VERSION_1: &str = include_str!("../../../tests/fixtures/version-1.json");
 const VERSION_2: &str = include_str!("../../../tests/fixtures/version-2.json");
+const VERSION_3: &str = include_str!("../../../tests/fixtures/version-3.json");
 
 /// Every field of a version 1 case is there: as it was, or where version 2 has it.
 fn assert_opens_whole(old: &Value, new: &Value) {
@@ -170,4 +171,20 @@ async fn version_2_opens_whole_and_its_work_is_finished() {
     queue_jobs(&rig, &saved).await;
     rig.run_to_rest().await;
     assert_eq!(rig.deleted(), ["0", "rejected-nic", "slow", "slow-nic", "slow-os", "vm", "vm-ip", "vm-nic", "vm-os"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn version_3_opens_whole_and_its_work_is_finished() {
+    let (mut rig, saved) = restored(VERSION_3, |_| {});
+    rig.restart(TRACING);
+    rig.wait(seconds(302)).await;
+    for (key, stored) in saved["records"].as_object().unwrap().iter().filter(|(key, _)| key.starts_with("cases/")) {
+        assert_eq!(stored["record"], json!(rig.engine.cases.get(&key[6..]).await.unwrap()));
+    }
+    queue_jobs(&rig, &saved).await;
+    rig.run_to_rest().await;
+    assert_eq!(
+        rig.deleted(),
+        ["done", "done-nic", "done-os", "vm", "vm-nic", "vm-os", "web-ip", "web-nsg", "web548_z1"]
+    );
 }

@@ -1,5 +1,7 @@
 //! `clean` deletes what it has shown, as it was then, and keeps what only a watching janitor could judge.
 
+use tokio_util::sync::CancellationToken;
+
 use crate::{
     engine::Plan,
     tests::support::{laptop::Laptop, rig::*},
@@ -118,4 +120,46 @@ async fn report_mode_the_pause_and_the_janitors_own_budget_hold() {
     assert_eq!(staying(&laptop.plan().await.unwrap()), ["a paused", "b paused"]);
     rig.engine.sweeper.resume(None).await.unwrap();
     assert_eq!((carry_out(&laptop, &plan).await.len(), rig.deleted().len()), (3, 6));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_machine_that_booted_goes_only_with_a_case_that_saw_its_write_fail() {
+    let keys = "delete_booted = true";
+    let rig = Rig::new("mode = \"report\"");
+    let booted = |name| Order { cascade: true, ..failing(name).with_code("OSProvisioningTimedOut") };
+    rig.provoke(booted("heard")).await;
+    rig.order(booted("unheard"));
+    rig.run_to_rest().await;
+    let laptop = laptop(&rig, keys, true);
+    let plan = laptop.plan().await.unwrap();
+    assert_eq!((staying(&plan), carry_out(&laptop, &plan).await), (vec!["unheard needs-history".to_owned()], vec![]));
+    assert_eq!(rig.deleted(), ["heard", "heard-nic", "heard-os"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_its_owner_deleted_first_is_not_left() {
+    let rig = Rig::new("");
+    rig.order(Order { cascade: true, ..failing("vm") });
+    let laptop = laptop(&rig, "", false);
+    let plan = laptop.plan().await.unwrap();
+    for gone in &plan.goes {
+        rig.world().remove(gone.judged.resource.as_str());
+    }
+    assert_eq!((plan.goes.len(), carry_out(&laptop, &plan).await, rig.writes().len()), (3, vec![], 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn steps_that_are_under_way_send_no_delete_after_ctrl_c() {
+    let rig = Rig::new("");
+    rig.order(failing("vm"));
+    let (laptop, stop) = (laptop(&rig, "", false), CancellationToken::new());
+    let plan = laptop.plan().await.unwrap();
+    rig.intercept(|call| (seconds(call.contains("virtualMachines/vm").into()), Fate::Fine));
+    let ctrl_c = async {
+        rig.wait(TimeDelta::milliseconds(500)).await;
+        stop.cancel();
+    };
+    let (endings, ()) = tokio::join!(laptop.carry_out(&plan, stop.clone()), ctrl_c);
+    let last = endings.unwrap().remove(0).last.unwrap();
+    assert_eq!((last.reason.to_string(), rig.writes().len()), ("paused".into(), 0));
 }

@@ -25,6 +25,7 @@ async fn a_case_is_found_by_any_name_in_it_among_many_newer_ones_and_after_an_up
     rig.provoke(Order { nic: "Ünguessable".into(), ..failing("api") }).await;
     rig.provoke(Order { group: "other".into(), ..failing("api") }).await;
     rig.provoke(failing("api-2")).await;
+    rig.provoke(failing("workers").times(2)).await;
     rig.run_to_rest().await;
     for number in 0..110 {
         rig.send(&rig.event("ResourceWriteFailure", &id(VMS, &format!("newer{number}")), "write")).await;
@@ -35,6 +36,8 @@ async fn a_case_is_found_by_any_name_in_it_among_many_newer_ones_and_after_an_up
         assert_eq!(found(&rig, " üNGUESS").await, ["fleet/api"]);
         assert_eq!(found(&rig, &id(NICS, "api-2-nic")).await, ["fleet/api-2"]);
         assert_eq!(found(&rig, &id(NICS, "api-nic")).await, NOTHING, "that one is in another group");
+        assert_eq!(found(&rig, &parsed(&id(VMS, "api")).fingerprint().to_uppercase()).await, ["fleet/api"]);
+        assert_eq!([found(&rig, "Workers/1").await, found(&rig, "workers/2").await], [vec!["fleet/workers"], vec![]]);
         assert_eq!(found(&rig, "api").await.last().unwrap(), "fleet/api-2");
         if !is_upgraded {
             rig.memory.stored.lock().unwrap().records.retain(|key, _| !key.starts_with("index/names/"));

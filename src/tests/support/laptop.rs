@@ -55,7 +55,7 @@ impl Laptop {
     pub async fn carry_out(&self, plan: &Plan, stop: CancellationToken) -> Result<Vec<Ending>, Error> {
         let planner = self.planner();
         let outside = Outside {
-            pauses: vec![planner.control.clone()],
+            pauses: vec![planner.control.clone(), Arc::new(stop.clone())],
             budgets: self.has_the_store.then(|| self.line.clone() as _),
         };
         let histories = planner.cleaner.histories(plan).await?;
