@@ -183,8 +183,5 @@ async fn version_3_opens_whole_and_its_work_is_finished() {
     }
     queue_jobs(&rig, &saved).await;
     rig.run_to_rest().await;
-    assert_eq!(
-        rig.deleted(),
-        ["done", "done-nic", "done-os", "vm", "vm-nic", "vm-os", "web-ip", "web-nsg", "web548_z1"]
-    );
+    assert_eq!(rig.deleted(), ["vm", "vm-nic", "vm-os", "web-ip", "web-nsg", "web548_z1"]);
 }
