@@ -187,10 +187,9 @@ pub fn ask_for_key() -> Answer<Response> {
 
 fn respond(status: StatusCode, template: &impl Template) -> Answer<Response> {
     let html = template.render().map_err(|error| Problem(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
-    let html = html.lines().map(inert).collect::<Vec<_>>().join("\n");
     let allowed =
         "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; frame-ancestors 'none'";
     let headers =
         [("content-security-policy", allowed), ("referrer-policy", "no-referrer"), ("cache-control", "no-store")];
-    Ok((status, headers, Html(html)).into_response())
+    Ok((status, headers, Html(inert(&html))).into_response())
 }
