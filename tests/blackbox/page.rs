@@ -137,7 +137,8 @@ async fn a_page_that_is_left_open_comes_to_show_a_pause() {
     let relay = axum::routing::get(async move || {
         let page = html(&janitor, "/api/status").await;
         janitor.post("/api/pause", &json!({ "why": "a drill" })).await;
-        axum::response::Html(page)
+        // Chromium would not end while the page goes on refreshing.
+        axum::response::Html(if page.contains("a drill") { page.replace("\"refresh\"", "\"\"") } else { page })
     });
     tokio::spawn(axum::serve(listener, axum::Router::new().route("/", relay)).into_future());
     let left_open = move || chromium(&desk, &["--virtual-time-budget=45000", "--dump-dom", &url]);
