@@ -4,7 +4,7 @@ use crate::rig::*;
 
 /// Forbids fields that a schema does not name, so that none goes undocumented.
 fn strict(schema: &mut Value) {
-    if schema["type"] == "object" {
+    if schema["type"] == "object" && schema.get("additionalProperties").is_none() {
         schema["additionalProperties"] = json!(false);
     }
     match schema {
