@@ -1,6 +1,7 @@
 //! The planner, with [`harness::World`] playing Azure and the engine.
 
 mod cause;
+mod evidence;
 mod harness;
 mod inquiry;
 mod last_moment;
@@ -13,4 +14,5 @@ mod progress;
 mod replies;
 mod sets;
 mod steps;
+mod templates;
 mod transcript;

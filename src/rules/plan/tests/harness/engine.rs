@@ -75,7 +75,10 @@ impl World {
             Need::Log(_) => {
                 self.log.clone().map_or(Answer::Failed(CloudError::Slow), |it| Answer::Log(self.shared(it)))
             }
-            Need::Activity(..) => Answer::Activity(self.shared(self.activity.clone())),
+            Need::Activity(_, from, to) => {
+                let asked_for = self.activity.iter().filter(|it| it.at.is_none_or(|at| (*from..=*to).contains(&at)));
+                Answer::Activity(self.shared(asked_for.cloned().collect()))
+            }
             Need::Run(_) => Answer::Run(self.run.clone().map(Arc::new)),
             Need::RunWrites(_) => Answer::RunWrites(Arc::new(self.writes.clone())),
             Need::NodePool(..) => {

@@ -1,0 +1,72 @@
+//! The further reads for AKS, and for a disk whose creator deleted its VM.
+
+use super::harness::*;
+use crate::model::{
+    aks::{ClusterId, NodePool, POOL_TAG},
+    observed::Activity,
+};
+
+const AKS: &str = "preset = \"aks\"\nfast_delete = true";
+const TRACING: &str = "trace_parts = true";
+
+fn in_a_node_pool(mut world: World) -> World {
+    let cluster = format!("{}/providers/Microsoft.ContainerService/managedClusters/prod", group("owner"));
+    let id = ClusterId::managing(&set().id.group_path(), &cluster).unwrap().pool("blue").unwrap();
+    let names = world.machines.values().map(|machine| (machine.id.clone(), "node".to_owned())).collect();
+    world.node_pool = Some(NodePool { id, minimum: 0, names, read: read(0) });
+    world.set.as_mut().unwrap().tags = tags(&[(POOL_TAG, "blue")]);
+    world
+}
+
+#[test]
+fn a_node_pool_is_read_only_for_a_uniform_set_in_a_scope_that_deletes_through_aks() {
+    let worlds = [World::uniform(1, AKS), World::uniform(1, ""), World::flexible(&["a"], AKS)];
+    assert_eq!(worlds.map(|it| in_a_node_pool(it).step().reads().contains("node pool")), [true, false, false]);
+    let mut world = in_a_node_pool(World::uniform(1, AKS));
+    assert!(world.step().outline().contains("DELETE 1"));
+}
+
+#[test]
+fn a_node_pool_that_has_changed_by_the_last_look_stops_the_delete() {
+    let mut world = in_a_node_pool(World::uniform(1, AKS));
+    world.during("save", |world| (world.node_pool, world.now) = (None, world.now + seconds(8)));
+    assert_eq!(world.step().outline(), "pool keep not-failed; next 5");
+    assert_eq!(world.step().outline(), "1 keep unknown-to-aks; closed");
+}
+
+/// The VM was read unbooted at 0, and was found gone at 400.
+fn abandoned_disk(keys: &str) -> World {
+    let machine = Machine { os_disk: Some(id(Kind::DISK, "disk")), ..failed().coded("InternalExecutionError") };
+    let mut world = World::about(failed().id, keys).with(machine).with_disk().stepped();
+    world.remove("vm");
+    world.nudge();
+    world.step_at(400);
+    let (resource, operation) = (failed().id.to_string(), "microsoft.compute/virtualmachines/delete".into());
+    world.activity = vec![Activity { resource, operation, at: Some(at(390)), succeeded: true, failed: false }];
+    world
+}
+
+#[test]
+fn the_log_of_an_abandoned_disk_is_read_once_it_has_filled() {
+    let mut world = abandoned_disk(TRACING);
+    let filled = 400 + world.policy.timing.cause_timeout.num_seconds();
+    world.nudge();
+    assert!(!world.step_at(filled - 1).reads().contains("activity"));
+    assert!(world.step_at(filled).outline().starts_with("DELETE disk"));
+    assert!(abandoned_disk(TRACING).step_at(filled + 1).outline().starts_with("DELETE disk"));
+}
+
+#[test]
+fn that_log_runs_from_just_before_the_last_read_until_after_the_machine_was_gone() {
+    let is_kept_by_a_start_at = |when| {
+        let mut world = abandoned_disk(TRACING);
+        let start = Activity { operation: "start/action".into(), at: Some(at(when)), ..world.activity[0].clone() };
+        world.activity.push(start);
+        world.step().outline().contains("disk keep may-have-run")
+    };
+    assert_eq!([1, 899, 901].map(is_kept_by_a_start_at), [true, true, false]);
+
+    let mut world = abandoned_disk(TRACING);
+    world.activity[0].at = Some(at(-4));
+    assert!(world.step().outline().starts_with("DELETE disk"));
+}
