@@ -70,3 +70,15 @@ fn that_log_runs_from_just_before_the_last_read_until_after_the_machine_was_gone
     world.activity[0].at = Some(at(-4));
     assert!(world.step().outline().starts_with("DELETE disk"));
 }
+
+#[test]
+fn an_operation_on_its_scale_set_keeps_a_members_disk() {
+    let machine = Machine { os_disk: Some(id(Kind::DISK, "disk")), ..member("vm").coded("InternalExecutionError") };
+    let mut world = World::flexible(&[], TRACING).with(machine).with_disk().stepped();
+    world.remove("vm");
+    world.nudge();
+    world.step_at(400);
+    let (resource, operation) = (set().id.to_string(), "start/action".into());
+    world.activity = vec![Activity { resource, operation, at: Some(at(100)), succeeded: true, failed: false }];
+    assert_eq!(world.step().outline(), "disk keep may-have-run; closed");
+}

@@ -13,6 +13,7 @@ mod preview;
 mod progress;
 mod replies;
 mod sets;
+mod snapshot;
 mod steps;
 mod templates;
 mod transcript;

@@ -230,3 +230,13 @@ fn a_disk_that_was_left_behind_does_not_wait_for_a_successor_that_has_failed() {
     let expected = "vm gone deleted; vm wait failed-grace; DELETE disk; disk delete left-by-machine; next 5";
     assert_eq!(world.with(successor).step().outline(), expected);
 }
+
+#[test]
+fn a_failure_after_our_delete_gives_the_parts_a_grace() {
+    let mut world = machine_gone("", |_| {});
+    world.now = at(60);
+    world.hear(News::SeenFailed, 60);
+    assert_eq!(world.step().outline(), "vm gone deleted; next 180");
+    world.nudge();
+    assert_eq!(world.step_at(100).outline(), "vm-nic wait nic-grace; next 140");
+}

@@ -174,3 +174,19 @@ fn a_flexible_sets_members_are_previewed_one_after_another() {
     assert_eq!(unanswered, 1);
     assert_eq!(preview(&mut world, None).1.machines.len(), 2);
 }
+
+#[test]
+fn a_stray_nic_is_previewed_with_its_age_and_with_what_it_would_take_along() {
+    let word_on_nic = |address_tag| {
+        let mut world = World::about(failed().id, &format!("{OWNED}\ntrace_parts = true"));
+        world.add_part(Kind::NIC, "stray").tags = tags(&[("team", "a")]);
+        world.attach("stray", Kind::PUBLIC_IP, "ip").cascades = true;
+        world.part("ip").tags = tags(&[("team", "a"), (address_tag, "")]);
+        world.rejections.get_or_insert_default().add(at(-60));
+        let (nic, policy) = (Part { created: None, ..world.parts["stray"].clone() }, world.policy.clone());
+        let mut planner = Planner::preview_unclaimed(nic.clone(), Some(&nic.id), &policy, now());
+        world.follow(&mut planner);
+        word(planner.into_preview().parts.iter().find(|ruling| ruling.resource == nic.id).unwrap())
+    };
+    assert_eq!(["note", "vm-janitor-keep"].map(word_on_nic), ["wait orphan-grace 1800", "keep would-cascade"]);
+}
