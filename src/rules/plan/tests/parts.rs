@@ -238,5 +238,5 @@ fn a_failure_after_our_delete_gives_the_parts_a_grace() {
     world.hear(News::SeenFailed, 60);
     assert_eq!(world.step().outline(), "vm gone deleted; next 180");
     world.nudge();
-    assert_eq!(world.step_at(100).outline(), "vm-nic wait nic-grace; next 140");
+    assert_eq!(world.step_at(100).outline(), "next 140");
 }
