@@ -8,7 +8,7 @@ use probes::{
     http::{envelope, events},
     model::{
         Time,
-        cause::{AzureError, Circumstances},
+        cause::{AzureError, Circumstances, Failure},
         id::{ResourceId, ScopePath, is_instance_number, is_name},
         policy::Policy,
         policy_file::Switches,
@@ -16,10 +16,7 @@ use probes::{
         roster::Roster,
         signal::Evidence,
     },
-    rules::signals::{
-        backoff::{Failure, propose},
-        classify::classify,
-    },
+    rules::signals::{backoff::propose, classify::classify},
 };
 use serde_json::{Value, json};
 

@@ -64,3 +64,9 @@ fn only_a_refusal_that_needs_a_person_blocks() {
     assert_eq!(flight::refusal(409, "OperationNotAllowed", true), Refusal::WithoutForce);
     assert_eq!(flight::refusal(409, "OperationNotAllowed", false), Refusal::Retry);
 }
+
+#[test]
+fn only_a_busy_node_pool_is_tried_again_and_only_six_times() {
+    let is_retried = |(status, failures)| matches!(flight::refusal_of_aks(status, "Busy", failures), Refusal::Retry);
+    assert_eq!([(409, 5), (429, 0), (409, 6), (400, 0)].map(is_retried), [true, true, false, false]);
+}

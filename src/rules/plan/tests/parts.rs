@@ -240,3 +240,12 @@ fn a_failure_after_our_delete_gives_the_parts_a_grace() {
     world.nudge();
     assert_eq!(world.step_at(100).outline(), "next 140");
 }
+
+#[test]
+fn only_the_decision_that_it_is_gone_says_what_a_part_freed() {
+    let mut world = machine_gone("", |_| {}).stepped();
+    world.remove("vm-nic");
+    world.step();
+    let of_the_nic = world.work().decisions.iter().filter(|it| it.resource.leaf() == "vm-nic");
+    assert_eq!(of_the_nic.map(|it| it.freed.is_some()).collect::<Vec<_>>(), [false, true]);
+}
