@@ -3,6 +3,7 @@
 use super::harness::*;
 use crate::model::{
     cause::{Diagnosis, Fault, Logged},
+    hint::Told,
     observed::Usage,
     signal::{Class, Evidence},
 };
@@ -128,4 +129,55 @@ fn an_inquiry_that_falls_due_while_the_nics_are_awaited_waits_with_them() {
     world.hear(News::WriteFailed, 30);
     world.failing.insert("nics", no_answer());
     assert!(!world.step_at(30).reads().contains("log"));
+}
+
+fn hear_of_write(world: &mut World, correlation: &str, when: i64) {
+    let (resource, correlation) = (world.case.resource.clone(), text(correlation));
+    world.deliver(Hint { resource, news: News::WriteFailed, at: at(when), correlation }.into());
+}
+
+fn tell(world: &mut World, correlation: &str) {
+    let (resource, diagnosis) = (world.case.resource.clone(), Diagnosis::bare(Fault::SkuUnavailable, "Told"));
+    world.deliver(Told { resource, correlation: correlation.into(), at: now(), diagnosis, circumstances: None }.into());
+}
+
+#[test]
+fn a_cause_that_a_deployment_tells_explains_its_own_write_once() {
+    let mut world = World::uniform(0, "");
+    hear_of_write(&mut world, "other", -5);
+    tell(&mut world, "abc");
+    assert!(world.step().all().contains("pool signal backoff-set"));
+    assert_eq!((code(&world), world.work().heard.unexplained.len()), (Some("Told"), 1));
+
+    tell(&mut world, "def");
+    world.step();
+    hear_of_write(&mut world, "abc", 60);
+    world.step_at(60);
+    assert_eq!((world.work().inquiry.explained_writes.len(), world.counted.len()), (2, 1));
+}
+
+#[test]
+fn for_a_deployment_that_cannot_be_read_the_log_tells_the_cases_of_what_failed_in_it() {
+    let mut world = World::about(id(Kind::Deployment, "main"), "");
+    hear_of_write(&mut world, "abc", 0);
+    world.log = Some(vec![
+        Logged { ran: true, ..logged(id(Kind::Deployment, "main"), Fault::Unrelated) },
+        logged(id(Kind::Deployment, "nested"), Fault::Unrelated),
+        logged(id(Kind::Vm, "vm"), Fault::SkuUnavailable),
+        Logged { correlation: "def".into(), ..logged(id(Kind::Vm, "other"), Fault::SkuUnavailable) },
+    ]);
+    world.step();
+    assert_eq!(world.handed_over.iter().map(|(case, _)| case.leaf()).collect::<Vec<_>>(), ["vm"]);
+}
+
+#[test]
+fn a_rejection_is_noted_only_for_a_vm_in_a_scope_that_looks_for_orphans() {
+    const OWNED: &str = "any_owner = false\nowner_tags = { team = \"a\" }";
+    let is_noted = |mut world: World| {
+        hear_of_write(&mut world, "abc", 0);
+        world.log = Some(vec![logged(world.case.resource.clone(), Fault::SkuUnavailable)]);
+        world.stepped().rejections.is_some()
+    };
+    let worlds = [World::about(failed().id, OWNED), World::about(failed().id, ""), World::uniform(0, OWNED)];
+    assert_eq!(worlds.map(is_noted), [true, false, false]);
 }

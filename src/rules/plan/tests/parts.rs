@@ -249,3 +249,18 @@ fn only_the_decision_that_it_is_gone_says_what_a_part_freed() {
     let of_the_nic = world.work().decisions.iter().filter(|it| it.resource.leaf() == "vm-nic");
     assert_eq!(of_the_nic.map(|it| it.freed.is_some()).collect::<Vec<_>>(), [false, true]);
 }
+
+#[test]
+fn an_nsg_is_saved_only_for_a_vm_in_a_scope_that_lists_it_and_is_otherwise_named() {
+    const LISTED: &str = "parts = [\"nic\", \"nsg\"]";
+    let fate_of_nsg = |mut world: World| {
+        world.attach("vm", Kind::NIC, "vm-nic");
+        world.attach("vm-nic", Kind::NSG, "nsg");
+        world.step();
+        let word = world.work().last_word(&id(Kind::NSG, "nsg")).map(|it| it.reason.to_string());
+        (world.saved_parts().contains(&"nsg"), word)
+    };
+    assert_eq!(fate_of_nsg(World::failed_vm(LISTED)), (true, None));
+    assert_eq!(fate_of_nsg(World::failed_vm("")), (false, text("not-in-parts")));
+    assert_eq!(fate_of_nsg(World::flexible(&["vm"], LISTED)), (false, text("not-own-part")));
+}

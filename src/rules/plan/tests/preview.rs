@@ -2,7 +2,7 @@
 
 use super::{harness::*, transcript::Transcript};
 use crate::rules::{
-    eligibility::ruling::Ruling,
+    eligibility::ruling::{Finding, Ruling},
     plan::{Need, Next, Planner, Preview, cases_that_may_claim, is_final, prevailing},
 };
 
@@ -186,7 +186,9 @@ fn a_stray_nic_is_previewed_with_its_age_and_with_what_it_would_take_along() {
         let (nic, policy) = (Part { created: None, ..world.parts["stray"].clone() }, world.policy.clone());
         let mut planner = Planner::preview_unclaimed(nic.clone(), Some(&nic.id), &policy, now());
         world.follow(&mut planner);
-        word(planner.into_preview().parts.iter().find(|ruling| ruling.resource == nic.id).unwrap())
+        let ruling = planner.into_preview().parts.into_iter().find(|ruling| ruling.resource == nic.id).unwrap();
+        assert!(ruling.checks.iter().any(|check| check.rule == "own" && check.finding == Finding::Pass));
+        word(&ruling)
     };
     assert_eq!(["note", "vm-janitor-keep"].map(word_on_nic), ["wait orphan-grace 1800", "keep would-cascade"]);
 }

@@ -26,8 +26,7 @@ fn fail_run(world: &mut World, correlation: &str, when: i64) {
 
 fn hear_of(world: &mut World, correlation: Option<&str>, when: i64) {
     let (resource, correlation) = (world.case.resource.clone(), correlation.map(String::from));
-    let heard = Hint { resource, news: News::WriteFailed, at: at(when), correlation }.into();
-    crate::rules::interest::deliver(&mut world.case, heard, world.now);
+    world.deliver(Hint { resource, news: News::WriteFailed, at: at(when), correlation }.into());
 }
 
 fn unheard(when: i64) -> World {

@@ -221,12 +221,16 @@ impl World {
     /// An event about the case's own resource.
     pub fn hear(&mut self, news: News, when: i64) {
         let hint = Hint { resource: self.case.resource.clone(), news, at: at(when), correlation: None };
-        interest::deliver(&mut self.case, hint.into(), self.now);
+        self.deliver(hint.into());
+    }
+
+    pub fn deliver(&mut self, heard: Heard) {
+        interest::deliver(&mut self.case, heard, self.now);
     }
 
     /// The sweep's visit, which is news of nothing in particular.
     pub fn nudge(&mut self) {
-        interest::deliver(&mut self.case, Heard::default(), self.now);
+        self.deliver(Heard::default());
     }
 
     /// Makes a change during the call that has this line in the next step's transcript. Cues come in their order.
