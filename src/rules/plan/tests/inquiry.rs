@@ -41,6 +41,13 @@ fn the_log_is_asked_until_it_has_the_cause() {
 }
 
 #[test]
+fn a_step_before_the_inquiry_is_due_does_not_ask_the_log() {
+    let mut world = rejected().stepped();
+    world.case.due = Some(at(10));
+    assert_eq!(world.step().all(), "next 20");
+}
+
+#[test]
 fn the_search_ends_at_the_cause_timeout() {
     let mut world = rejected().stepped();
     assert_eq!(world.step_at(1499).all(), "read log; next 1");
