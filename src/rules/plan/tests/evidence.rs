@@ -34,10 +34,14 @@ fn a_node_pool_that_has_changed_by_the_last_look_stops_the_delete() {
     assert_eq!(world.step().outline(), "1 keep unknown-to-aks; closed");
 }
 
+fn unbooted_vm(keys: &str) -> World {
+    let machine = Machine { os_disk: Some(id(Kind::DISK, "disk")), ..failed().coded("InternalExecutionError") };
+    World::about(failed().id, keys).with(machine).with_disk().stepped()
+}
+
 /// The VM was read unbooted at 0, and was found gone at 400.
 fn abandoned_disk(keys: &str) -> World {
-    let machine = Machine { os_disk: Some(id(Kind::DISK, "disk")), ..failed().coded("InternalExecutionError") };
-    let mut world = World::about(failed().id, keys).with(machine).with_disk().stepped();
+    let mut world = unbooted_vm(keys);
     world.remove("vm");
     world.nudge();
     world.step_at(400);
@@ -81,4 +85,24 @@ fn an_operation_on_its_scale_set_keeps_a_members_disk() {
     let (resource, operation) = (set().id.to_string(), "start/action".into());
     world.activity = vec![Activity { resource, operation, at: Some(at(100)), succeeded: true, failed: false }];
     assert_eq!(world.step().outline(), "disk keep may-have-run; closed");
+}
+
+#[test]
+fn an_aks_refusal_that_no_retry_mends_blocks_the_instance() {
+    let mut world = in_a_node_pool(World::uniform(1, AKS));
+    world.replies.push_back(Err(refused(400, "InvalidParameter")));
+    assert!(world.step().outline().contains("1 blocked aks-refused"));
+}
+
+#[test]
+fn an_abandoned_disk_is_remembered_for_a_policy_that_traces_parts() {
+    assert_eq!(abandoned_disk("").saved_parts(), ["disk"]);
+}
+
+#[test]
+fn a_disk_is_not_abandoned_if_its_machine_was_written_after_it_failed() {
+    let mut world = unbooted_vm(TRACING);
+    world.remove("vm");
+    world.hear(News::Written, 300);
+    assert_eq!(world.step_at(400).outline(), "vm gone deleted-by-other; disk keep machine-not-ours; closed");
 }

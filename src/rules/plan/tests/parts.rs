@@ -1,6 +1,7 @@
 //! A saved part, from its machine's delete to its own.
 
 use super::harness::*;
+use crate::model::{rejections::Rejections, removal::PartState};
 
 /// The world just after our delete has removed `vm`, which had the NIC `vm-nic` with the address `ip`.
 fn machine_gone(keys: &str, prepare: impl FnOnce(&mut World)) -> World {
@@ -26,6 +27,7 @@ fn add_disk(world: &mut World) {
     world.attach("vm", Kind::DISK, "disk");
 }
 
+const LISTED: &str = "parts = [\"nic\", \"public_ip\", \"nsg\"]";
 const NIC_GOES: &str = "DELETE vm-nic; vm-nic delete left-by-machine; next 5";
 
 #[test]
@@ -252,7 +254,6 @@ fn only_the_decision_that_it_is_gone_says_what_a_part_freed() {
 
 #[test]
 fn an_nsg_is_saved_only_for_a_vm_in_a_scope_that_lists_it_and_is_otherwise_named() {
-    const LISTED: &str = "parts = [\"nic\", \"nsg\"]";
     let fate_of_nsg = |mut world: World| {
         world.attach("vm", Kind::NIC, "vm-nic");
         world.attach("vm-nic", Kind::NSG, "nsg");
@@ -263,4 +264,71 @@ fn an_nsg_is_saved_only_for_a_vm_in_a_scope_that_lists_it_and_is_otherwise_named
     assert_eq!(fate_of_nsg(World::failed_vm(LISTED)), (true, None));
     assert_eq!(fate_of_nsg(World::failed_vm("")), (false, text("not-in-parts")));
     assert_eq!(fate_of_nsg(World::flexible(&["vm"], LISTED)), (false, text("not-own-part")));
+}
+
+fn add_nsg(world: &mut World) {
+    world.attach("vm-nic", Kind::NSG, "nsg");
+}
+
+#[test]
+fn an_nsg_goes_after_the_other_network_parts_of_its_machine() {
+    let mut world = machine_gone(LISTED, add_nsg).stepped();
+    world.remove("vm-nic");
+    assert_eq!(world.step().outline(), "vm-nic gone deleted; DELETE ip; ip delete left-by-machine; next 5");
+    let nsg = world.work().part(&id(Kind::NSG, "nsg")).unwrap();
+    assert_eq!(nsg.state.due(), Some(world.now + seconds(10)), "one poll after the address's");
+    world.remove("ip");
+    assert_eq!(world.step().outline(), "ip gone deleted; next 5");
+    assert_eq!(world.step().outline(), "DELETE nsg; nsg delete left-by-machine; next 5");
+}
+
+#[test]
+fn an_nsg_that_two_nics_share_stays_with_the_one_that_stays() {
+    let mut world = machine_gone("parts = [\"nic\", \"nsg\"]", |world| {
+        add_nsg(world);
+        world.attach("vm", Kind::NIC, "other");
+    })
+    .stepped();
+    world.case.work.part_mut(&id(Kind::NIC, "other")).unwrap().state = PartState::Resting;
+    world.remove("vm-nic");
+    world.part("nsg").user = Some(id(Kind::NIC, "other").to_string());
+    assert!(world.step().outline().contains("nsg keep holder-kept"));
+    assert!(world.saved_parts().contains(&"nsg"));
+}
+
+#[test]
+fn the_address_of_an_orphan_is_said_to_stay_only_if_the_orphan_does() {
+    let outline = |traces_parts| {
+        let mut world = orphan(Some("vm-nic"));
+        world.policy.scopes[0].trace_parts = traces_parts;
+        world.attach("vm-nic", Kind::PUBLIC_IP, "ip");
+        world.rejections.insert(Rejections::default()).add(at(-60));
+        world.step().outline()
+    };
+    assert_eq!(outline(false), "vm-nic keep holds-address; ip keep holder-kept; closed");
+    assert_eq!(outline(true), "DELETE vm-nic; vm-nic delete left-by-rejection; next 5");
+}
+
+#[test]
+fn a_step_that_must_be_short_leaves_a_scale_sets_parts_to_the_next() {
+    let mut world = World::flexible(&["a"], "");
+    world.attach("a", Kind::NIC, "a-nic");
+    world.step();
+    world.remove("a");
+    world.step();
+    world.remove("a-nic");
+    world.keeps_steps_short = true;
+    assert!(!world.step().reads().contains("a-nic"));
+    world.keeps_steps_short = false;
+    assert!(world.step().outline().contains("a-nic gone deleted"));
+}
+
+#[test]
+fn a_nic_is_not_judged_on_a_read_of_its_address_that_is_over_five_seconds_old() {
+    let reads_of_address = |millis| {
+        let mut world = World::rejected_vm(-180, "");
+        world.attach("vm-nic", Kind::PUBLIC_IP, "ip");
+        world.stalls_after("read ip", millis).step().reads().matches("read ip").count()
+    };
+    assert_eq!([5000, 5001].map(reads_of_address), [1, 2]);
 }

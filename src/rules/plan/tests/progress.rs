@@ -395,3 +395,14 @@ fn a_machine_that_vanishes_during_our_deallocation_was_deleted_by_another() {
     world.remove("vm");
     assert_eq!(world.step().outline(), "vm gone deleted-by-other; closed");
 }
+
+#[test]
+fn a_members_delete_that_got_no_answer_is_seen_to_have_arrived_at_the_next_read() {
+    let mut world = World::flexible(&["a"], "");
+    world.replies.push_back(Err(no_answer()));
+    world.step();
+    world.change("a", |it| it.being(Deleting));
+    world.case.work.targets[0].next_judgement = Some(at(60));
+    world.step();
+    assert!(world.target().deletion.flight().unwrap().accepted);
+}

@@ -161,6 +161,19 @@ fn a_reserved_nic_waits_for_the_reservation_and_at_least_a_poll() {
 }
 
 #[test]
+fn a_reservation_that_outlasts_its_machines_own_is_waited_for_anew() {
+    let wait_at = |when| {
+        let mut world = World::failed_vm("");
+        world.attach("vm", Kind::NIC, "vm-nic");
+        world.step();
+        world.remove("vm");
+        let mut world = replying(world, Err(refused(400, "NicReservedForAnotherVm")));
+        world.step_at(when).after("vm-nic wait nic-reserved")
+    };
+    assert_eq!([100, 120].map(wait_at), ["next 20", "next 180"]);
+}
+
+#[test]
 fn a_machine_that_refuses_force_goes_without_at_once() {
     let mut world = replying(World::failed_vm("force_delete = true"), Err(refused(409, "OperationNotAllowed")));
     assert_eq!(world.step().outline(), "FORCE-DELETE vm; vm wait force-refused; next 0");

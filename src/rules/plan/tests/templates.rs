@@ -166,3 +166,37 @@ fn after_a_slow_save_the_deployment_is_read_again_and_a_run_that_worked_keeps_th
     assert_eq!(world.step().outline(), "next 5");
     assert_eq!(world.step().outline(), "nic keep run-replaced; closed");
 }
+
+/// Adds a part that the run made at -390 for `needed_by`.
+fn add_made(world: &mut World, kind: Kind, name: &str, needed_by: &ResourceId) {
+    world.add_part(kind, name).created = Some(at(-390));
+    world.writes.push(write(kind, name, -390, false));
+    run(world).dependencies.entry(needed_by.folded().into()).or_default().push(id(kind, name).to_string());
+}
+
+fn with_address(mut world: World) -> World {
+    world.attach("nic", Kind::PUBLIC_IP, "ip");
+    let user = world.part("ip").user.clone();
+    add_made(&mut world, Kind::PUBLIC_IP, "ip", &id(Kind::NIC, "nic"));
+    world.part("ip").user = user;
+    world
+}
+
+#[test]
+fn an_address_stays_with_a_nic_that_the_policy_keeps_and_neither_is_judged_further() {
+    let policy = one_nic_policy("trace_parts = true\nparts = [\"public_ip\"]");
+    let transcript = with_address(World { policy, ..failed_run(-300) }).step();
+    assert_eq!(transcript.outline(), "nic keep not-in-parts; ip keep holder-kept; closed");
+    assert!(!transcript.reads().contains("turn"));
+}
+
+#[test]
+fn the_parts_of_a_run_share_a_read_of_the_deployment_for_five_seconds() {
+    let is_read_again = |millis| {
+        let mut world = failed_run(-300);
+        add_made(&mut world, Kind::NIC, "second", &id(Kind::Vm, "vm"));
+        let transcript = world.takes("DELETE nic", millis).step().after("DELETE nic");
+        transcript.split("intend second").next().unwrap().contains("main")
+    };
+    assert_eq!([5000, 5001].map(is_read_again), [false, true]);
+}

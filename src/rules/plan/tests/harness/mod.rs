@@ -80,6 +80,7 @@ pub struct World {
     pub rejections: Option<Rejections>,
     pub backoffs: BTreeMap<String, Backoff>,
     pub sinks_are_up: bool,
+    pub keeps_steps_short: bool,
     /// What the pace says to a question for a turn.
     pub turn: Option<Time>,
     /// Stops the next intent.
@@ -127,6 +128,7 @@ impl World {
             rejections: None,
             backoffs: BTreeMap::new(),
             sinks_are_up: true,
+            keeps_steps_short: false,
             turn: None,
             brake: None,
             ledgers: BTreeMap::new(),
@@ -280,6 +282,9 @@ impl World {
         let policy = self.policy.clone();
         schedule::begin_step(&mut self.case, "me", &policy, self.now);
         let mut planner = Planner::new(self.case.resource.clone(), self.case.work.clone(), &policy, self.now);
+        if self.keeps_steps_short {
+            planner.keep_it_short();
+        }
         let mut transcript = self.follow(&mut planner);
         self.case.work = planner.work().clone();
         schedule::end_step(&mut self.case, &wake_up, &policy.timing, self.now);
