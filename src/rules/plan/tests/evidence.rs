@@ -105,4 +105,5 @@ fn a_disk_is_not_abandoned_if_its_machine_was_written_after_it_failed() {
     world.remove("vm");
     world.hear(News::Written, 300);
     assert_eq!(world.step_at(400).outline(), "vm gone deleted-by-other; disk keep machine-not-ours; closed");
+    assert!(world.work().parts.is_empty(), "no policy would let it go");
 }
