@@ -6,8 +6,10 @@
 //! A step is a list of [`Task`]s. A task that lacks a fact stops at the `?` that asks the [`Snapshot`] for it, and runs
 //! again from its first line once the fact has been read. So a task reads first, and changes the case last.
 
+mod candidates;
 mod cause;
 mod command;
+mod conclusion;
 mod deletion;
 mod draft;
 mod evidence;
@@ -278,8 +280,8 @@ impl<'a> Planner<'a> {
 
             Task::FollowMachine { vm_id, .. } => progress::follow_machine(draft, snapshot, vm_id),
             Task::ForgetStart(id) => starts::forget_if_gone(draft, snapshot, id),
-            Task::ListCandidates => Ok(machines::list_candidates(draft)),
-            Task::AdmitMember(id) => machines::admit_member(draft, snapshot, id),
+            Task::ListCandidates => Ok(candidates::list(draft)),
+            Task::AdmitMember(id) => candidates::admit_member(draft, snapshot, id),
             Task::JudgeMachine(id) => machines::judge(draft, snapshot, id),
             Task::IntendBatch => Ok(deletion::intend_batch(draft)),
 

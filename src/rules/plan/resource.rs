@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{
     command::{Command, Signals},
+    conclusion,
     draft::{Draft, Scene},
     evidence, inquiry, linked, machines, names, parts, progress,
     snapshot::{Known, Snapshot, both},
@@ -123,7 +124,7 @@ fn hand_over(draft: &mut Draft<'_>, member: &Machine, set: &ResourceId) -> Vec<T
     let heard = Box::new(draft.work.heard.clone());
     draft.work.heard.unexplained.clear();
     draft.work.inquiry.explained_until = Some(draft.now);
-    machines::let_stay(draft, member);
+    conclusion::let_stay(draft, member);
     let sentence = format!("It belongs to {}, whose case {} deals with it.", set.label(), set.fingerprint());
     draft.note(&member.id, Outcome::Keep, Reason::HandedToScaleSet, sentence);
     let hand_over = Task::command(Command::HandOver { case: set.clone(), heard });
