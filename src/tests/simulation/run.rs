@@ -180,6 +180,7 @@ pub async fn simulate(seed: u64, pace: Pace, deleter: Deleter, traced: bool) -> 
     let mut setup = Setup::choose(&mut random, pace);
     if deleter == Deleter::Clean {
         setup.modes = Modes::ReportFirst;
+        setup.has_clean = true;
     }
     setup::choose_conditions(&mut random, &mut memory.world.lock().unwrap());
     let run = Arc::new(Run {

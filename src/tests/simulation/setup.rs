@@ -36,6 +36,8 @@ pub enum Modes {
 pub struct Setup {
     pub pace: Pace,
     pub modes: Modes,
+    /// An operator runs `clean`.
+    pub has_clean: bool,
     pub budget: usize,
     pub fast_delete: bool,
     /// The policy has `delete_booted`, `clean_after_delete` and `delete_unregistered`.
@@ -61,6 +63,7 @@ impl Setup {
                 2 => Modes::Interlude,
                 _ => Modes::AlwaysDelete,
             },
+            has_clean: false,
             budget,
             trace_parts: random.u8(..3) > 0,
             has_aks: budget > 100 && random.bool(),

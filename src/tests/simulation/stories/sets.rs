@@ -85,8 +85,9 @@ pub async fn fail_behind_a_stuck_delete(it: &mut Creator) {
     it.run.wait(minutes(25)).await;
     let case = it.run.insist(async |engine| engine.cases.get(&parsed(&order.id()).fingerprint()).await).await;
     // `clean` can have sent its delete before any janitor looked, in the batch that hangs.
-    let is_failed = it.read(&instance(3), |it| it.machine().unwrap().state == "Failed") == Some(true);
-    if is_failed && case.is_none_or(|case| case.work.last_word(&parsed(&instance(3))).is_none()) {
+    let state = it.read(&instance(3), |it| it.machine().unwrap().state.clone());
+    let needs_decision = state.is_some_and(|state| state != "Deleting" || !it.run.setup.has_clean);
+    if needs_decision && case.is_none_or(|case| case.work.last_word(&parsed(&instance(3))).is_none()) {
         it.referee().faults.push(format!("{} has no decision", instance(3)));
     }
 }
