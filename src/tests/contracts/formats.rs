@@ -77,6 +77,7 @@ fn only_the_events_that_a_rule_needs_give_hints() {
     for (event, news) in [
         (action("start"), News::StartFailed),
         (action("redeploy"), News::StartFailed),
+        (action("scaleOut"), News::WriteFailed),
         (failure(&format!("{vm}/extensions/agent")), News::ExtensionFailed),
         (health("VirtualMachineProvisioningTimedOut"), News::SeenFailed),
         (update("Failed"), News::SeenFailed),

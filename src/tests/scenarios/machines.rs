@@ -146,7 +146,12 @@ async fn a_machine_that_has_booted_stays() {
         fate("", |rig, vm| rig.set(vm, "/properties/instanceView/vmAgent", agent("Not Ready"))).await,
         "gone deleted"
     );
-    for code in ["OSProvisioningClientError", "VMExtensionProvisioningError", "VMStartTimedOut"] {
+    for code in [
+        "OSProvisioningClientError",
+        "VMExtensionProvisioningError",
+        "VMStartTimedOut",
+        "VMAgentStatusCommunicationError",
+    ] {
         assert_eq!(
             fate("", |rig, vm| rig.edit_machine(vm, |it| it.enter("Failed", Some(code), it.changed))).await,
             "keep booted"

@@ -175,10 +175,8 @@ fn add_made(world: &mut World, kind: Kind, name: &str, needed_by: &ResourceId) {
 }
 
 fn with_address(mut world: World) -> World {
-    world.attach("nic", Kind::PUBLIC_IP, "ip");
-    let user = world.part("ip").user.clone();
     add_made(&mut world, Kind::PUBLIC_IP, "ip", &id(Kind::NIC, "nic"));
-    world.part("ip").user = user;
+    world.attach("nic", Kind::PUBLIC_IP, "ip");
     world
 }
 
