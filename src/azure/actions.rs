@@ -6,8 +6,15 @@
 use std::collections::BTreeSet;
 
 use reqwest::Method;
+use serde::Serialize;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+use crate::model::{
+    kind::PartKind,
+    policy::{Mode, Route, Scope},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Role {
     /// On every scope.
@@ -23,6 +30,47 @@ pub enum Role {
     /// On the cluster of a scope that deletes through AKS: in any mode, and in delete mode.
     AksRead,
     AksDelete,
+}
+
+impl Role {
+    /// The doctor and `infra/deploy` both go by this, and a test holds the Terraform module to it.
+    pub fn needed_by(scope: &Scope) -> Vec<Self> {
+        if scope.mode == Mode::Ignore {
+            return Vec::new();
+        }
+        let deletes = scope.mode == Mode::Delete;
+        let deletes_directly = deletes && scope.deletes_directly();
+        let through_aks = scope.delete_through == Route::Aks;
+        let roles = [
+            (Self::Subscription, true),
+            (Self::Read, true),
+            (Self::Delete, deletes_directly),
+            (Self::Deallocate, deletes_directly && scope.deallocate_first),
+            (Self::Nsg, deletes_directly && scope.parts.contains(&PartKind::Nsg)),
+            (Self::AksRead, through_aks),
+            (Self::AksDelete, through_aks && deletes),
+        ];
+        roles.into_iter().filter(|(_, is_needed)| *is_needed).map(|(role, _)| role).collect()
+    }
+
+    pub fn level(self) -> Level {
+        match self {
+            Self::Subscription => Level::Subscription,
+            Self::Read | Self::Delete | Self::Deallocate | Self::Nsg => Level::Scope,
+            Self::AksRead | Self::AksDelete => Level::Cluster,
+        }
+    }
+}
+
+/// What a role is assigned on.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Subscription,
+    /// For a pattern, which can have no role, that is its subscription.
+    Scope,
+    /// Each AKS cluster whose node group the scope governs.
+    Cluster,
 }
 
 pub struct Call {

@@ -38,6 +38,8 @@ pub enum Purpose {
 pub struct State {
     pub store: Arc<dyn Store>,
     pub queues: Arc<dyn Queues>,
+    /// Those of the account that Event Grid writes to, if that is a second one.
+    pub intake_queues: Option<Arc<dyn Queues>>,
     pub description: String,
     /// It outlives this process.
     pub is_kept: bool,
@@ -45,21 +47,17 @@ pub struct State {
 
 impl State {
     pub fn open(settings: &Settings, purpose: Purpose) -> Result<Self> {
-        if let Some(account) = settings.storage()? {
-            let description = format!("Azure Storage at {}", account.host());
-            let own_identity = |name: &str| {
-                variable("AzureWebJobsStorage__clientId").filter(|_| name == "AZURE_CLIENT_ID").or(variable(name))
-            };
-            let (source, endpoint) = (settings.credential()?, settings.endpoint()?);
-            let connection = Connection::new(account, || Credential::new(source, &endpoint, own_identity))
-                .map_err(|why| anyhow!(why))?;
+        let intake = connect(settings, "JANITOR_INTAKE_STORAGE")?;
+        if let Some(connection) = connect(settings, "AzureWebJobsStorage")? {
             return Ok(Self {
+                description: format!("Azure Storage at {}", connection.host()),
                 store: Arc::new(Blobs::new(&connection)?),
                 queues: Arc::new(StorageQueues(connection)),
-                description,
+                intake_queues: intake.map(|connection| Arc::new(StorageQueues(connection)) as _),
                 is_kept: true,
             });
         }
+        ensure!(intake.is_none(), "JANITOR_INTAKE_STORAGE needs AzureWebJobsStorage too, for the janitor's own state");
         ensure!(
             host_port().is_none(),
             "under the Functions host, state must be in Azure Storage: set AzureWebJobsStorage or AzureWebJobsStorage__accountName"
@@ -80,10 +78,21 @@ impl State {
         Ok(Self {
             store: embedded.clone(),
             queues: embedded,
+            intake_queues: None,
             description: format!("SQLite in {place}"),
             is_kept: folder.is_some(),
         })
     }
+}
+
+/// `<setting>__clientId` picks the identity for that account, as it does for the Functions host.
+fn connect(settings: &Settings, setting: &str) -> Result<Option<Connection>> {
+    let Some(account) = settings.storage(setting)? else { return Ok(None) };
+    let client_id = variable(&format!("{setting}__clientId"));
+    let own_identity = |name: &str| client_id.clone().filter(|_| name == "AZURE_CLIENT_ID").or(variable(name));
+    let (source, endpoint) = (settings.credential()?, settings.endpoint()?);
+    let connection = Connection::new(account, || Credential::new(source, &endpoint, own_identity));
+    connection.map(Some).map_err(|why| anyhow!(why))
 }
 
 pub async fn janitor(settings: &Settings, purpose: Purpose) -> Result<App> {
@@ -116,6 +125,7 @@ pub fn join(settings: &Settings, state: State, subscription: Subscription, polic
         cloud: arm.clone(),
         store: state.store,
         queues: state.queues,
+        intake_queues: state.intake_queues,
         clock: arm.clock(),
         outside: Outside::default(),
     };
@@ -130,6 +140,7 @@ pub fn silent_engine(arm: &Arc<Arm>, state: &State, policy: Policy, outside: Out
         cloud: arm.clone(),
         store: state.store.clone(),
         queues: state.queues.clone(),
+        intake_queues: None,
         signal_queues: Vec::new(),
         webhooks: Vec::new(),
         chats: Vec::new(),

@@ -11,7 +11,9 @@ use super::{
     settings::Settings,
 };
 use crate::{
+    azure::actions::{Level, Role},
     model::{
+        extent::Extent,
         id::{ResourceId, ScopePath},
         policy::{HoldOverride, Scope, Timing},
         signal::Class,
@@ -45,6 +47,31 @@ struct Effective<'a> {
     /// The document as UTF-8, however it was saved, for a deployment to pass on.
     #[serde(skip_serializing_if = "Option::is_none")]
     text: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    roles: Option<Vec<Grant>>,
+}
+
+/// A role of `infra/roles.json` that a scope calls for.
+#[derive(Serialize)]
+struct Grant {
+    role: Role,
+    /// The path of that scope.
+    scope: Extent,
+    level: Level,
+    /// The subscription or group to assign it on. For a cluster's role, where that cluster's nodes are.
+    on: ScopePath,
+}
+
+fn grants_for(scope: &Scope) -> Vec<Grant> {
+    let Some(path) = &scope.path else { return Vec::new() };
+    let grant = |role: Role| {
+        let on = match role.level() {
+            Level::Subscription => path.within().whole_subscription(),
+            Level::Scope | Level::Cluster => path.within().clone(),
+        };
+        Grant { role, scope: path.clone(), level: role.level(), on }
+    };
+    Role::needed_by(scope).into_iter().map(grant).collect()
 }
 
 impl Policy {
@@ -59,6 +86,7 @@ impl Policy {
         let mut warnings = [warnings::futile(&policy), warnings::risky(&policy)].concat();
         warnings.extend(scope.is_empty().then(|| "no scope covers it, so its events are ignored".into()));
         let effective = Effective {
+            roles: out.json.then(|| scope.iter().flat_map(|scope| grants_for(scope)).collect()),
             scope,
             backoff: &policy.holds,
             timing: policy.timing,

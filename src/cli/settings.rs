@@ -228,9 +228,9 @@ impl Settings {
         Ok(if self.sandbox { folder.join("sandbox") } else { folder })
     }
 
-    /// The sandbox never touches real storage.
-    pub fn storage(&self) -> Result<Option<Account>> {
-        if self.sandbox { Ok(None) } else { Account::from_settings(variable).map_err(|why| anyhow!(why)) }
+    /// The storage account that this setting names. The sandbox never touches real storage.
+    pub fn storage(&self, setting: &str) -> Result<Option<Account>> {
+        if self.sandbox { Ok(None) } else { Account::from_settings(setting, variable).map_err(|why| anyhow!(why)) }
     }
 
     pub fn endpoint(&self) -> Result<Endpoint> {

@@ -38,7 +38,7 @@ impl Subscription {
                 News::WriteFailed | News::SeenFailed => Some("write"),
                 News::StartFailed => Some("start/action"),
                 News::ValidationFailed => Some("validate/action"),
-                News::ExtensionFailed | News::Written | News::Deleted => None,
+                News::WriteCancelled | News::ExtensionFailed | News::Written | News::Deleted => None,
             };
             if let Some(verb) = verb {
                 sandbox.rehearse(hint.resource.as_str(), verb, hint.correlation.as_deref());

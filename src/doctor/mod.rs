@@ -26,6 +26,7 @@ pub enum Asker {
 impl Doctor {
     pub async fn run_checks(&self, asker: Asker) -> Report {
         let (mut report, policy) = (Report::default(), &self.engine.policy);
+        report.add("version", Status::Ok, concat!("vm-janitor ", env!("CARGO_PKG_VERSION")), "");
         match policy.fallback {
             Some(_) => report.add(
                 "policy",
@@ -50,6 +51,13 @@ impl Doctor {
             self.engine.probe.queues().await.map(|names| names.join(", ")),
             &remedy("Storage Queue Data Contributor"),
         );
+        if let Some(mailbox) = &self.engine.second_mailbox {
+            report.result(
+                "intake storage",
+                mailbox.probe().await.map(|()| "its queue can be read".to_owned()),
+                "Check JANITOR_INTAKE_STORAGE and the network, and give the identity Storage Queue Data Contributor on that account.",
+            );
+        }
         self.check_hooks(&mut report).await;
         self.check_records(&mut report).await;
         if let Err(error) = self.check_liveness(&mut report, asker).await {

@@ -6,12 +6,11 @@ use super::{Doctor, Report, Status};
 use crate::{
     azure::{
         access::Denial,
-        actions::{Role, actions_of},
+        actions::{Level, Role, actions_of},
     },
     model::{
         aks::POOL_TAG,
         id::{Kind, ResourceId, ScopePath},
-        kind::PartKind,
         policy::{Mode, Route, Scope},
     },
     ports::{Cloud, CloudError, CloudResult},
@@ -31,14 +30,7 @@ impl Doctor {
     }
 
     async fn check_scope(&self, report: &mut Report, path: &ScopePath, scope: &Scope) {
-        let deletes = scope.mode == Mode::Delete && scope.deletes_directly();
-        let roles = [
-            (Role::Read, true),
-            (Role::Delete, deletes),
-            (Role::Deallocate, deletes && scope.deallocate_first),
-            (Role::Nsg, deletes && scope.parts.contains(&PartKind::Nsg)),
-        ];
-        for (role, _) in roles.into_iter().filter(|(_, needed)| *needed) {
+        for role in roles_at(Level::Scope, scope) {
             self.check_role(report, path, role).await;
         }
         if scope.delete_through == Route::Aks {
@@ -47,6 +39,7 @@ impl Doctor {
                 Err(error) => unreadable(report, &format!("node groups in {path}"), &error),
             }
         }
+        let deletes = Role::needed_by(scope).contains(&Role::Delete);
         let severity = if deletes { Status::Failed } else { Status::Warning };
         let name = format!("locks on {path}");
         match self.arm.locks(path).await.map(|locks| locks_in_the_way(locks, path)) {
@@ -102,9 +95,8 @@ impl Doctor {
             let name = format!("the cluster of {group}");
             match self.arm.cluster(group).await {
                 Ok(Some(cluster)) => {
-                    self.check_role(report, &cluster, Role::AksRead).await;
-                    if scope.mode == Mode::Delete {
-                        self.check_role(report, &cluster, Role::AksDelete).await;
+                    for role in roles_at(Level::Cluster, scope) {
+                        self.check_role(report, &cluster, role).await;
                     }
                 }
                 Ok(None) => report.add(
@@ -133,6 +125,10 @@ impl Doctor {
         );
         report.result(&format!("{role} rights on {path}"), granted, &remedy);
     }
+}
+
+fn roles_at(level: Level, scope: &Scope) -> Vec<Role> {
+    Role::needed_by(scope).into_iter().filter(|role| role.level() == level).collect()
 }
 
 /// The locks on anything that the janitor might delete, each with whether it covers the whole scope.

@@ -29,6 +29,10 @@ impl Mailbox {
         self.queues.acknowledge(queue, message).await
     }
 
+    pub async fn probe(&self) -> StoreResult<()> {
+        self.queues.peek(INTAKE_QUEUE).await.map(drop)
+    }
+
     /// Keeps a message that no later try could store, for a person to look at.
     pub async fn set_aside(&self, message: &str, why: &str) -> StoreResult<()> {
         self.queues.send(UNREADABLE_QUEUE, message.to_owned(), TimeDelta::zero()).await?;

@@ -31,7 +31,6 @@ use self::{
     control::Control,
     inspector::Inspector,
     intake::Intake,
-    mailbox::Mailbox,
     metrics::Counters,
     observer::Observer,
     pools::Pools,
@@ -49,7 +48,7 @@ pub use self::{
     cleaner::{Ending, Plan},
     error::Error,
     intake::Receipt,
-    mailbox::{INTAKE_QUEUE, POISON_QUEUE, UNREADABLE_QUEUE},
+    mailbox::{INTAKE_QUEUE, Mailbox, POISON_QUEUE, UNREADABLE_QUEUE},
     metrics::Gauges,
     preview::{Finding, Judged, Scan, Totals, What},
     signals::Counts,
@@ -65,6 +64,8 @@ pub struct Ports {
     pub cloud: Arc<dyn Cloud>,
     pub store: Arc<dyn Store>,
     pub queues: Arc<dyn Queues>,
+    /// Those of a second account, which Event Grid writes to so that it needs no role on the janitor's own.
+    pub intake_queues: Option<Arc<dyn Queues>>,
     /// A step waits for these, and not for the webhooks or the chats.
     pub signal_queues: Vec<Arc<dyn Sink>>,
     pub webhooks: Vec<Arc<dyn Sink>>,
@@ -108,13 +109,15 @@ pub struct Engine {
     pub counters: Arc<Counters>,
     pub probe: Probe,
     pub pulse: Arc<Pulse>,
+    /// In the janitor's own account, where messages are also set aside.
     pub mailbox: Mailbox,
+    pub second_mailbox: Option<Mailbox>,
     pub inspector: Inspector,
 }
 
 impl Engine {
     pub fn new(ports: Ports, options: Options) -> Self {
-        let Ports { cloud, store, queues, signal_queues, webhooks, chats, clock, outside } = ports;
+        let Ports { cloud, store, queues, intake_queues, signal_queues, webhooks, chats, clock, outside } = ports;
         let (policy, counters) = (Arc::new(options.policy), Arc::<Counters>::default());
         let timing = policy.timing;
 
@@ -228,6 +231,7 @@ impl Engine {
             Arc::new(Previewer { observer, cloud, cases: cases.clone(), policy: policy.clone(), clock: clock.clone() });
         Self {
             mailbox: Mailbox { queues, counters: counters.clone() },
+            second_mailbox: intake_queues.map(|queues| Mailbox { queues, counters: counters.clone() }),
             advisor,
             holds,
             outages,
@@ -256,5 +260,9 @@ impl Engine {
             tally,
             counters,
         }
+    }
+
+    pub fn mailboxes(&self) -> impl Iterator<Item = &Mailbox> {
+        std::iter::once(&self.mailbox).chain(&self.second_mailbox)
     }
 }

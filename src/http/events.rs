@@ -104,6 +104,7 @@ fn typed(kind: &str, subject: Option<&str>, at: Time, data: &Value) -> Result<Hi
         (subject.filter(|it| !it.is_empty()).or(data["resourceUri"].as_str()), &data["resourceInfo"]);
     let news = match kind.to_lowercase().as_str() {
         "microsoft.resources.resourcewritefailure" => News::WriteFailed,
+        "microsoft.resources.resourcewritecancel" => News::WriteCancelled,
         "microsoft.resources.resourcewritesuccess" => News::Written,
         "microsoft.resources.resourcedeletesuccess" => News::Deleted,
         "microsoft.resources.resourceactionfailure" => failed_action(&data["operationName"])?,
@@ -132,8 +133,10 @@ fn logged(entry: &Value, subject: Option<&str>, now: Time) -> Result<Hint, Skip>
     let field = |name: &str| entry[name].get("value").unwrap_or(&entry[name]);
     let verb =
         field("operationName").as_str().unwrap_or_default().rsplit('/').next().unwrap_or_default().to_lowercase();
+    let is_cancelled = says(field("status"), "Canceled") || says(field("status"), "Cancelled");
     let news = match (verb.as_str(), says(field("status"), "Failed"), says(field("status"), "Succeeded")) {
         ("write", true, _) => News::WriteFailed,
+        ("write", ..) if is_cancelled => News::WriteCancelled,
         ("action", true, _) => failed_action(field("operationName"))?,
         ("write", _, true) => News::Written,
         ("delete", _, true) => News::Deleted,

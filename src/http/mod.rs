@@ -114,6 +114,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/", get(host::ready))
         .route("/intake", post(host::intake))
         .route("/queued", post(host::queued))
+        .route("/delivered", post(host::queued))
         .route("/work", post(host::work))
         .route("/sweep", post(host::sweep))
         .fallback(problem::no_such_route)

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{App, events, intake};
 use crate::{
-    engine::{INTAKE_QUEUE, POISON_QUEUE},
+    engine::{INTAKE_QUEUE, Mailbox, POISON_QUEUE},
     model::signal::unwrap_message,
     ports::{Message, StoreResult},
 };
@@ -30,10 +30,14 @@ pub async fn take(app: &App, message: &str) -> StoreResult<()> {
     }
 }
 
-/// Reads the queue until `stop`, where no Functions host does.
+/// Reads each account's queue until `stop`, where no Functions host does.
 pub async fn run(app: Arc<App>, stop: CancellationToken) {
+    join_all(app.engine.mailboxes().map(|mailbox| keep_reading(&app, mailbox, &stop))).await;
+}
+
+async fn keep_reading(app: &App, mailbox: &Mailbox, stop: &CancellationToken) {
     while !stop.is_cancelled() {
-        if take_batch(&app, INTAKE_QUEUE).await == 0 {
+        if take_batch(app, mailbox, INTAKE_QUEUE).await == 0 {
             stop.run_until_cancelled(tokio::time::sleep(IDLE)).await;
         }
     }
@@ -41,16 +45,17 @@ pub async fn run(app: Arc<App>, stop: CancellationToken) {
 
 /// The host gives up on a message after a minute without storage, and at once on one that is plain text.
 pub async fn take_poisoned(app: &App) {
-    for _ in 0..MOST_POISONED_BATCHES {
-        if take_batch(app, POISON_QUEUE).await == 0 {
-            return;
+    for mailbox in app.engine.mailboxes() {
+        for _ in 0..MOST_POISONED_BATCHES {
+            if take_batch(app, mailbox, POISON_QUEUE).await == 0 {
+                break;
+            }
         }
     }
 }
 
 /// Says how many messages it has dealt with. The rest come back by themselves.
-async fn take_batch(app: &App, queue: &str) -> usize {
-    let mailbox = &app.engine.mailbox;
+async fn take_batch(app: &App, mailbox: &Mailbox, queue: &str) -> usize {
     let finish = |message: Message| async move {
         take(app, &message.text).await?;
         mailbox.acknowledge(queue, &message).await

@@ -24,6 +24,8 @@ pub struct Hint {
 pub enum News {
     /// A creation or an update failed; events cannot tell which.
     WriteFailed,
+    /// A delete or an eviction cut a write short, which says nothing of the next request.
+    WriteCancelled,
     /// A start, restart or redeploy failed.
     StartFailed,
     /// A machine is said to be in a failed state.
@@ -168,7 +170,7 @@ impl From<Hint> for Heard {
             News::StartFailed => {
                 Self { unexplained: unexplained(true), start_failures: [(resource, at)].into(), ..none }
             }
-            News::SeenFailed => Self { first_failure: when, last_failure: when, ..none },
+            News::SeenFailed | News::WriteCancelled => Self { first_failure: when, last_failure: when, ..none },
             News::Written => Self { written: when, ..none },
             News::Deleted => Self { deleted: when, ..none },
         }

@@ -1,4 +1,4 @@
-//! The forms of `AzureWebJobsStorage`. No error quotes a value, since any part of one may be a secret.
+//! The forms of `AzureWebJobsStorage` and `JANITOR_INTAKE_STORAGE`. No error quotes a value, since any part of one may be a secret.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -15,7 +15,6 @@ use url::Url;
 
 use crate::azure::endpoint::private_url;
 
-const SETTING: &str = "AzureWebJobsStorage";
 /// What `UseDevelopmentStorage=true` stands for. Microsoft publishes this key, which opens only its emulator.
 const EMULATOR: &str = "AccountName=devstoreaccount1;\
     AccountKey=Eby8vdM02xNOcqFlqUwJPLlmEtlCDXJ1OUzFT50uSRZ6IFsuFq2UVErCz4I6tq/K1SZFPTOtr/KBHBeksoGMGw==;\
@@ -29,15 +28,15 @@ pub struct Account {
 }
 
 impl Account {
-    /// `None` if no storage setting is present.
-    pub fn from_settings(setting: impl Fn(&str) -> Option<String>) -> Result<Option<Self>, String> {
-        if let Some(text) = setting(SETTING) {
+    /// `None` if neither the setting `prefix` nor one of its `prefix__…` parts is present.
+    pub fn from_settings(prefix: &str, setting: impl Fn(&str) -> Option<String>) -> Result<Option<Self>, String> {
+        if let Some(text) = setting(prefix) {
             return Self::from_connection_string(&text)
                 .map(Some)
-                .map_err(|why| format!("{SETTING} is malformed: {why}"));
+                .map_err(|why| format!("{prefix} is malformed: {why}"));
         }
         let [name, blobs, queues] =
-            ["accountName", "blobServiceUri", "queueServiceUri"].map(|key| setting(&format!("{SETTING}__{key}")));
+            ["accountName", "blobServiceUri", "queueServiceUri"].map(|key| setting(&format!("{prefix}__{key}")));
         if name.is_none() && blobs.is_none() && queues.is_none() {
             return Ok(None);
         }
@@ -45,9 +44,9 @@ impl Account {
             let usual = name.as_deref().and_then(|name| usual_endpoint(name, service, "core.windows.net"));
             let url = given
                 .or(usual)
-                .ok_or(format!("{SETTING}__{service}ServiceUri or a valid {SETTING}__accountName must be set"))?;
+                .ok_or(format!("{prefix}__{service}ServiceUri or a valid {prefix}__accountName must be set"))?;
             let url = private_url(&url).ok().filter(|url| url.scheme() == "https");
-            url.ok_or(format!("{SETTING}__{service}ServiceUri must be an https URL"))
+            url.ok_or(format!("{prefix}__{service}ServiceUri must be an https URL"))
         };
         Ok(Some(Self { blobs: service(blobs, "blob")?, queues: service(queues, "queue")?, signer: None }))
     }
@@ -86,11 +85,6 @@ impl Account {
             queues: service("QueueEndpoint", "queue")?,
             signer: Some(signer),
         })
-    }
-
-    /// For people: where the account is.
-    pub fn host(&self) -> &str {
-        self.blobs.host_str().unwrap_or_default()
     }
 }
 
@@ -154,7 +148,8 @@ mod tests {
         let setting = |name: &str| {
             settings.iter().find(|it| format!("AzureWebJobsStorage{}", it.0) == name).map(|it| it.1.to_owned())
         };
-        Ok(Account::from_settings(setting)?.map(|it| (it.blobs.into(), it.queues.into(), it.signer.is_some())))
+        Ok(Account::from_settings("AzureWebJobsStorage", setting)?
+            .map(|it| (it.blobs.into(), it.queues.into(), it.signer.is_some())))
     }
 
     fn account(blobs: &str, queues: &str, signed: bool) -> Result<Option<(String, String, bool)>, String> {

@@ -33,6 +33,11 @@ impl Connection {
         Ok(Self { account, credential, transport: Transport::new(Arc::new(client)) })
     }
 
+    /// For people: where the account is.
+    pub fn host(&self) -> &str {
+        self.account.blobs.host_str().unwrap_or_default()
+    }
+
     /// A conditional write is never repeated here: after a lost reply, the repeat would look like a lost race.
     fn options(&self, repeatable: bool) -> ClientOptions {
         let quick = ExponentialRetryOptions {

@@ -30,6 +30,7 @@ impl Laptop {
             cloud: Arc::new(self.line.arm_with(clock.clone())),
             store: store.unwrap_or(own.clone()),
             queues: own,
+            intake_queues: None,
             signal_queues: Vec::new(),
             webhooks: Vec::new(),
             chats: Vec::new(),

@@ -152,6 +152,7 @@ impl Line {
             cloud: Arc::new(self.arm_with(clock.clone())),
             store: self.clone(),
             queues: self.clone(),
+            intake_queues: None,
             signal_queues: queues.iter().map(sink).collect(),
             webhooks: hooks.iter().map(|hook| hook.clone() as _).collect(),
             chats: hooks.iter().map(|hook| Arc::new(Room(hook.clone())) as _).collect(),
