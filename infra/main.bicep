@@ -37,7 +37,7 @@ param secrets object = {}
 
 param tags object = {}
 
-@description('Keeps a worker awake, which is billed.')
+@description('Keeps the worker and the receiver of events awake, which is billed.')
 param alwaysReady bool = false
 
 @description('Where Event Grid delivers. A private app needs the queue.')
@@ -55,7 +55,7 @@ param dnsZonesGroupId string = ''
 @description('Disables the private storage\'s public access, rather than deny all but Azure\'s trusted services.')
 param closeStorage bool = false
 
-@description('Adds an account with a shared key, for the dead letters of a reused topic that has no identity.')
+@description('Allows shared keys on the account for dead letters, which a reused topic that has no identity needs.')
 param sharedKeyDeadLetters bool = false
 
 resource group 'Microsoft.Resources/resourceGroups@2023-07-01' = {
@@ -94,6 +94,23 @@ module storageEndpoints 'modules/endpoint.bicep' = [
   }
 ]
 
+module intakeEndpoints 'modules/endpoint.bicep' = [
+  for service in empty(subnetId) ? [] : ['blob', 'queue']: {
+    name: '${name}-intake-${service}-endpoint'
+    scope: group
+    params: {
+      name: '${name}-intake-${service}'
+      location: location
+      tags: tags
+      subnetId: endpointSubnetId
+      targetId: storage.outputs.intakeAccountId
+      service: service
+      zonesGroupId: dnsZonesGroupId
+      zone: 'privatelink.${service}.${environment().suffixes.storage}'
+    }
+  }
+]
+
 module secretGrants 'modules/secret-grant.bicep' = [
   for secret in items(secrets): {
     name: '${name}-${secret.key}'
@@ -125,11 +142,12 @@ module app 'modules/app.bicep' = {
     tags: tags
     given: { policy: policy, settings: settings, secrets: secrets }
     storageName: storage.outputs.name
+    intakeAccountName: storage.outputs.intakeAccountName
     alwaysReady: alwaysReady
     intake: intake
     subnetId: subnetId
   }
-  dependsOn: [monitoring, secretGrants, storageEndpoints]
+  dependsOn: [monitoring, secretGrants, storageEndpoints, intakeEndpoints]
 }
 
 module appEndpoint 'modules/endpoint.bicep' = if (!empty(subnetId)) {
@@ -162,5 +180,5 @@ output intakeId string = app.outputs.intakeId
 output url string = app.outputs.url
 output principalId string = storage.outputs.principalId
 output storageAccountId string = storage.outputs.id
-output deadLetterAccountId string = storage.outputs.deadLetterAccountId
+output intakeAccountId string = storage.outputs.intakeAccountId
 output actionGroupId string = monitoring.outputs.actionGroupId

@@ -8,25 +8,35 @@ from .cli import Azure
 
 POLICY = "JANITOR_POLICY_TOML"
 OPTIONS = "JANITOR_DEPLOYED_WITH"
+INTAKE_STORAGE = "JANITOR_INTAKE_STORAGE"
 # The settings that app.bicep makes itself.
-MANAGED = ("APPLICATIONINSIGHTS_", "AZURE_CLIENT_ID", "AzureWebJobsStorage__", "JANITOR_ARM_ENDPOINT", POLICY, OPTIONS)
+MANAGED = (
+    "APPLICATIONINSIGHTS_",
+    "AZURE_CLIENT_ID",
+    "AzureWebJobsStorage",
+    "JANITOR_ARM_ENDPOINT",
+    INTAKE_STORAGE,
+    POLICY,
+    OPTIONS,
+)
 
 
 @dataclass
 class Deployed:
-    app: str = ""
+    # That of its resource group, which a first install that failed can leave without an app.
     location: str = ""
+    app: str = ""
     policy: str = ""
     options: dict[str, Any] = field(default_factory=dict)
     settings: dict[str, str] = field(default_factory=dict)
-    # The account with a shared key, if there is one.
-    dead_letters: str = ""
+    has_intake_account: bool = False
 
 
 def read(az: Azure, name: str, home: str) -> Deployed:
     here = ["--subscription", home]
     if not az.read("group", "exists", "--name", name, *here):
         return Deployed()
+    location = region(az.read("group", "show", "--name", name, *here)["location"])
     resources = az.read("resource", "list", "--resource-group", name, *here)
 
     def find(kind: str, start: str) -> dict[str, str]:
@@ -34,25 +44,27 @@ def read(az: Azure, name: str, home: str) -> Deployed:
 
     app = find("microsoft.web/sites", f"{name}-")
     if not app:
-        return Deployed()
+        return Deployed(location)
     listed = az.read("functionapp", "config", "appsettings", "list", *site(name, app["name"], home))
     settings = {it["name"]: it["value"] for it in listed}
     if OPTIONS in settings:
         options = json.loads(settings[OPTIONS])
     else:
         options = {"alertEmail": alert_email(az, find("microsoft.insights/actiongroups", name))}
-    # The main account's name has 20 characters, and can begin the same way.
-    accounts = (it for it in resources if it["type"].lower() == "microsoft.storage/storageaccounts")
-    dead_letters = next((it["name"] for it in accounts if it["name"][:-13] == "janitordl"), "")
     managed = (*MANAGED, *options.get("secrets", {}))
     return Deployed(
+        location=location,
         app=app["name"],
-        location=app["location"].replace(" ", "").lower(),
         policy=settings.get(POLICY, ""),
         options=options,
         settings={key: value for key, value in settings.items() if not key.startswith(managed)},
-        dead_letters=dead_letters,
+        has_intake_account=any(key.startswith(INTAKE_STORAGE) for key in settings),
     )
+
+
+def region(text: str) -> str:
+    """`West US 2` is `westus2`."""
+    return text.replace(" ", "").lower()
 
 
 def alert_email(az: Azure, action_group: dict[str, str]) -> str:

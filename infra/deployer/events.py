@@ -9,12 +9,14 @@ from typing import Any
 from .cli import INFRA, Azure, Stop, warn
 from .rights import Grant, scope_id
 
+ALERTS: list[str] = list(json.loads((INFRA / "app.json").read_text())["deliveryAlerts"])
 SOURCES: dict[str, Any] = json.loads((INFRA / "events.json").read_text())
 # Earlier releases subscribed to this source too. It fires only for writes that succeed.
 RETIRED = {"states": {"topic": "states", "topicType": "Microsoft.ResourceNotifications.Resources"}}
+DELIVERIES = ["eventgrid", "system-topic", "event-subscription"]
 CHOICE = """The system topic {topics} is not vm-janitor's, and has no system-assigned identity. Choose:
   --reused-topic add-identity   gives it one. Its other subscribers are not affected.
-  --reused-topic shared-key     leaves it, and keeps dead letters in a second account that allows shared keys."""
+  --reused-topic shared-key     leaves it, and allows shared keys on the account that has the dead letters."""
 
 
 @dataclass(frozen=True)
@@ -96,19 +98,27 @@ def subscribe_to(az: Azure, topic: Topic | None, values: dict[str, Any], here: l
     reused = topic if topic and not topic.is_ours(name) else None
     values = values | {
         "existingTopic": reused.name if reused else "",
-        "deadLetterAccountId": values["deadLetterAccountId"] if reused and not reused.principal else "",
+        "topicHasIdentity": not reused or bool(reused.principal),
     }
     where = ["--name", f"{name}-{values['source']}", "--resource-group", reused.group if reused else name, *here]
-    # The topic's new roles can take five minutes to work.
-    az.deploy("group", "create", *where, template="events.bicep", values=values, tries=10)
+    az.deploy("group", "create", *where, template="events.bicep", values=values)
+
+
+def delivery_name(name: str, source: str) -> str:
+    return name if (SOURCES | RETIRED)[source]["topic"] == source else f"{name}-{source}"
+
+
+def is_subscribed(az: Azure, name: str, source: str, topic: Topic, subscription: str) -> bool:
+    where = ["--system-topic-name", topic.name, "--resource-group", topic.group, "--subscription", subscription]
+    return any(delivery["name"] == delivery_name(name, source) for delivery in az.read(*DELIVERIES, "list", *where))
 
 
 def unsubscribe(az: Azure, name: str, source: str, topic: Topic, subscription: str) -> None:
     """The topic stays, since others may have come to use it."""
+    if not is_subscribed(az, name, source, topic, subscription):
+        return
     group = ["--resource-group", topic.group, "--subscription", subscription]
-    deliveries = ["eventgrid", "system-topic", "event-subscription"]
-    where = ["--system-topic-name", topic.name, *group]
-    ours = name if (SOURCES | RETIRED)[source]["topic"] == source else f"{name}-{source}"
-    if any(delivery["name"] == ours for delivery in az.read(*deliveries, "list", *where)):
-        az.change("monitor", "metrics", "alert", "delete", "--name", f"{name}-dead-letters-{source}", *group)
-        az.change(*deliveries, "delete", "--name", ours, *where, "--yes")
+    for alert in ALERTS:
+        az.change("monitor", "metrics", "alert", "delete", "--name", f"{name}-{alert}-{source}", *group)
+    ours = ["--name", delivery_name(name, source), "--system-topic-name", topic.name, *group]
+    az.change(*DELIVERIES, "delete", *ours, "--yes")

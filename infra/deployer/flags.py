@@ -21,6 +21,7 @@ DEFAULTS: dict[str, Any] = {
     "endpointSubnetId": "",
     "dnsZonesGroupId": "",
     "closeStorage": False,
+    "sharedKeyDeadLetters": False,
 }
 SECRETS = {"webhook": "JANITOR_WEBHOOK_URL", "slack": "JANITOR_SLACK_URL", "teams": "JANITOR_TEAMS_URL"}
 
@@ -64,7 +65,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--tag", type=pair, action="append", default=[], metavar="NAME=value", help="on all it makes")
     for word, name in SECRETS.items():
         resource(f"--{word}-secret", name, "Microsoft.KeyVault/vaults/<name>/secrets/<name>", f"it has {name}")
-    switch("--always-ready", "alwaysReady", "keep a worker awake, for about $21 a month; twice that with a queue")
+    switch("--always-ready", "alwaysReady", "keep it awake, for about $42 a month, or $63 with the intake queue")
     group.add_argument("--intake", choices=["function", "queue"], help="where Event Grid delivers (default: function)")
     resource("--subnet", "subnetId", subnet, "make it private, with the app on this delegated subnet")
     resource("--endpoint-subnet", "endpointSubnetId", subnet, "another subnet, for its private endpoints")
@@ -78,7 +79,7 @@ def parse(description: str | None) -> argparse.Namespace:
     parser.add_argument("--name", default="vm-janitor", help="of its resource group and roles (default: vm-janitor)")
     parser.add_argument("--location", help="a region with Flex Consumption (default: as deployed, else eastus)")
     parser.add_argument("--subscription", type=str.lower, metavar="ID", help="where it lives (default: az's)")
-    parser.add_argument("--package", type=Path, help="deploy this zip rather than build one")
+    parser.add_argument("--package", type=Path, help="deploy this zip rather than the bundle's, or a new build")
     parser.add_argument("--retry-after", type=float, default=30, metavar="SECONDS", help="between tries (default: 30)")
     parser.add_argument("--upload-timeout", type=float, default=600, metavar="SECONDS", help="(default: 600)")
     parser.add_argument(

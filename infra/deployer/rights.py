@@ -1,12 +1,11 @@
-"""From a policy's scopes to role assignments: which are needed, what they allow, and taking the rest away."""
+"""From the roles that the janitor asks for to assignments: where they go, what they allow, and taking the rest away."""
 
 import re
 from dataclasses import dataclass
 from typing import Any
 
+from . import janitor
 from .cli import Azure, warn
-
-Scope = dict[str, Any]
 
 # For each role of roles.json.
 ALLOWS = {
@@ -29,55 +28,44 @@ class Grant:
     cluster: str = ""
 
 
-def subscription_of(scope: Scope) -> str:
-    return str(scope["path"].split("/")[2])
+def subscription_of(path: str) -> str:
+    return path.split("/")[2].lower()
 
 
-def group_of(scope: Scope) -> str:
-    return "".join(scope["path"].split("/")[4:])
+def group_of(path: str) -> str:
+    return "".join(path.split("/")[4:])
 
 
-def plan(az: Azure, scopes: list[Scope]) -> dict[str, list[Grant]]:
-    """By subscription. Only a scope in delete mode gets a role that can change anything."""
+def plan(az: Azure, checked: dict[str, Any]) -> dict[str, list[Grant]]:
+    """By subscription. `checked` is the janitor's answer to `policy check`."""
     grants: dict[str, list[Grant]] = {}
-    for scope in (scope for scope in scopes if scope["mode"] != "ignore"):
-        group = group_of(scope)
-        if group.endswith("*"):
-            warn(f"a role cannot be given on a pattern, so those for {group} are on the whole subscription")
-            group = ""
-        through_aks = scope["delete_through"] == "aks"
-        deletes = scope["mode"] == "delete" and (scope["allow_aks_managed"] or not through_aks)
-        needed = {
-            "read": True,
-            "delete": deletes,
-            "deallocate": deletes and scope["deallocate_first"],
-            "nsg": deletes and "nsg" in scope["parts"],
-        }
-        roles = [Grant(role, group) for role, wanted in needed.items() if wanted]
-        for cluster in find_clusters(az, scope, scopes) if through_aks else []:
-            on_cluster = ["aks-read", "aks-delete"] if scope["mode"] == "delete" else ["aks-read"]
-            roles += [Grant(role, cluster["resourceGroup"], cluster["name"]) for role in on_cluster]
-        granted = grants.setdefault(subscription_of(scope), [Grant("subscription", "")])
-        granted += [role for role in roles if role not in granted]
+    for role in checked["roles"]:
+        if role["role"] == "read" and role["scope"].endswith("*"):
+            pattern = group_of(role["scope"])
+            warn(f"a role cannot be given on a pattern, so those for {pattern} are on the whole subscription")
+        if role["level"] != "cluster":
+            grants.setdefault(subscription_of(role["on"]), []).append(Grant(role["role"], group_of(role["on"])))
+    for subscription, granted in grants.items():
+        granted += cluster_grants(az, checked, subscription)
+    return {subscription: list(dict.fromkeys(granted)) for subscription, granted in grants.items()}
+
+
+def cluster_grants(az: Azure, checked: dict[str, Any], subscription: str) -> list[Grant]:
+    """Each cluster is asked for its node group, since anyone can set a group's `managedBy`."""
+    on_clusters = (role for role in checked["roles"] if role["level"] == "cluster")
+    without_cluster = {role["scope"] for role in on_clusters if subscription_of(role["on"]) == subscription}
+    if not without_cluster:
+        return []
+    grants = []
+    for cluster in az.read("aks", "list", "--subscription", subscription):
+        nodes = scope_id(subscription, cluster["nodeResourceGroup"])
+        for role in janitor.check_text(checked["text"], "--scope", nodes)["roles"]:
+            if role["level"] == "cluster":
+                grants.append(Grant(role["role"], cluster["resourceGroup"], cluster["name"]))
+                without_cluster.discard(role["scope"])
+    for path in sorted(without_cluster):
+        warn(f"no AKS cluster has its nodes in {path}, so no node there can go")
     return grants
-
-
-def find_clusters(az: Azure, scope: Scope, scopes: list[Scope]) -> list[dict[str, Any]]:
-    """Those whose node group the scope governs. The cluster is asked, since anyone can set a group's `managedBy`."""
-    subscription = subscription_of(scope)
-    beside = [it for it in scopes if subscription_of(it) == subscription]
-    listed = az.read("aks", "list", "--subscription", subscription)
-    clusters = [it for it in listed if governing(it["nodeResourceGroup"].lower(), beside) is scope]
-    if not clusters:
-        warn(f"no AKS cluster has its nodes in {scope['path']}, so no node there can go")
-    return clusters
-
-
-def governing(group: str, scopes: list[Scope]) -> Scope | None:
-    """The group's own scope, else the longest pattern that fits it, else the subscription's."""
-    by_name = {group_of(scope).lower(): scope for scope in scopes}
-    names = [group, *(f"{group[:length]}*" for length in range(len(group), 0, -1)), ""]
-    return next((by_name[name] for name in names if name in by_name), None)
 
 
 def scope_id(subscription: str, group: str) -> str:
@@ -97,9 +85,9 @@ def tell(grants: dict[str, list[Grant]], options: dict[str, Any]) -> None:
             print(f"#   {ALLOWS[grant.role]}, in {where}")
     for secret in options["secrets"].values():
         print(f"#   read the secret {secret}")
-    print("#   read and write its own storage account")
-    to_queue = ", and add events to its intake queue" if options["intake"] == "queue" else ""
-    print(f"# Each system topic's identity may write dead letters to that account{to_queue}.")
+    print("#   read and write its own storage account, and the queues of a second one")
+    to_queue = ", and events for the intake queue," if options["intake"] == "queue" else ""
+    print(f"# Each system topic's identity may write dead letters{to_queue} to that second account alone.")
 
 
 def is_ours(role: str, name: str, subscription: str) -> bool:
@@ -122,7 +110,13 @@ def revoke(az: Azure, name: str, subscription: str, keep: list[Grant]) -> None:
 
 
 def revoke_secrets(az: Azure, name: str, home: str, secrets: set[str]) -> None:
+    """Goes by Azure's list, since an earlier run may have revoked one already."""
     for secret in sorted(secrets):
         identity = az.read("identity", "show", "--resource-group", name, "--name", name, "--subscription", home)
-        print(f"# It loses the secret {secret}")
-        az.change("role", "assignment", "delete", "--assignee", identity["principalId"], "--scope", secret)
+        for assignment in az.read("role", "assignment", "list", "--all", "--subscription", subscription_of(secret)):
+            if (assignment.get("principalId"), assignment["scope"].lower()) == (
+                identity["principalId"],
+                secret.lower(),
+            ):
+                print(f"# It loses the secret {secret}")
+                az.change("role", "assignment", "delete", "--ids", assignment["id"])

@@ -9,4 +9,4 @@ images:
   - name: vm-janitor
     # Where you pushed the image that the Containerfile builds.
     newName: registry.example/vm-janitor
-    newTag: 0.1.0
+    newTag: 0.2.0

@@ -10,6 +10,7 @@ param tags object
 param given object
 
 param storageName string
+param intakeAccountName string
 param alwaysReady bool
 param intake string
 param subnetId string
@@ -22,6 +23,10 @@ resource identity 'Microsoft.ManagedIdentity/userAssignedIdentities@2023-01-31' 
 
 resource storage 'Microsoft.Storage/storageAccounts@2023-01-01' existing = {
   name: storageName
+}
+
+resource intakeAccount 'Microsoft.Storage/storageAccounts@2023-01-01' existing = {
+  name: intakeAccountName
 }
 
 resource insights 'Microsoft.Insights/components@2020-02-02' existing = {
@@ -42,6 +47,8 @@ var settings = appSettings(given, {
   clientId: identity.properties.clientId
   blobs: storage.properties.primaryEndpoints.blob
   queues: storage.properties.primaryEndpoints.queue
+  intakeBlobs: intakeAccount.properties.primaryEndpoints.blob
+  intakeQueues: intakeAccount.properties.primaryEndpoints.queue
   resourceManager: environment().resourceManager
 })
 

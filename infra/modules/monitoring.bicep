@@ -1,4 +1,4 @@
-// The app's logs, and the alerts that come from them. The one for dead letters is beside its topic.
+// The app's logs, and the alerts that come from them. Those for deliveries are beside their topic.
 param name string
 param location string
 param tags object

@@ -1,4 +1,4 @@
-// The janitor's identity, and the storage that it alone can read.
+// The janitor's identity, the account that it alone can read, and a second account for what Event Grid writes.
 param name string
 param location string
 param tags object
@@ -8,7 +8,15 @@ param sharedKeyDeadLetters bool
 
 var fixed = loadJsonContent('../app.json')
 var suffix = uniqueString(resourceGroup().id)
-var hardened = { allowBlobPublicAccess: false, minimumTlsVersion: 'TLS1_2', supportsHttpsTrafficOnly: true }
+var roleType = 'Microsoft.Authorization/roleDefinitions'
+var hardened = {
+  allowBlobPublicAccess: false
+  minimumTlsVersion: 'TLS1_2'
+  supportsHttpsTrafficOnly: true
+  publicNetworkAccess: isClosed ? 'Disabled' : 'Enabled'
+  // Event Grid cannot use a private endpoint, and comes in as a trusted service.
+  networkAcls: { defaultAction: isPrivate ? 'Deny' : 'Allow', bypass: 'AzureServices' }
+}
 
 resource identity 'Microsoft.ManagedIdentity/userAssignedIdentities@2023-01-31' = {
   name: name
@@ -22,24 +30,13 @@ resource storage 'Microsoft.Storage/storageAccounts@2023-01-01' = {
   tags: tags
   kind: 'StorageV2'
   sku: { name: 'Standard_LRS' }
-  properties: union(hardened, {
-    allowSharedKeyAccess: false
-    publicNetworkAccess: isClosed ? 'Disabled' : 'Enabled'
-    // Event Grid cannot use a private endpoint, and comes in as a trusted service.
-    networkAcls: { defaultAction: isPrivate ? 'Deny' : 'Allow', bypass: 'AzureServices' }
-  })
+  properties: union(hardened, { allowSharedKeyAccess: false })
 
   resource blobs 'blobServices' = {
     name: 'default'
 
-    resource containers 'containers' = [for container in ['packages', fixed.deadLetterContainer]: { name: container }]
-  }
-
-  resource queues 'queueServices' = {
-    name: 'default'
-
-    resource intake 'queues' = {
-      name: fixed.intakeQueue
+    resource packages 'containers' = {
+      name: 'packages'
     }
   }
 }
@@ -51,30 +48,48 @@ resource roles 'Microsoft.Authorization/roleAssignments@2022-04-01' = [
     properties: {
       principalId: identity.properties.principalId
       principalType: 'ServicePrincipal'
-      roleDefinitionId: subscriptionResourceId('Microsoft.Authorization/roleDefinitions', role)
+      roleDefinitionId: subscriptionResourceId(roleType, role)
     }
   }
 ]
 
-// Without an identity, Event Grid writes dead letters with a key, so they get an account that holds nothing else.
-resource deadLetters 'Microsoft.Storage/storageAccounts@2023-01-01' = if (sharedKeyDeadLetters) {
+resource intakeAccount 'Microsoft.Storage/storageAccounts@2023-01-01' = {
   name: 'janitordl${suffix}'
   location: location
   tags: tags
   kind: 'StorageV2'
   sku: { name: 'Standard_LRS' }
-  properties: union(hardened, { allowSharedKeyAccess: true })
+  properties: union(hardened, { allowSharedKeyAccess: sharedKeyDeadLetters })
 
   resource blobs 'blobServices' = {
     name: 'default'
 
-    resource container 'containers' = {
+    resource deadLetters 'containers' = {
       name: fixed.deadLetterContainer
     }
+  }
+
+  resource queues 'queueServices' = {
+    name: 'default'
+
+    resource intake 'queues' = {
+      name: fixed.intakeQueue
+    }
+  }
+}
+
+resource intakeRole 'Microsoft.Authorization/roleAssignments@2022-04-01' = {
+  name: guid(intakeAccount.id, identity.id, fixed.builtInRoles.queueDataContributor)
+  scope: intakeAccount
+  properties: {
+    principalId: identity.properties.principalId
+    principalType: 'ServicePrincipal'
+    roleDefinitionId: subscriptionResourceId(roleType, fixed.builtInRoles.queueDataContributor)
   }
 }
 
 output id string = storage.id
 output name string = storage.name
 output principalId string = identity.properties.principalId
-output deadLetterAccountId string = sharedKeyDeadLetters ? deadLetters.id : ''
+output intakeAccountId string = intakeAccount.id
+output intakeAccountName string = intakeAccount.name

@@ -1,35 +1,23 @@
-// Lets a system topic write dead letters and, if it delivers there, add to the intake queue. It can read no case.
-param storageName string
+// Lets a system topic write dead letters and, if it delivers there, add to the intake queue.
+// Event Grid accepts these roles only on a whole account, which is why that account holds nothing else.
+param accountName string
 param principalId string
 param toQueue bool
 
-var fixed = loadJsonContent('../app.json')
-var roleType = 'Microsoft.Authorization/roleDefinitions'
+var builtIn = loadJsonContent('../app.json').builtInRoles
 
-resource container 'Microsoft.Storage/storageAccounts/blobServices/containers@2023-01-01' existing = {
-  name: '${storageName}/default/${fixed.deadLetterContainer}'
+resource account 'Microsoft.Storage/storageAccounts@2023-01-01' existing = {
+  name: accountName
 }
 
-resource queue 'Microsoft.Storage/storageAccounts/queueServices/queues@2023-01-01' existing = {
-  name: '${storageName}/default/${fixed.intakeQueue}'
-}
-
-resource onContainer 'Microsoft.Authorization/roleAssignments@2022-04-01' = {
-  scope: container
-  name: guid(container.id, principalId)
-  properties: {
-    principalId: principalId
-    principalType: 'ServicePrincipal'
-    roleDefinitionId: subscriptionResourceId(roleType, fixed.builtInRoles.blobDataContributor)
+resource assignments 'Microsoft.Authorization/roleAssignments@2022-04-01' = [
+  for role in concat([builtIn.blobDataContributor], toQueue ? [builtIn.queueDataMessageSender] : []): {
+    scope: account
+    name: guid(account.id, principalId, role)
+    properties: {
+      principalId: principalId
+      principalType: 'ServicePrincipal'
+      roleDefinitionId: subscriptionResourceId('Microsoft.Authorization/roleDefinitions', role)
+    }
   }
-}
-
-resource onQueue 'Microsoft.Authorization/roleAssignments@2022-04-01' = if (toQueue) {
-  scope: queue
-  name: guid(queue.id, principalId)
-  properties: {
-    principalId: principalId
-    principalType: 'ServicePrincipal'
-    roleDefinitionId: subscriptionResourceId(roleType, fixed.builtInRoles.queueDataMessageSender)
-  }
-}
+]

@@ -10,6 +10,10 @@ func appSettings(given object, own object) object =>
     AzureWebJobsStorage__clientId: own.clientId
     AzureWebJobsStorage__credential: 'managedidentity'
     JANITOR_ARM_ENDPOINT: own.resourceManager
+    JANITOR_INTAKE_STORAGE__blobServiceUri: own.intakeBlobs
+    JANITOR_INTAKE_STORAGE__queueServiceUri: own.intakeQueues
+    JANITOR_INTAKE_STORAGE__clientId: own.clientId
+    JANITOR_INTAKE_STORAGE__credential: 'managedidentity'
     JANITOR_POLICY_TOML: given.policy
   })
 
@@ -26,7 +30,7 @@ func advancedFilters(filters object, groups string[]) array =>
       : [{ key: 'subject', operatorType: 'StringBeginsWith', values: map(groups, group => '${group}/') }]
   )
 
-// Each function that is woken by a queue scales alone.
+// Each function that is woken by a queue scales alone. Pushed events and the API share the group `http`.
 @export()
 func readyFunctions(alwaysReady bool, intake string) string[] =>
-  alwaysReady ? (intake == 'queue' ? ['function:work', 'function:queued'] : ['function:work']) : []
+  alwaysReady ? concat(['http', 'function:work'], intake == 'queue' ? ['function:delivered'] : []) : []

@@ -1,4 +1,4 @@
-# The function app, its storage, its code, and the events of the provider's own subscription.
+# The function app, its code, and the events of the provider's own subscription.
 
 data "azurerm_subscription" "home" {}
 
@@ -14,15 +14,17 @@ locals {
     name => "@Microsoft.KeyVault(VaultName=${split("/", id)[8]};SecretName=${split("/", id)[10]})"
   }
   app_settings = merge(var.settings, local.references, {
-    AZURE_CLIENT_ID = azurerm_user_assigned_identity.janitor.client_id
-    # The provider would write a connection string here, which the host would prefer.
-    AzureWebJobsStorage                  = ""
-    AzureWebJobsStorage__blobServiceUri  = azurerm_storage_account.janitor.primary_blob_endpoint
-    AzureWebJobsStorage__queueServiceUri = azurerm_storage_account.janitor.primary_queue_endpoint
-    AzureWebJobsStorage__clientId        = azurerm_user_assigned_identity.janitor.client_id
-    AzureWebJobsStorage__credential      = "managedidentity"
-    JANITOR_ARM_ENDPOINT                 = lookup(var.settings, "JANITOR_ARM_ENDPOINT", "https://management.azure.com/")
-    JANITOR_POLICY_TOML                  = local.policy
+    AZURE_CLIENT_ID                         = azurerm_user_assigned_identity.janitor.client_id
+    AzureWebJobsStorage__blobServiceUri     = azurerm_storage_account.accounts["own"].primary_blob_endpoint
+    AzureWebJobsStorage__queueServiceUri    = azurerm_storage_account.accounts["own"].primary_queue_endpoint
+    AzureWebJobsStorage__clientId           = azurerm_user_assigned_identity.janitor.client_id
+    AzureWebJobsStorage__credential         = "managedidentity"
+    JANITOR_INTAKE_STORAGE__blobServiceUri  = azurerm_storage_account.accounts["intake"].primary_blob_endpoint
+    JANITOR_INTAKE_STORAGE__queueServiceUri = azurerm_storage_account.accounts["intake"].primary_queue_endpoint
+    JANITOR_INTAKE_STORAGE__clientId        = azurerm_user_assigned_identity.janitor.client_id
+    JANITOR_INTAKE_STORAGE__credential      = "managedidentity"
+    JANITOR_ARM_ENDPOINT                    = lookup(var.settings, "JANITOR_ARM_ENDPOINT", "https://management.azure.com/")
+    JANITOR_POLICY_TOML                     = local.policy
   })
 }
 
@@ -30,41 +32,6 @@ resource "azurerm_resource_group" "janitor" {
   name     = var.name
   location = var.location
   tags     = var.tags
-}
-
-resource "azurerm_storage_account" "janitor" {
-  name                            = "janitor${local.suffix}"
-  resource_group_name             = azurerm_resource_group.janitor.name
-  location                        = var.location
-  tags                            = var.tags
-  account_tier                    = "Standard"
-  account_replication_type        = "LRS"
-  min_tls_version                 = "TLS1_2"
-  shared_access_key_enabled       = false
-  allow_nested_items_to_be_public = false
-  public_network_access_enabled   = !try(var.network.close_storage, false)
-
-  # Event Grid cannot use a private endpoint, and comes in as a trusted service.
-  dynamic "network_rules" {
-    for_each = local.is_private ? ["Deny"] : []
-
-    content {
-      default_action = network_rules.value
-      bypass         = ["AzureServices"]
-    }
-  }
-}
-
-resource "azurerm_storage_container" "janitor" {
-  for_each = toset(["packages", local.fixed.deadLetterContainer])
-
-  name               = each.key
-  storage_account_id = azurerm_storage_account.janitor.id
-}
-
-resource "azurerm_storage_queue" "intake" {
-  name               = local.fixed.intakeQueue
-  storage_account_id = azurerm_storage_account.janitor.id
 }
 
 resource "azurerm_service_plan" "janitor" {
@@ -90,7 +57,7 @@ resource "azurerm_function_app_flex_consumption" "janitor" {
   maximum_instance_count = local.fixed.maximumInstanceCount
 
   storage_container_type            = "blobContainer"
-  storage_container_endpoint        = "${azurerm_storage_account.janitor.primary_blob_endpoint}${azurerm_storage_container.janitor["packages"].name}"
+  storage_container_endpoint        = "${azurerm_storage_account.accounts["own"].primary_blob_endpoint}${azurerm_storage_container.packages.name}"
   storage_authentication_type       = "UserAssignedIdentity"
   storage_user_assigned_identity_id = azurerm_user_assigned_identity.janitor.id
 
@@ -99,9 +66,8 @@ resource "azurerm_function_app_flex_consumption" "janitor" {
   virtual_network_subnet_id                      = try(var.network.subnet_id, null)
   webdeploy_publish_basic_authentication_enabled = false
 
-  # The provider cannot name another identity for Key Vault references than the system-assigned one.
   identity {
-    type         = length(var.secrets) > 0 ? "SystemAssigned, UserAssigned" : "UserAssigned"
+    type         = "UserAssigned"
     identity_ids = [azurerm_user_assigned_identity.janitor.id]
   }
 
@@ -110,9 +76,9 @@ resource "azurerm_function_app_flex_consumption" "janitor" {
     application_insights_connection_string = azurerm_application_insights.janitor.connection_string
   }
 
-  # Each function that is woken by a queue scales alone.
+  # Each function that is woken by a queue scales alone. Pushed events and the API share the group `http`.
   dynamic "always_ready" {
-    for_each = var.always_ready ? concat(["function:work"], local.intake == "queue" ? ["function:queued"] : []) : []
+    for_each = var.always_ready ? concat(["http", "function:work"], local.intake == "queue" ? ["function:delivered"] : []) : []
 
     content {
       name           = always_ready.value
@@ -120,7 +86,24 @@ resource "azurerm_function_app_flex_consumption" "janitor" {
     }
   }
 
-  depends_on = [azurerm_role_assignment.storage, azurerm_private_endpoint.storage]
+  depends_on = [terraform_data.roles_work, azurerm_private_endpoint.storage]
+}
+
+# Whenever it writes the app, the provider adds a connection string that the host would prefer to the identity. Nor can
+# it name the identity for Key Vault references.
+resource "terraform_data" "mended_app" {
+  provisioner "local-exec" {
+    command = "python3 \"$GAPS\" mend-app \"$APP\" \"$IDENTITY\""
+    environment = {
+      GAPS     = "${path.module}/../provider-gaps"
+      APP      = azurerm_function_app_flex_consumption.janitor.id
+      IDENTITY = azurerm_user_assigned_identity.janitor.id
+    }
+  }
+
+  lifecycle {
+    replace_triggered_by = [azurerm_function_app_flex_consumption.janitor]
+  }
 }
 
 # The provider's own zip_deploy_file fails on Flex Consumption.
@@ -139,18 +122,19 @@ resource "terraform_data" "code" {
     }
   }
 
-  depends_on = [azurerm_private_endpoint.app]
+  depends_on = [terraform_data.mended_app, azurerm_private_endpoint.app]
 }
 
 locals {
   janitor = {
-    name               = var.name
-    tags               = var.tags
-    groups             = local.groups
-    intake             = local.intake
-    intake_id          = "${azurerm_function_app_flex_consumption.janitor.id}/functions/intake"
-    storage_account_id = azurerm_storage_account.janitor.id
-    action_group_id    = local.action_group_id
+    name              = var.name
+    tags              = var.tags
+    groups            = local.groups
+    intake            = local.intake
+    intake_id         = "${azurerm_function_app_flex_consumption.janitor.id}/functions/intake"
+    intake_account_id = azurerm_storage_account.accounts["intake"].id
+    role_wait_seconds = var.role_wait_seconds
+    action_group_id   = local.action_group_id
   }
 }
 
@@ -165,5 +149,5 @@ module "events" {
   preview_sources     = var.preview_sources
 
   # A subscription to a function can be made only after its code is there.
-  depends_on = [terraform_data.code, azurerm_storage_container.janitor, azurerm_storage_queue.intake]
+  depends_on = [terraform_data.code, azurerm_storage_container.dead_letters, azurerm_storage_queue.deliveries]
 }

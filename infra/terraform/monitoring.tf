@@ -1,4 +1,4 @@
-# The app's logs, and the alerts that come from them. The one for dead letters is beside its topic.
+# The app's logs, and the alerts that come from them. Those for deliveries are beside their topic.
 
 locals {
   action_group_id = var.action_group == null ? azurerm_monitor_action_group.people[0].id : var.action_group.id
@@ -16,6 +16,17 @@ resource "azurerm_log_analytics_workspace" "logs" {
   retention_in_days   = 90
 }
 
+# Application Insights adds an alert rule and an action group of its own, which would stop a destroy at the group.
+resource "terraform_data" "cleared_group" {
+  input = azurerm_resource_group.janitor.id
+
+  provisioner "local-exec" {
+    when        = destroy
+    command     = "python3 \"$GAPS\" clear-group \"$GROUP\""
+    environment = { GAPS = "${path.module}/../provider-gaps", GROUP = self.input }
+  }
+}
+
 resource "azurerm_application_insights" "janitor" {
   name                = var.name
   resource_group_name = azurerm_resource_group.janitor.name
@@ -23,6 +34,8 @@ resource "azurerm_application_insights" "janitor" {
   tags                = var.tags
   application_type    = "web"
   workspace_id        = var.workspace == null ? azurerm_log_analytics_workspace.logs[0].id : var.workspace.id
+
+  depends_on = [terraform_data.cleared_group]
 }
 
 resource "azurerm_monitor_action_group" "people" {

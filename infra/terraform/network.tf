@@ -1,6 +1,12 @@
 # Private endpoints. Their zones are never made here: a second zone of the same name would hide the network's own.
 
 locals {
+  storage_endpoints = {
+    blob         = { account = "own", service = "blob" }
+    queue        = { account = "own", service = "queue" }
+    intake-blob  = { account = "intake", service = "blob" }
+    intake-queue = { account = "intake", service = "queue" }
+  }
   zone_prefixes = [
     for group in compact([try(var.network.dns_zones_group_id, null)]) :
     "${group}/providers/Microsoft.Network/privateDnsZones/privatelink"
@@ -8,7 +14,7 @@ locals {
 }
 
 resource "azurerm_private_endpoint" "storage" {
-  for_each = toset(local.is_private ? ["blob", "queue"] : [])
+  for_each = local.is_private ? local.storage_endpoints : {}
 
   name                = "${var.name}-${each.key}"
   resource_group_name = azurerm_resource_group.janitor.name
@@ -18,8 +24,8 @@ resource "azurerm_private_endpoint" "storage" {
 
   private_service_connection {
     name                           = "${var.name}-${each.key}"
-    private_connection_resource_id = azurerm_storage_account.janitor.id
-    subresource_names              = [each.key]
+    private_connection_resource_id = azurerm_storage_account.accounts[each.value.account].id
+    subresource_names              = [each.value.service]
     is_manual_connection           = false
   }
 
@@ -28,7 +34,7 @@ resource "azurerm_private_endpoint" "storage" {
 
     content {
       name                 = "default"
-      private_dns_zone_ids = ["${private_dns_zone_group.value}.${each.key}.${regex("\\.blob\\.(.+)$", azurerm_storage_account.janitor.primary_blob_host)[0]}"]
+      private_dns_zone_ids = ["${private_dns_zone_group.value}.${each.value.service}.${regex("\\.blob\\.(.+)$", azurerm_storage_account.accounts[each.value.account].primary_blob_host)[0]}"]
     }
   }
 }

@@ -21,5 +21,5 @@ output "policy" {
 output "janitor" {
   description = "For the module `events`, which each other watched subscription needs."
   value       = local.janitor
-  depends_on  = [terraform_data.code, azurerm_storage_container.janitor, azurerm_storage_queue.intake]
+  depends_on  = [terraform_data.code, azurerm_storage_container.dead_letters, azurerm_storage_queue.deliveries]
 }

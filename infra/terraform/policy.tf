@@ -1,22 +1,25 @@
 # The policy's text and the grants come from the same scopes, so they cannot disagree.
+# A test holds the grants to those of `vm-janitor policy check --json`.
 
 locals {
+  scopes = [for scope in var.scopes : { for key, value in scope : key => value if value != null }]
+
   # JSON's strings, numbers and lists are TOML too. A table such as owner_tags becomes dotted keys.
   scope_tables = [
-    for scope in var.scopes : join("\n", flatten([
+    for scope in local.scopes : join("\n", flatten([
       "[[scope]]",
       [
         for key, value in scope : try(
           [for name in keys(value) : "${key}.${jsonencode(name)} = ${jsonencode(value[name])}"],
           ["${key} = ${jsonencode(value)}"],
-        ) if key != "aks_clusters" && value != null
+        ) if key != "aks_clusters"
       ],
     ]))
   ]
   policy = join("\n\n", concat(["# The policy of vm-janitor."], local.scope_tables, [var.policy_tables]))
 
   watched = [
-    for scope in var.scopes : {
+    for scope in local.scopes : {
       subscription = lower(split("/", scope.path)[2])
       # A role cannot be given on a pattern, so a pattern's roles are on the whole subscription.
       group       = endswith(scope.path, "*") ? "" : try(split("/", scope.path)[4], "")

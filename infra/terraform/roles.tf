@@ -38,10 +38,14 @@ resource "azurerm_role_assignment" "custom" {
 }
 
 resource "azurerm_role_assignment" "storage" {
-  for_each = toset(["blobDataOwner", "queueDataContributor"])
+  for_each = {
+    blobDataOwner        = { account = "own", role = "blobDataOwner" }
+    queueDataContributor = { account = "own", role = "queueDataContributor" }
+    intake               = { account = "intake", role = "queueDataContributor" }
+  }
 
-  scope              = azurerm_storage_account.janitor.id
-  role_definition_id = "${data.azurerm_subscription.home.id}/providers/Microsoft.Authorization/roleDefinitions/${local.fixed.builtInRoles[each.key]}"
+  scope              = azurerm_storage_account.accounts[each.value.account].id
+  role_definition_id = "${data.azurerm_subscription.home.id}/providers/Microsoft.Authorization/roleDefinitions/${local.fixed.builtInRoles[each.value.role]}"
   principal_id       = azurerm_user_assigned_identity.janitor.principal_id
   principal_type     = "ServicePrincipal"
 }
@@ -51,6 +55,16 @@ resource "azurerm_role_assignment" "secret" {
 
   scope              = each.value
   role_definition_id = "/subscriptions/${split("/", each.value)[2]}/providers/Microsoft.Authorization/roleDefinitions/${local.fixed.builtInRoles.keyVaultSecretsUser}"
-  principal_id       = azurerm_function_app_flex_consumption.janitor.identity[0].principal_id
+  principal_id       = azurerm_user_assigned_identity.janitor.principal_id
   principal_type     = "ServicePrincipal"
+}
+
+# The app reads its storage and its secrets as soon as it exists, and keeps a secret that it could not read for a day.
+resource "terraform_data" "roles_work" {
+  triggers_replace = [for assignment in merge(azurerm_role_assignment.storage, azurerm_role_assignment.secret) : assignment.id]
+
+  provisioner "local-exec" {
+    command     = "python3 \"$GAPS\" wait ${var.role_wait_seconds}"
+    environment = { GAPS = "${path.module}/../provider-gaps" }
+  }
 }

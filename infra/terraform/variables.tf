@@ -26,14 +26,35 @@ variable "scopes" {
   }
 
   validation {
-    condition     = alltrue([for scope in var.scopes : contains(["report", "delete", "ignore"], try(scope.mode, "report"))])
-    error_message = "A scope's mode must be report, delete or ignore."
+    condition     = length(setsubtract(flatten([for scope in var.scopes : keys(scope)]), keys(local.scope_keys))) == 0
+    error_message = "A scope has an unknown key: ${join(", ", setsubtract(flatten([for scope in var.scopes : keys(scope)]), keys(local.scope_keys)))}. See docs/policy.md."
+  }
+
+  validation {
+    condition = alltrue(flatten([
+      for scope in var.scopes : [
+        for key, value in scope : value == null || can(regex("^(${lookup(local.scope_keys, key, ".*")})$", jsonencode(value)))
+      ]
+    ]))
+    error_message = "The janitor would not take the value of: ${join(", ", flatten([
+      for scope in var.scopes : [
+        for key, value in scope : key if value != null && !can(regex("^(${lookup(local.scope_keys, key, ".*")})$", jsonencode(value)))
+      ]
+    ]))}. See docs/policy.md."
+  }
+
+  validation {
+    condition = alltrue([
+      for scope in var.scopes : try(scope.any_owner, false) == true || try(length(scope.owner_tags) > 0, coalesce(scope.preset) != "terraform", false)
+      if try(scope.mode, "report") == "delete"
+    ])
+    error_message = "Delete mode needs owner_tags, or any_owner = true."
   }
 
   validation {
     condition = alltrue([
       for scope in var.scopes : length(try(scope.aks_clusters, [])) > 0
-      if try(scope.delete_through, scope.preset, "") == "aks" && try(scope.mode, "report") != "ignore"
+      if try(coalesce(scope.delete_through), scope.preset, "") == "aks" && try(scope.mode, "report") != "ignore"
     ])
     error_message = "A scope that deletes through AKS needs aks_clusters: the ids of the clusters whose nodes it has."
   }
@@ -51,7 +72,7 @@ variable "policy_tables" {
 }
 
 variable "package" {
-  description = "The zip that infra/package makes. It is uploaded with the Azure CLI. With null, upload it yourself."
+  description = "A bundle's dist/vm-janitor.zip, which infra/package makes in a checkout. It is uploaded with the Azure CLI. With null, upload it yourself."
   type        = string
 }
 
@@ -91,8 +112,14 @@ variable "workspace" {
   default     = null
 }
 
+variable "role_wait_seconds" {
+  description = "How long to wait between a new role and its first use. Azure can take ten minutes."
+  type        = number
+  default     = 600
+}
+
 variable "always_ready" {
-  description = "Keeps a worker awake, for about $21 a month; twice that with the intake queue."
+  description = "Keeps the worker and the receiver of events awake, for about $42 a month, or $63 with the intake queue."
   type        = bool
   default     = false
 }

@@ -1,10 +1,10 @@
-//! The deploy script against a fake `az`, and the templates against the real compiler.
+//! The deploy script against a fake `az`.
 
 use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
 
 use crate::rig::*;
 
-const BARE: &[&str] = &[];
+pub const BARE: &[&str] = &[];
 
 pub fn script(path: &Path, text: &str) {
     fs::write(path, text).unwrap();
@@ -15,6 +15,9 @@ pub fn script(path: &Path, text: &str) {
 pub fn subscription() -> Desk {
     let mut desk = Desk::new();
     script(&desk.path("az"), include_str!("fake_az.py"));
+    // A version manager's stand-in for Python takes longer to start than the fake takes to run.
+    let python = Ran::of(Command::new("python3").args(["-c", "import sys; print(sys.executable)"]), b"").ok();
+    std::os::unix::fs::symlink(python.trim(), desk.path("python3")).unwrap();
     fs::write(desk.path("package.zip"), "").unwrap();
     let topic = json!({
         "id": "theirs", "name": "theirs", "resourceGroup": "shared", "source": format!("/subscriptions/{SUBSCRIPTION}"),
@@ -24,7 +27,7 @@ pub fn subscription() -> Desk {
         "topics": { "theirs": topic },
         "assignments": { "theirs": { "id": "theirs", "roleDefinitionName": "Contributor", "scope": GROUP } },
         "resources": {}, "settings": {}, "deliveries": {}, "roles": [], "deployments": [], "changes": [],
-        "flaky": "functionapp deployment source config-zip",
+        "not_yet": { "functionapp deployment source config-zip": 1 },
     });
     fs::write(desk.path("azure.json"), state.to_string()).unwrap();
     let path = format!("{}:{}", desk.env["HOME"], std::env::var("PATH").unwrap());
@@ -33,7 +36,7 @@ pub fn subscription() -> Desk {
 }
 
 /// Replaces these parts of the subscription's state, and returns all of it.
-fn azure(desk: &Desk, changes: Value) -> Value {
+pub fn azure(desk: &Desk, changes: Value) -> Value {
     let mut state = read_json(desk.path("azure.json"));
     state.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
     fs::write(desk.path("azure.json"), state.to_string()).unwrap();
@@ -51,12 +54,6 @@ pub fn every_option() -> Vec<String> {
     options.split_whitespace().map(|word| word.replace('@', GROUP.trim_end_matches("fleet"))).collect()
 }
 
-pub fn bicep(arguments: &[&str], file: &Path) -> Ran {
-    let ran = Ran::of(Command::new("bicep").args(arguments).arg(file).env("DOTNET_ROLL_FORWARD", "Major"), b"");
-    assert_eq!((ran.code, ran.err.as_str()), (0, ""));
-    ran
-}
-
 /// Returns the run, the changes that it made, and the role assignments that it left.
 pub fn deploy(desk: &Desk, arguments: &[impl AsRef<str>]) -> (Ran, Vec<Value>, Vec<String>) {
     let before = read_json(desk.path("azure.json"))["changes"].as_array().unwrap().len();
@@ -72,7 +69,7 @@ pub fn deploy(desk: &Desk, arguments: &[impl AsRef<str>]) -> (Ran, Vec<Value>, V
     (ran, changes.cloned().collect(), state["assignments"].as_object().unwrap().keys().cloned().collect())
 }
 
-fn commands(changes: &[Value]) -> Vec<&str> {
+pub fn commands(changes: &[Value]) -> Vec<&str> {
     changes.iter().map(|change| change["command"].as_str().unwrap()).collect()
 }
 
@@ -126,7 +123,7 @@ fn only_a_scope_in_delete_mode_has_the_delete_role() {
 
     azure(&desk, json!({ "resources": {} }));
     let moved = deploy(&desk, &["--location", "West US 2"]).1;
-    assert_eq!(moved[0]["values"]["workspaceName"], "vm-janitor-logs-westus2", "the deleted one still has its name");
+    assert_eq!(moved[2]["values"]["workspaceName"], "vm-janitor-logs-westus2", "the deleted one still has its name");
 }
 
 #[test]
@@ -176,7 +173,7 @@ fn a_first_install_upgrades_in_place_with_no_history_and_keeps_its_dead_letters(
     let desk = subscription();
     azure(&desk, read_json(repository("tests/fixtures/first-install.json")));
     let (ran, changes, roles) = deploy(&desk, BARE);
-    assert!(ran.ok().contains("janitordl0123456789abc gets no more dead letters"));
+    assert!(ran.ok().contains("Any that the janitor's own account has stay there"));
     assert_eq!(roles, ["delete fleet", "read fleet", "subscription "]);
     let given = &changes[0]["values"];
     let kept = ["location", "alertEmail", "workspaceName", "sharedKeyDeadLetters"].map(|name| given[name].clone());
@@ -186,8 +183,13 @@ fn a_first_install_upgrades_in_place_with_no_history_and_keeps_its_dead_letters(
         ["JANITOR_ARM_SHARE", "JANITOR_DEPLOYED_WITH"]
     );
     let deletes: Vec<_> = commands(&changes).into_iter().filter(|command| command.ends_with("delete")).collect();
-    assert_eq!(deletes, ["monitor metrics alert delete", "eventgrid system-topic event-subscription delete"]);
-    let by_identity = json!({ "vm-janitor-health/vm-janitor": "", "vm-janitor-operations/vm-janitor": "", "vm-janitor-operations/vm-janitor-failures": "" });
+    let alert = "monitor metrics alert delete";
+    assert_eq!(deletes, [alert, alert, "eventgrid system-topic event-subscription delete"]);
+    let by_identity = json!({
+        "vm-janitor-health/vm-janitor": "identity",
+        "vm-janitor-operations/vm-janitor": "identity",
+        "vm-janitor-operations/vm-janitor-failures": "identity",
+    });
     assert_eq!(azure(&desk, json!({ "deployments": [] }))["deliveries"], by_identity);
     assert_eq!(deploy(&desk, BARE).1[0]["values"], *given);
 }
@@ -200,19 +202,19 @@ fn anothers_topic_gets_an_identity_only_when_asked_and_keeps_those_that_it_had()
     assert!(stopped.code == 1 && stopped.err.contains("--reused-topic add-identity") && changes.is_empty());
     let (warned, changes, _) = deploy(&desk, BARE);
     assert!(warned.err.contains("Going on with shared-key") && !commands(&changes).contains(&"rest"));
-    assert_eq!(
-        [2, 4].map(|step| changes[step]["values"]["deadLetterAccountId"].clone()),
-        ["the-deadLetterAccountId", ""]
-    );
+    assert_eq!(changes[0]["values"]["sharedKeyDeadLetters"], true);
+    assert_eq!([2, 4].map(|step| changes[step]["values"]["topicHasIdentity"].clone()), [false, true]);
+    assert!(changes[2..].iter().all(|change| change["values"]["intakeAccountId"] == "the-intakeAccountId"));
 
     deploy(&desk, &every_option()).0.ok();
     let state = azure(&desk, json!({ "deployments": [] }));
     assert_eq!(state["topics"]["theirs"]["identity"]["userAssignedIdentities"], json!({ "its-own": {} }));
-    assert!(state["deliveries"].as_object().unwrap().values().all(|account| account == ""));
+    assert!(state["deliveries"].as_object().unwrap().values().all(|way| way == "identity"));
     let given = deploy(&desk, BARE).1.remove(0)["values"].take();
     let kept = ["intake", "alwaysReady", "tags", "sharedKeyDeadLetters"].map(|name| given[name].clone());
     assert_eq!(json!(kept), json!(["queue", true, { "owner": "platform" }, false]));
     assert_eq!(commands(&deploy(&desk, &["--slack-secret", ""]).1)[0], "role assignment delete");
+    deploy(&desk, &["--slack-secret", ""]).0.ok();
     assert!(deploy(&desk, &["--intake", "function"]).0.err.contains("cannot call a private app"));
 }
 
@@ -239,6 +241,15 @@ fn the_real_azure_cli_takes_every_command_line() {
     let fresh = subscription();
     azure(&fresh, json!({ "hides_groups": true }));
     deploy(&fresh, &every_option()).0.ok();
+    azure(
+        &fresh,
+        json!({ "resources": { "a": { "id": "a", "name": "Application Insights Smart Detection", "location": "" } } }),
+    );
+    for gap in
+        [&["mend-app", &format!("{GROUP}/providers/Microsoft.Web/sites/app"), "identity"][..], &["clear-group", GROUP]]
+    {
+        Ran::of(Command::new(repository("infra/provider-gaps")).args(gap).envs(&fresh.env), b"").ok();
+    }
     let mut lines: Vec<_> = [&desk, &fresh]
         .map(|it| fs::read_to_string(it.path("az.jsonl")).unwrap())
         .concat()
@@ -257,22 +268,10 @@ fn the_real_azure_cli_takes_every_command_line() {
     assert!(lines.len() > 20, "{lines:?}");
     lines.push(r#"["group", "exists", "--name", "a", "--no-such-flag"]"#.into());
 
-    let mut python = Command::new(std::env::var("AZURE_CLI_PYTHON").unwrap());
+    let mut python = offline(&std::env::var("AZURE_CLI_PYTHON").unwrap());
     python.arg(repository("tests/blackbox/parse_az.py")).env("AZURE_CONFIG_DIR", desk.path("config"));
     let refused = Ran::of(python.env("AZURE_CORE_COLLECT_TELEMETRY", "no"), lines.join("\n").as_bytes()).ok();
     assert!(refused.lines().count() == 1 && refused.contains("--no-such-flag"), "{refused}");
-}
-
-#[test]
-#[ignore = "needs Bicep and Python"]
-fn the_templates_compile_without_a_warning_and_take_what_the_script_gives() {
-    let (_, changes, _) = deploy(&subscription(), BARE);
-    for (template, given) in [("main", &changes[0]["values"]), ("events", &changes[2]["values"])] {
-        let file = repository(&format!("infra/{template}.bicep"));
-        assert_eq!(bicep(&["lint", "--no-restore"], &file).out, "");
-        let compiled = bicep(&["build", "--no-restore", "--stdout"], &file).json();
-        assert!(compiled["parameters"].as_object().unwrap().keys().eq(given.as_object().unwrap().keys()));
-    }
 }
 
 #[tokio::test]

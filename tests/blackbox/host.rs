@@ -19,15 +19,15 @@ use crate::{
     rig::*,
 };
 
-struct Host {
+pub struct Host {
     root: PathBuf,
-    handler: Server,
+    pub handler: Server,
 }
 
 impl Host {
-    async fn start(root: &Path, desk: &Desk) -> Self {
+    pub async fn start(root: &Path, desk: &Desk) -> Self {
         let handler = read_json(root.join("host.json"))["customHandler"].clone();
-        assert_eq!(handler["enableForwardingHttpRequest"], true);
+        assert_eq!(handler["enableProxyingHttpRequest"], true);
         let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let mut command = Command::new(root.join(handler["description"]["defaultExecutablePath"].as_str().unwrap()));
         command.args(handler["description"]["arguments"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()));
@@ -49,21 +49,22 @@ impl Host {
         triggers.find(|(name, _)| name == wanted).unwrap()
     }
 
-    async fn invoke(&self, name: &str, data: Value) {
+    pub async fn invoke(&self, name: &str, data: Value) {
         let (function, trigger) = self.function(name);
         let envelope =
             json!({ "Data": { trigger["name"].as_str().unwrap(): data }, "Metadata": { "DequeueCount": "1" } });
         assert!(self.handler.post(&format!("/{function}"), &envelope).await.is_object());
     }
 
-    async fn pump(&self, azurite: &Azurite, deliver: bool) -> usize {
+    pub async fn pump(&self, azurite: &Azurite, deliver: bool) -> usize {
         self.pump_for("work", azurite, deliver).await
     }
 
     /// Takes a function's waiting messages, and hands them over or, as a poison queue would, loses them. Returns how many.
     async fn pump_for(&self, function: &str, azurite: &Azurite, deliver: bool) -> usize {
         let trigger = self.function(function).1;
-        assert_eq!(trigger["connection"], "AzureWebJobsStorage");
+        let account = if function == "delivered" { "JANITOR_INTAKE_STORAGE" } else { "AzureWebJobsStorage" };
+        assert_eq!(trigger["connection"], account);
         let queue = queue(azurite, trigger["queueName"].as_str().unwrap());
         let options = QueueClientReceiveMessagesOptions { number_of_messages: Some(8), ..Default::default() };
         let messages =
@@ -123,8 +124,42 @@ async fn a_plain_serve_reads_the_intake_queue_and_sets_aside_what_it_cannot() {
     assert!(set_aside.into_model().unwrap().items.unwrap()[0].message_text.as_ref().unwrap().starts_with('{'));
 }
 
+#[tokio::test]
+#[ignore = "needs Azurite"]
+async fn a_plain_serve_with_a_second_account_reads_both_queues() {
+    let ([own, second], (mut desk, sandbox)) = ([&[], &[]].map(|it| Azurite::start(it)), Desk::with_sandbox("").await);
+    let events = sandbox.post("/sandbox/orders", &json!([failing("a"), failing("b")])).await;
+    send(&own, "janitor-intake", events[0].to_string()).await;
+    send(&second, "janitor-intake", events[1].to_string()).await;
+    desk.set("AzureWebJobsStorage", &own.connection_string())
+        .set("JANITOR_INTAKE_STORAGE", &second.connection_string());
+    let janitor = desk.serve(&[]).await;
+    until_empty(&sandbox).await;
+    let cases = janitor.get("/api/cases").await["cases"].take();
+    assert_eq!([&cases[0]["events"], &cases[1]["events"]], [1, 1], "the sweep alone would leave no event");
+}
+
+/// The host tries its HTTP functions in the order of their names, and the first whose route fits decides which key opens.
+#[test]
+fn the_functions_with_lesser_keys_come_before_the_one_that_takes_every_path() {
+    let route_of = |folder: PathBuf| {
+        let route = read_json(folder.join("function.json"))["bindings"][0]["route"].as_str()?.to_owned();
+        Some((folder.file_name()?.to_str()?.to_owned(), route))
+    };
+    let folders = repository("function").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let mut routes: Vec<_> = folders.filter_map(route_of).collect();
+    routes.sort();
+    assert_eq!(routes.pop(), Some(("api".into(), "{*path}".into())));
+    assert_eq!(routes.len(), 2);
+    for (name, route) in routes {
+        assert!(route.starts_with(&format!("{name}/")) && !route.contains('*'), "{route} could reach another's paths");
+    }
+}
+
 async fn cleans_up_under_the_host(root: &Path) {
     let (azurite, (mut desk, sandbox)) = (Azurite::start(&[]), Desk::with_sandbox("").await);
+    let second = Azurite::start(&[]);
+    desk.set("JANITOR_INTAKE_STORAGE", &second.connection_string());
     let host = Host::start(root, desk.set("AzureWebJobsStorage", &azurite.connection_string())).await;
     let events = sandbox
         .post("/sandbox/orders", &json!([{ "name": "poisoned", "size": "Standard_E8s_v5" }, failing("vm")]))
@@ -148,8 +183,8 @@ async fn cleans_up_under_the_host(root: &Path) {
     })
     .await;
     host.pump(&azurite, false).await;
-    send(&azurite, "janitor-intake", BASE64_STANDARD.encode(events[1].to_string())).await;
-    assert_eq!(host.pump_for("queued", &azurite, true).await, 1);
+    send(&second, "janitor-intake", BASE64_STANDARD.encode(events[1].to_string())).await;
+    assert_eq!(host.pump_for("delivered", &second, true).await, 1);
     pump_until(1).await;
     assert_eq!(names(&sandbox).await, ["poisoned-nic"], "under the host, nothing runs but what it invokes");
     host.invoke("sweep", json!({ "IsPastDue": false })).await;
@@ -161,11 +196,18 @@ async fn cleans_up_under_the_host(root: &Path) {
 
     // The host gives up on plain text at once.
     let late = sandbox.post("/sandbox/orders", &json!([failing("late")])).await;
-    send(&azurite, "janitor-intake-poison", late[0].to_string()).await;
+    send(&second, "janitor-intake-poison", late[0].to_string()).await;
     host.invoke("queued", json!("\"no event\"")).await;
     host.invoke("sweep", json!({ "IsPastDue": false })).await;
     pump_until(0).await;
     assert_eq!(host.handler.get("/api/cases").await["cases"][0]["events"], 1);
+
+    // What Event Grid delivered before an upgrade is in the janitor's own account.
+    let earlier = sandbox.post("/sandbox/orders", &json!([failing("earlier")])).await;
+    send(&azurite, "janitor-intake", BASE64_STANDARD.encode(earlier[0].to_string())).await;
+    assert_eq!(host.pump_for("queued", &azurite, true).await, 1);
+    pump_until(0).await;
+
     let report = host.handler.get("/api/doctor?code=key&").await;
     assert!(
         report["ok"] == true && report["undecided"] == true && report.to_string().contains("unreadable: 1 or more")

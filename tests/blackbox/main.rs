@@ -7,11 +7,13 @@
 mod agent;
 mod api;
 mod azurite;
+mod bundle;
 #[cfg(feature = "canary")]
 mod canary;
 mod commands;
 mod deploy;
 mod host;
+mod interrupted;
 #[cfg(feature = "agent")]
 mod kubernetes;
 mod operating;
@@ -22,4 +24,5 @@ mod rig;
 mod schedulers;
 mod serve;
 mod storage;
+mod templates;
 mod terraform;

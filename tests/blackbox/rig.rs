@@ -34,6 +34,13 @@ pub fn failing(name: &str) -> Value {
     json!({ "name": name, "failsWith": "ZonalAllocationFailed" })
 }
 
+/// A program that knows Azure's addresses, in a network that has only loopback.
+pub fn offline(program: &str) -> Command {
+    let mut command = Command::new("unshare");
+    command.args(["--net", "--map-root-user", program]);
+    command
+}
+
 /// Waits for what must happen. The limit only ends a test that has already failed.
 pub async fn until<T>(what: &str, mut attempt: impl AsyncFnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + Duration::from_secs(240);

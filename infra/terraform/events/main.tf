@@ -17,7 +17,7 @@ locals {
   subjects = length(local.groups) > 10 ? [] : [for group in local.groups : "${group}/"]
 
   to_queue = var.janitor.intake == "queue"
-  roles    = "/subscriptions/${split("/", var.janitor.storage_account_id)[2]}/providers/Microsoft.Authorization/roleDefinitions"
+  roles    = "/subscriptions/${split("/", var.janitor.intake_account_id)[2]}/providers/Microsoft.Authorization/roleDefinitions"
 }
 
 data "azurerm_eventgrid_system_topic" "reused" {
@@ -49,10 +49,11 @@ resource "azurerm_eventgrid_system_topic" "own" {
   }
 }
 
+# Event Grid accepts these roles only on a whole account, which is why that account holds nothing else.
 resource "azurerm_role_assignment" "dead_letters" {
   for_each = local.topic_types
 
-  scope              = "${var.janitor.storage_account_id}/blobServices/default/containers/${local.fixed.deadLetterContainer}"
+  scope              = var.janitor.intake_account_id
   role_definition_id = "${local.roles}/${local.fixed.builtInRoles.blobDataContributor}"
   principal_id       = local.topics[each.key].identity[0].principal_id
   principal_type     = "ServicePrincipal"
@@ -61,10 +62,20 @@ resource "azurerm_role_assignment" "dead_letters" {
 resource "azurerm_role_assignment" "queue" {
   for_each = local.to_queue ? local.topic_types : {}
 
-  scope              = "${var.janitor.storage_account_id}/queueServices/default/queues/${local.fixed.intakeQueue}"
+  scope              = var.janitor.intake_account_id
   role_definition_id = "${local.roles}/${local.fixed.builtInRoles.queueDataMessageSender}"
   principal_id       = local.topics[each.key].identity[0].principal_id
   principal_type     = "ServicePrincipal"
+}
+
+# Event Grid refuses the subscription until these roles work.
+resource "terraform_data" "roles_work" {
+  triggers_replace = concat(values(azurerm_role_assignment.dead_letters)[*].id, values(azurerm_role_assignment.queue)[*].id)
+
+  provisioner "local-exec" {
+    command     = "python3 \"$GAPS\" wait ${var.janitor.role_wait_seconds}"
+    environment = { GAPS = "${path.module}/../../provider-gaps" }
+  }
 }
 
 resource "azurerm_eventgrid_system_topic_event_subscription" "janitor" {
@@ -110,7 +121,7 @@ resource "azurerm_eventgrid_system_topic_event_subscription" "janitor" {
     for_each = local.to_queue ? [local.fixed.intakeQueue] : []
 
     content {
-      storage_account_id                    = var.janitor.storage_account_id
+      storage_account_id                    = var.janitor.intake_account_id
       queue_name                            = storage_queue_endpoint.value
       queue_message_time_to_live_in_seconds = -1
     }
@@ -134,20 +145,23 @@ resource "azurerm_eventgrid_system_topic_event_subscription" "janitor" {
   }
 
   storage_blob_dead_letter_destination {
-    storage_account_id          = var.janitor.storage_account_id
+    storage_account_id          = var.janitor.intake_account_id
     storage_blob_container_name = local.fixed.deadLetterContainer
   }
 
-  depends_on = [azurerm_role_assignment.dead_letters, azurerm_role_assignment.queue]
+  depends_on = [terraform_data.roles_work]
 }
 
-resource "azurerm_monitor_metric_alert" "dead_letters" {
-  for_each = local.sources
+resource "azurerm_monitor_metric_alert" "deliveries" {
+  for_each = {
+    for pair in setproduct(keys(local.fixed.deliveryAlerts), keys(local.sources)) :
+    "${pair[0]}-${pair[1]}" => merge(local.fixed.deliveryAlerts[pair[0]], { source = pair[1], topic = local.sources[pair[1]].topic })
+  }
 
-  name                = "${var.janitor.name}-dead-letters-${each.key}"
+  name                = "${var.janitor.name}-${each.key}"
   resource_group_name = local.topics[each.value.topic].resource_group_name
   tags                = var.janitor.tags
-  description         = "Event Grid gave up on an event. See docs/runbook.md."
+  description         = each.value.description
   severity            = 2
   scopes              = [local.topics[each.value.topic].id]
   frequency           = "PT15M"
@@ -155,7 +169,7 @@ resource "azurerm_monitor_metric_alert" "dead_letters" {
 
   criteria {
     metric_namespace = "Microsoft.EventGrid/systemTopics"
-    metric_name      = "DeadLetteredCount"
+    metric_name      = each.value.metric
     aggregation      = "Total"
     operator         = "GreaterThan"
     threshold        = 0
@@ -163,7 +177,7 @@ resource "azurerm_monitor_metric_alert" "dead_letters" {
     dimension {
       name     = "EventSubscriptionName"
       operator = "Include"
-      values   = [azurerm_eventgrid_system_topic_event_subscription.janitor[each.key].name]
+      values   = [azurerm_eventgrid_system_topic_event_subscription.janitor[each.value.source].name]
     }
   }
 

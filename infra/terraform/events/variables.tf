@@ -1,13 +1,14 @@
 variable "janitor" {
   description = "The main module's output of that name."
   type = object({
-    name               = string
-    tags               = map(string)
-    groups             = map(list(string))
-    intake             = string
-    intake_id          = string
-    storage_account_id = string
-    action_group_id    = string
+    name              = string
+    tags              = map(string)
+    groups            = map(list(string))
+    intake            = string
+    intake_id         = string
+    intake_account_id = string
+    role_wait_seconds = number
+    action_group_id   = string
   })
 }
 

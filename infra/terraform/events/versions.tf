@@ -4,7 +4,7 @@ terraform {
   required_providers {
     azurerm = {
       source  = "hashicorp/azurerm"
-      version = "~> 4.74"
+      version = ">= 4.74, < 6.0"
     }
   }
 }

@@ -6,15 +6,20 @@ terraform {
   required_providers {
     azurerm = {
       source  = "hashicorp/azurerm"
-      version = "~> 4.74"
+      version = ">= 4.74, < 6.0"
     }
   }
 }
 
 provider "azurerm" {
-  # The account has no shared key, and may have no public endpoint either.
-  storage_use_azuread            = true
-  resource_providers_to_register = ["Microsoft.App", "Microsoft.EventGrid", "Microsoft.ResourceNotifications"]
+  # The accounts have no shared key, and may have no public endpoint either.
+  storage_use_azuread = true
+
+  resource_provider_registrations = "none"
+  resource_providers_to_register = [
+    "Microsoft.AlertsManagement", "Microsoft.App", "Microsoft.EventGrid", "microsoft.insights", "Microsoft.ManagedIdentity",
+    "Microsoft.Network", "Microsoft.OperationalInsights", "Microsoft.ResourceNotifications", "Microsoft.Storage", "Microsoft.Web",
+  ]
 
   features {
     storage {

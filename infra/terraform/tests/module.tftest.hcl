@@ -29,6 +29,10 @@ mock_provider "azurerm" {
     }
   }
 
+  mock_resource "azurerm_resource_group" {
+    defaults = { id = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/vm-janitor" }
+  }
+
   mock_resource "azurerm_service_plan" {
     defaults = { id = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/vm-janitor/providers/Microsoft.Web/serverFarms/vm-janitor" }
   }
@@ -58,9 +62,10 @@ mock_provider "azurerm" {
 }
 
 variables {
-  location = "eastus"
-  package  = null
-  scopes   = [{ path = "/subscriptions/00000000-0000-0000-0000-000000000001" }]
+  location          = "eastus"
+  package           = null
+  role_wait_seconds = 0
+  scopes            = [{ path = "/subscriptions/00000000-0000-0000-0000-000000000001" }]
 }
 
 run "report_mode_can_only_read_and_has_no_key" {
@@ -70,7 +75,7 @@ run "report_mode_can_only_read_and_has_no_key" {
   }
 
   assert {
-    condition     = !azurerm_storage_account.janitor.shared_access_key_enabled && !azurerm_function_app_flex_consumption.janitor.webdeploy_publish_basic_authentication_enabled
+    condition     = !anytrue(values(azurerm_storage_account.accounts)[*].shared_access_key_enabled) && !azurerm_function_app_flex_consumption.janitor.webdeploy_publish_basic_authentication_enabled
     error_message = "Something takes a shared key or a password."
   }
 }
@@ -100,7 +105,7 @@ run "private_with_every_option" {
   }
 
   assert {
-    condition     = !azurerm_function_app_flex_consumption.janitor.public_network_access_enabled && azurerm_storage_account.janitor.network_rules[0].default_action == "Deny"
+    condition     = !azurerm_function_app_flex_consumption.janitor.public_network_access_enabled && alltrue([for account in azurerm_storage_account.accounts : account.network_rules[0].default_action == "Deny"])
     error_message = "Something is public."
   }
 
@@ -144,4 +149,34 @@ run "no_scope_can_hide_in_the_other_tables" {
   }
 
   expect_failures = [var.policy_tables]
+}
+
+run "a_misspelt_key_is_refused" {
+  command = plan
+
+  variables {
+    scopes = [{ path = "/subscriptions/00000000-0000-0000-0000-000000000001", mode = "delete", any_owner = true, owner_tag = { team = "ci" } }]
+  }
+
+  expect_failures = [var.scopes]
+}
+
+run "a_value_of_the_wrong_kind_is_refused" {
+  command = plan
+
+  variables {
+    scopes = [{ path = "/subscriptions/00000000-0000-0000-0000-000000000001", mode = "delete", any_owner = true, nic_grace = 5 }]
+  }
+
+  expect_failures = [var.scopes]
+}
+
+run "delete_mode_needs_an_owner" {
+  command = plan
+
+  variables {
+    scopes = [{ path = "/subscriptions/00000000-0000-0000-0000-000000000001", mode = "delete", any_owner = false }]
+  }
+
+  expect_failures = [var.scopes]
 }
