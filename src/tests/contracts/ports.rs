@@ -94,7 +94,8 @@ async fn sqlite_keeps_the_contract() {
 #[ignore = "needs Azurite"]
 async fn azure_storage_keeps_the_contract() {
     let azurite = azurite::Azurite::start(&[]);
-    let account = Account::from_settings(|_| Some(azurite.connection_string())).unwrap().unwrap();
+    let account =
+        Account::from_settings("AzureWebJobsStorage", |_| Some(azurite.connection_string())).unwrap().unwrap();
     let connection = Connection::new(account, || unreachable!("a key needs no identity")).unwrap();
     contract(&Blobs::new(&connection).unwrap(), &StorageQueues(connection)).await;
 }
