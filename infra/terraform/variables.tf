@@ -53,6 +53,14 @@ variable "scopes" {
 
   validation {
     condition = alltrue([
+      for scope in var.scopes : try(scope.force_delete, false) != true && try(scope.deallocate_first, false) != true
+      if try(coalesce(scope.delete_through), scope.preset, "") == "aks"
+    ])
+    error_message = "force_delete and deallocate_first cannot go with a scope that deletes through AKS."
+  }
+
+  validation {
+    condition = alltrue([
       for scope in var.scopes : length(try(scope.aks_clusters, [])) > 0
       if try(coalesce(scope.delete_through), scope.preset, "") == "aks" && try(scope.mode, "report") != "ignore"
     ])

@@ -62,6 +62,7 @@ pub fn deploy(desk: &Desk, arguments: &[impl AsRef<str>]) -> (Ran, Vec<Value>, V
         .args(["--package", "package.zip", "--retry-after", "0"])
         .args(arguments.iter().map(AsRef::as_ref))
         .envs(&desk.env)
+        .env("TMPDIR", desk.folder.path())
         .current_dir(desk.folder.path());
     let (ran, state) = (Ran::of(&mut command, b""), read_json(desk.path("azure.json")));
     let changes =

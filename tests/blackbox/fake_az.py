@@ -160,4 +160,4 @@ try:
 finally:
     file.write_text(json.dumps(state))
 if len(state["changes"]) == state.get("interrupt_at"):
-    os.kill(os.getppid(), signal.SIGINT)
+    os.kill(os.getppid(), signal.SIGKILL)

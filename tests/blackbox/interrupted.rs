@@ -17,7 +17,7 @@ fn restore(desk: &Desk, state: &Value) {
     fs::write(desk.path("azure.json"), state.to_string()).unwrap();
 }
 
-/// Interrupts this run after each change in turn. After a read, Azure is as it was after the change before.
+/// Kills this run after each change in turn. After a read, Azure is as it was after the change before.
 fn finishes_wherever_it_is_cut(desk: &Desk, arguments: &[impl AsRef<str>]) {
     let start = azure(desk, json!({ "changes": [], "not_yet": {} }));
     deploy(desk, arguments).0.ok();
@@ -26,7 +26,7 @@ fn finishes_wherever_it_is_cut(desk: &Desk, arguments: &[impl AsRef<str>]) {
     for change in 1..=changes {
         restore(desk, &start);
         azure(desk, json!({ "interrupt_at": change }));
-        assert!(deploy(desk, arguments).0.err.contains("interrupted"), "{change}");
+        assert_ne!(deploy(desk, arguments).0.code, 0, "{change}");
         let cut = azure(desk, json!({ "interrupt_at": null }));
 
         deploy(desk, arguments).0.ok();

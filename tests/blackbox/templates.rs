@@ -65,7 +65,7 @@ fn a_topic_that_is_both_made_and_looked_up_is_a_fault() {
     let desk = Desk::new();
     let text = "param names string[]
         resource made 'Microsoft.EventGrid/systemTopics@2022-06-15' = { name: names[0], location: 'global' }
-        resource found 'Microsoft.EventGrid/systemTopics@2022-06-15' existing = { name: last(names) }
+        resource found 'Microsoft.EventGrid/systemTopics@2022-06-15' existing = { name: names[length(names) - 1] }
         output source string = found.properties.source";
     fs::write(desk.path("twice.bicep"), text).unwrap();
     assert_eq!(

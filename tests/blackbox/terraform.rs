@@ -154,6 +154,8 @@ fn every_kind_of_scope() -> Vec<Value> {
         };
         scopes = scopes.iter().flat_map(|scope| choice.iter().map(|keys| with(scope, keys))).collect();
     }
+    let route = |scope: &Value| scope.get("delete_through").unwrap_or(&scope["preset"]).clone();
+    scopes.retain(|scope| route(scope) != "aks" || scope["deallocate_first"].is_null());
     for (number, scope) in scopes.iter_mut().enumerate() {
         scope["path"] = json!(format!("{GROUP}{number}"));
         scope["aks_clusters"] = json!([format!("{cluster}{number}")]);
@@ -184,6 +186,7 @@ fn the_module_knows_the_janitors_keys_and_gives_the_roles_that_it_asks_for() {
     let asked: BTreeSet<_> = checked["roles"].as_array().unwrap().iter().map(grant).collect();
     assert_eq!(grants.iter().map(grant).collect::<BTreeSet<_>>(), asked);
 
-    keys.remove("aks_clusters");
+    // The one is the module's own, and the other is resolved into the rest.
+    keys.retain(|key| key != "aks_clusters" && key != "preset");
     assert_eq!(keys, checked["scope"][0].as_object().unwrap().keys().cloned().collect());
 }
