@@ -9,10 +9,11 @@ pub use crate::model::reply::{CloudError, CloudResult};
 use crate::{
     model::{
         Time,
+        activity::Activity,
         aks::NodePool,
         id::{ResourceId, ScopePath},
         kind::PartKind,
-        observed::{Activity, LogEntry, Machine, Part, ScaleSet, Size, Usage},
+        observed::{Group, InstanceNic, LogEntry, Machine, Part, ScaleSet, Size, Usage},
         pause::Pause,
         removal::Operation,
         reply::{Polled, Started},
@@ -47,6 +48,9 @@ pub trait Cloud: Send + Sync {
     async fn scale_set(&self, id: &ResourceId) -> CloudResult<Option<ScaleSet>>;
     /// With their instance views. Flexible members may lack their tags, size and parts.
     async fn members(&self, set: &ScaleSet) -> CloudResult<Vec<Machine>>;
+    /// Those of a Uniform set, or of one of its instances.
+    async fn instance_nics(&self, of: &ResourceId) -> CloudResult<Vec<InstanceNic>>;
+    async fn group(&self, group: &ScopePath) -> CloudResult<Option<Group>>;
     async fn part(&self, id: &ResourceId) -> CloudResult<Option<Part>>;
     /// A deployment's latest run, and what that tried to write.
     async fn run(&self, deployment: &ResourceId) -> CloudResult<Option<Run>>;
@@ -56,6 +60,8 @@ pub trait Cloud: Send + Sync {
 
     /// Without instance views. Like the other lists of a scope, it can miss a new resource.
     async fn vms(&self, scope: &ScopePath) -> CloudResult<Vec<Machine>>;
+    /// The latest run of each deployment of a group, with only the dependencies that concern network parts.
+    async fn runs(&self, group: &ScopePath) -> CloudResult<Vec<Run>>;
     async fn scale_sets(&self, scope: &ScopePath) -> CloudResult<Vec<ScaleSet>>;
     async fn nics(&self, scope: &ScopePath) -> CloudResult<Vec<Part>>;
     async fn parts(&self, scope: &ScopePath, kind: PartKind) -> CloudResult<Vec<Part>>;

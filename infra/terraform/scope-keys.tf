@@ -3,6 +3,8 @@
 
 locals {
   text     = "\"([^\"\\\\]|\\\\.)*\""
+  # A value that ends in `*` is a pattern, which only a list may have.
+  owner    = "\"(\\*|([^\"\\\\]|\\\\.)*[^\"*]|)\""
   switch   = "true|false"
   count    = "[0-9]+"
   duration = "\"([0-9]+ ?[a-zA-Z]+ ?)+\""
@@ -11,7 +13,7 @@ locals {
     path                = local.text
     mode                = "\"(report|delete|ignore)\""
     preset              = "\"(aks|cluster-autoscaler|gardener|karpenter|terraform)\""
-    owner_tags          = "\\{(${local.text}:(${local.text}|\\[(${local.text},?)+\\]),?)*\\}"
+    owner_tags          = "\\{(${local.text}:(${local.owner}|\\[(${local.text},?)+\\]),?)*\\}"
     any_owner           = local.switch
     nic_names           = "\\[(\"[^\"*/]*\\{vm\\}[^\"*/]*\",?)*\\]"
     parts               = "\\[(\"(nic|disk|public_ip|nsg)\",?)*\\]"

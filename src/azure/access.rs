@@ -1,4 +1,4 @@
-//! What the signed-in principal may do, and what would stop it anyway. Read only by the doctor.
+//! What the signed-in principal may do, and what would stop it anyway. For people; no rule reads it.
 
 use std::fmt::Display;
 
@@ -6,7 +6,7 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Arm, aks};
+use super::{Arm, aks, groups};
 use crate::{
     model::{aks::ClusterId, excerpt, id::ScopePath},
     ports::CloudResult,
@@ -45,6 +45,11 @@ impl Arm {
         let claims = token.split('.').nth(1).and_then(|claims| BASE64_URL_SAFE_NO_PAD.decode(claims).ok());
         let claims = claims.and_then(|claims| serde_json::from_slice::<Value>(&claims).ok());
         Ok(claims.and_then(|claims| claims["oid"].as_str().map(excerpt)))
+    }
+
+    /// Whether Azure says that this group does not exist. A subscription that does not exist fails every call by itself.
+    pub async fn is_missing(&self, scope: &ScopePath) -> CloudResult<bool> {
+        Ok(scope.group().is_some() && groups::read(&self.transport, scope).await?.is_none())
     }
 
     pub async fn cluster(&self, node_group: &ScopePath) -> CloudResult<Option<ClusterId>> {

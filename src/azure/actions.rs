@@ -86,7 +86,7 @@ const fn call(method: Method, path: &'static str, role: Role, actions: &'static 
 }
 
 #[rustfmt::skip]
-pub static CALLS: [Call; 41] = {
+pub static CALLS: [Call; 44] = {
     use Role::{AksDelete, AksRead, Deallocate, Delete, Nsg, Read, Subscription};
     const VM: &[&str] = &["Microsoft.Compute/virtualMachines/read", "Microsoft.Compute/virtualMachines/instanceView/read"];
     const SET: &[&str] = &["Microsoft.Compute/virtualMachineScaleSets/read"];
@@ -99,6 +99,8 @@ pub static CALLS: [Call; 41] = {
         call(Method::GET, "providers/Microsoft.Compute/virtualMachineScaleSets/*", Read, SET),
         call(Method::GET, "providers/Microsoft.Compute/virtualMachineScaleSets/*/virtualMachines", Read, INSTANCE),
         call(Method::GET, "providers/Microsoft.Compute/virtualMachineScaleSets/*/virtualMachines/*", Read, INSTANCE),
+        call(Method::GET, "providers/Microsoft.Compute/virtualMachineScaleSets/*/networkInterfaces", Read, &["Microsoft.Compute/virtualMachineScaleSets/networkInterfaces/read"]),
+        call(Method::GET, "providers/Microsoft.Compute/virtualMachineScaleSets/*/virtualMachines/*/networkInterfaces", Read, &["Microsoft.Compute/virtualMachineScaleSets/virtualMachines/networkInterfaces/read"]),
         call(Method::GET, "providers/Microsoft.Compute/disks", Read, &["Microsoft.Compute/disks/read"]),
         call(Method::GET, "providers/Microsoft.Compute/disks/*", Read, &["Microsoft.Compute/disks/read"]),
         call(Method::GET, "providers/Microsoft.Network/networkInterfaces", Read, NIC),
@@ -106,6 +108,7 @@ pub static CALLS: [Call; 41] = {
         call(Method::GET, "providers/Microsoft.Network/publicIPAddresses", Read, &["Microsoft.Network/publicIPAddresses/read"]),
         call(Method::GET, "providers/Microsoft.Network/publicIPAddresses/*", Read, &["Microsoft.Network/publicIPAddresses/read"]),
         call(Method::GET, "providers/Microsoft.Network/networkSecurityGroups/*", Read, &["Microsoft.Network/networkSecurityGroups/read"]),
+        call(Method::GET, "providers/Microsoft.Resources/deployments", Read, &["Microsoft.Resources/deployments/read"]),
         call(Method::GET, "providers/Microsoft.Resources/deployments/*", Read, &["Microsoft.Resources/deployments/read"]),
         call(Method::GET, "deployments/*/operations", Read, &["Microsoft.Resources/deployments/operations/read", "Microsoft.Resources/subscriptions/resourcegroups/deployments/operations/read"]),
         call(Method::GET, "", Read, &["Microsoft.Resources/subscriptions/resourceGroups/read"]),

@@ -9,8 +9,9 @@ use super::{transport::Transport, wire::error_of};
 use crate::{
     model::{
         Time,
+        activity::{Activity, Ending},
         id::ScopePath,
-        observed::{Activity, LogEntry},
+        observed::LogEntry,
     },
     ports::{CloudError, CloudResult},
 };
@@ -42,22 +43,71 @@ impl ActivityLog {
 /// Complete, or an error.
 pub async fn activity(transport: &Transport, group: &ScopePath, from: Time, to: Time) -> CloudResult<Vec<Activity>> {
     let filter = between(group, from, to);
-    let query = [API, ("$filter", &filter), ("$select", "category,eventTimestamp,operationName,resourceId,status")];
-    transport.list(&path(group), &query, |entry, _| on_a_machine(&entry)).await
+    let select = "correlationId,eventTimestamp,operationName,resourceId,status";
+    let query = [API, ("$filter", &filter), ("$select", select)];
+    let entries = transport.list(&path(group), &query, |entry, _| on_a_machine(&entry, to)).await?;
+    Ok(into_operations(entries))
 }
 
-fn on_a_machine(entry: &Value) -> Option<Activity> {
+/// Sorted, the entries of one operation lie side by side and in their order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Entry {
+    resource: String,
+    operation: String,
+    correlation: String,
+    at: Time,
+    status: Status,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Status {
+    Started,
+    Accepted,
+    Ended(Ending),
+}
+
+/// An entry with no time is taken to be of `latest`, which keeps more.
+fn on_a_machine(entry: &Value, latest: Time) -> Option<Entry> {
     let text = |name: &str| entry[name]["value"].as_str().unwrap_or_default().to_lowercase();
-    let resource = entry["resourceId"].as_str()?.to_lowercase();
-    // Azure Policy and Advisor log what they think of a resource, and do nothing to it.
-    let is_an_opinion = matches!(text("category").as_str(), "policy" | "recommendation");
-    (resource.contains("/microsoft.compute/virtualmachine") && !is_an_opinion).then(|| Activity {
+    let (resource, operation) = (entry["resourceId"].as_str()?.to_lowercase(), text("operationName"));
+    // These log what they think of a resource, and do nothing to it.
+    let is_an_opinion = ["microsoft.authorization/policies/", "microsoft.advisor/"].iter().any(|it| operation.starts_with(it));
+    let status = match text("status").as_str() {
+        "started" => Status::Started,
+        "succeeded" => Status::Ended(Ending::Succeeded),
+        "failed" => Status::Ended(Ending::Failed),
+        "canceled" | "cancelled" => Status::Ended(Ending::Cancelled),
+        _ => Status::Accepted,
+    };
+    (resource.contains("/microsoft.compute/virtualmachine") && !is_an_opinion).then(|| Entry {
         resource,
-        operation: text("operationName"),
-        at: time_of(entry),
-        succeeded: text("status") == "succeeded",
-        failed: text("status") == "failed",
+        operation,
+        correlation: entry["correlationId"].as_str().unwrap_or_default().to_lowercase(),
+        at: time_of(entry).unwrap_or(latest),
+        status,
     })
+}
+
+/// Terraform gives all its calls one correlation id, so whatever is started after an end is another operation.
+fn into_operations(mut entries: Vec<Entry>) -> Vec<Activity> {
+    entries.sort();
+    let mut operations: Vec<Activity> = Vec::new();
+    for Entry { resource, operation, correlation, at, status } in entries {
+        let continues = operations.last().is_some_and(|last| {
+            let is_open = last.end.is_none_or(|(_, ending)| status == Status::Ended(ending));
+            is_open && last.resource == resource && last.operation == operation && last.correlation == correlation
+        });
+        if !continues {
+            operations.push(Activity { resource, operation, correlation, began: at, accepted: false, end: None });
+        }
+        let Some(last) = operations.last_mut() else { continue };
+        match status {
+            Status::Started => {}
+            Status::Accepted => last.accepted = true,
+            Status::Ended(ending) => last.end = last.end.or(Some((at, ending))),
+        }
+    }
+    operations
 }
 
 fn time_of(entry: &Value) -> Option<Time> {

@@ -4,6 +4,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{
+    groups,
     transport::Transport,
     wire::{Reply, Request},
 };
@@ -19,9 +20,8 @@ const API: (&str, &str) = ("api-version", "2024-07-01");
 
 /// The cluster that the group says it is managed by.
 pub async fn cluster(transport: &Transport, group: &ScopePath) -> CloudResult<Option<ClusterId>> {
-    let url = transport.url(&group.to_string(), &[("api-version", "2021-04-01")]);
-    let Some(reply) = transport.get(url).await? else { return Ok(None) };
-    Ok(reply.json()?["managedBy"].as_str().and_then(|managed_by| ClusterId::managing(group, managed_by)))
+    let managed_by = groups::read(transport, group).await?.and_then(|group| group.managed_by);
+    Ok(managed_by.and_then(|managed_by| ClusterId::managing(group, &managed_by)))
 }
 
 pub async fn node_pool(transport: &Transport, group: &ScopePath, name: &str) -> CloudResult<Option<NodePool>> {

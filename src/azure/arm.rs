@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::{
     activity_log::{self, ActivityLog},
-    aks, compute, deployments, parts,
+    aks, compute, deployments, groups, parts,
     sdk::{Clients, reply},
     transport::Transport,
     wire::{Reply, safe_code, unreadable, wrong_kind},
@@ -22,11 +22,12 @@ use super::{
 use crate::{
     model::{
         Time,
+        activity::Activity,
         aks::NodePool,
         cause::AzureError,
         id::{Kind, ResourceId, ScopePath, is_name},
         kind::PartKind,
-        observed::{Activity, LogEntry, Machine, Part, ReadTime, ScaleSet, Size, Usage},
+        observed::{Group, InstanceNic, LogEntry, Machine, Part, ReadTime, ScaleSet, Size, Usage},
         removal::Operation,
         reply::{OperationStatus, Polled, Started},
         run::{Run, RunWrite},
@@ -40,6 +41,8 @@ use crate::{
 
 const COMPUTE: (&str, &str) = ("api-version", "2024-07-01");
 const DISKS: (&str, &str) = ("api-version", "2024-03-02");
+/// The only version that has the NICs of a Uniform set.
+const INSTANCE_NETWORK: (&str, &str) = ("api-version", "2018-10-01");
 const NETWORK: (&str, &str) = ("api-version", "2024-03-01");
 
 pub struct Arm {
@@ -145,6 +148,25 @@ impl Cloud for Arm {
         Ok(members)
     }
 
+    async fn instance_nics(&self, of: &ResourceId) -> CloudResult<Vec<InstanceNic>> {
+        let nic = |nic: Value, _| {
+            let id = nic["id"].as_str()?.to_lowercase();
+            Some(InstanceNic {
+                instance: id.rsplit_once("/networkinterfaces/")?.0.parse().ok()?,
+                has_served: nic["properties"]["macAddress"].as_str().is_some_and(|address| !address.is_empty()),
+            })
+        };
+        self.transport.list(&format!("{of}/networkInterfaces"), &[INSTANCE_NETWORK], nic).await
+    }
+
+    async fn group(&self, group: &ScopePath) -> CloudResult<Option<Group>> {
+        groups::read(&self.transport, group).await
+    }
+
+    async fn runs(&self, group: &ScopePath) -> CloudResult<Vec<Run>> {
+        deployments::runs(&self.transport, group).await
+    }
+
     async fn part(&self, id: &ResourceId) -> CloudResult<Option<Part>> {
         let Kind::Part(kind) = id.kind() else { return Err(wrong_kind(id)) };
         let api = parts::api(kind);
@@ -238,9 +260,9 @@ impl Cloud for Arm {
         let url = operation.url.parse().map_err(|_| unreadable("an operation's address"))?;
         let reply = match self.transport.get(url).await {
             Ok(Some(reply)) => reply,
-            Ok(None) => return Ok(Polled { status: OperationStatus::Unknown, retry_at: None }),
+            Ok(None) => return Ok(Polled { status: OperationStatus::Unknown, ended: None, retry_at: None }),
             Err(CloudError::Refused { status: 400 | 409, code, .. }) if operation.by_location => {
-                return Ok(Polled { status: ended_with(code), retry_at: None });
+                return Ok(Polled { status: ended_with(code), ended: None, retry_at: None });
             }
             Err(error) => return Err(error),
         };
@@ -249,7 +271,8 @@ impl Cloud for Arm {
             (true, _) => OperationStatus::Succeeded,
             (false, _) => operation_status(&reply.json()?)?,
         };
-        Ok(Polled { status, retry_at: reply.retry_at(self.now()) })
+        let ended = reply.json().ok().and_then(|body| body["endTime"].as_str()?.parse().ok());
+        Ok(Polled { status, ended, retry_at: reply.retry_at(self.now()) })
     }
 }
 

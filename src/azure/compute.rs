@@ -79,7 +79,10 @@ pub fn vm(body: Value, read: ReadTime) -> Option<Machine> {
         pinned: vm.availability_set.is_some() || vm.proximity_placement_group.is_some(),
         reserved: vm.host.is_some() || vm.host_group.is_some() || is_reserved(vm.capacity_reservation.as_ref()),
         attachments: nics.chain(disks(vm.storage_profile.as_ref(), |option| is(option, "Delete"))).collect(),
-        view: vm.instance_view.map(|it| view(&it.statuses, it.vm_agent.as_ref())),
+        view: vm.instance_view.map(|it| View {
+            standby: it.is_vm_in_standby_pool == Some(true),
+            ..view(&it.statuses, it.vm_agent.as_ref())
+        }),
         size: vm.hardware_profile.and_then(|it| it.vm_size).map(|size| word(&size)),
         vm_id: vm.vm_id.as_deref().and_then(VmId::new),
         created: time(vm.time_created),
@@ -145,15 +148,19 @@ fn disks(
         .flat_map(|it| &it.data_disks)
         .map(|it| (&it.managed_disk, &it.create_option, &it.delete_option));
     os.into_iter().chain(data).filter_map(move |(managed, create, delete)| {
-        let (id, preexisting) =
-            (managed.as_ref().and_then(|it| it.sub_resource.id.as_deref()), is(Some(create), "Attach"));
+        let id = managed.as_ref().and_then(|it| it.sub_resource.id.as_deref());
         // A disk that was to be made with the machine and has no id was never made.
-        (id.is_some() || preexisting).then(|| Attachment {
+        (id.is_some() || is(Some(create), "Attach")).then(|| Attachment {
             id: id.and_then(|id| id.parse().ok()),
             cascades: cascades(delete.as_ref()),
-            preexisting,
+            preexisting: !is_blank(create),
         })
     })
+}
+
+/// Whether a disk with this `createOption` began with nothing of anyone's.
+pub fn is_blank(option: &impl Serialize) -> bool {
+    is(Some(option), "FromImage") || is(Some(option), "Empty")
 }
 
 /// Only the top-level statuses are the machine's: disks and extensions have some with the same prefix.
@@ -176,6 +183,7 @@ fn view(statuses: &[sdk::InstanceViewStatus], agent: Option<&sdk::VirtualMachine
     View {
         power: find("PowerState").map(|(_, power)| power.to_lowercase()),
         agent_ready: agent.is_some_and(|agent| agent.statuses.iter().any(is_ready)),
+        standby: false,
         failure,
         changed_at: provisioning.and_then(|(status, _)| time(status.time)),
     }
@@ -191,7 +199,9 @@ pub fn scale_set(body: Value, read: ReadTime) -> Option<ScaleSet> {
     let set = properties?;
     let model = set.virtual_machine_profile.as_ref().filter(|_| set.priority_mix_policy.is_none());
     let reservation = set.virtual_machine_profile.as_ref().and_then(|model| model.capacity_reservation.as_ref());
+    let is_changing = matches!(state(set.provisioning_state.as_deref()), Provisioning::Creating | Provisioning::Updating);
     Some(ScaleSet {
+        trimming: set.overprovision == Some(true) && is_changing,
         id: resource.id?.parse().ok()?,
         flexible: is(set.orchestration_mode.as_ref(), "Flexible"),
         location: location_name(&resource.location),

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     model::{
         Time,
-        id::ResourceId,
+        id::{ResourceId, ScopePath},
         removal::Window,
         run::{Run, RunState, RunWrite},
     },
@@ -26,6 +26,16 @@ const API: (&str, &str) = ("api-version", "2021-04-01");
 pub async fn run(transport: &Transport, id: &ResourceId) -> CloudResult<Option<Run>> {
     let Some(reply) = transport.get(transport.url(id.as_str(), &[API])).await? else { return Ok(None) };
     translate_run(&reply.json()?["properties"]).map(Some).ok_or_else(|| unreadable("a deployment"))
+}
+
+pub async fn runs(transport: &Transport, group: &ScopePath) -> CloudResult<Vec<Run>> {
+    let is_network = |id: &String| ResourceId::owning(id).is_some_and(|id| id.kind().is_network());
+    let trimmed = |deployment: Value, _| {
+        let mut run = translate_run(&deployment["properties"])?;
+        run.dependencies.retain(|id, needs| is_network(id) || needs.iter().any(is_network));
+        Some(run)
+    };
+    transport.list(&format!("{group}/providers/Microsoft.Resources/deployments"), &[API], trimmed).await
 }
 
 pub async fn writes(transport: &Transport, id: &ResourceId) -> CloudResult<Vec<RunWrite>> {

@@ -11,6 +11,7 @@ mod compute;
 pub mod credential;
 mod deployments;
 pub mod endpoint;
+mod groups;
 mod history;
 pub mod pacer;
 mod parts;

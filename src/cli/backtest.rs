@@ -6,7 +6,7 @@ use super::{
     Exit,
     assemble::{self, Purpose},
     output::{Output, advance, inert, progress_bar, remark, table},
-    scopes::Scopes,
+    scopes::{Scopes, ensure_they_exist},
     settings::Settings,
 };
 use crate::{
@@ -32,6 +32,7 @@ impl Backtest {
         let policy = settings.policy()?;
         let paths = self.scopes.paths(settings, &policy)?;
         let arm = assemble::arm(settings, &assemble::subscription(settings, Purpose::Look).await?)?;
+        ensure_they_exist(&paths, &arm).await?;
         let (tester, bar) = (Backtester { arm: &arm, policy: &policy, days: self.days }, progress_bar("days read")?);
         let report =
             tester.run(&paths, |id| self.scopes.include(id, &policy), |done, all| advance(&bar, done, all)).await?;

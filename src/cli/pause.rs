@@ -6,7 +6,7 @@ use reqwest::Method;
 use super::{
     Exit,
     client::Client,
-    output::{Output, inert},
+    output::{Output, inert, remark},
     settings::Settings,
 };
 use crate::{
@@ -43,6 +43,7 @@ impl Pause {
         ensure!(now.paused, "someone resumed {} at once", client.place());
         let done = format!("Paused {}. Signals go on, and deleting waits for `vm-janitor resume`.", client.place());
         out.show(&now, |now| with_pauses(done, now))?;
+        now.warning.iter().for_each(|warning| remark(&inert(warning)));
         Ok(Exit::Yes)
     }
 }

@@ -7,6 +7,7 @@ use super::{
     settings::Settings,
 };
 use crate::{
+    azure::Arm,
     engine::{Engine, Scan},
     model::{
         id::{ResourceId, ScopePath},
@@ -56,4 +57,12 @@ impl Scopes {
         let is_wanted = |id: &ResourceId| self.include(id, &engine.policy);
         Ok(engine.scanner.scan(paths, is_wanted, |done, all| advance(&bar, done, all)).await?)
     }
+}
+
+/// A misspelt group has no failures, which would pass for a clean bill. One that cannot be read shows as unread later.
+pub async fn ensure_they_exist(paths: &[ScopePath], arm: &Arm) -> Result<()> {
+    for path in paths {
+        ensure!(arm.is_missing(path).await != Ok(true), "{path} does not exist; {HOW_TO_NAME}");
+    }
+    Ok(())
 }

@@ -19,14 +19,36 @@ use crate::{
 impl Doctor {
     pub(super) async fn check_rights(&self, report: &mut Report) {
         let mut subscriptions = BTreeSet::new();
-        for (extent, scope) in self.engine.policy.listed().filter(|(_, scope)| scope.mode != Mode::Ignore) {
+        for (extent, scope) in self.engine.policy.listed() {
             let path = extent.within();
+            if !self.check_existence(report, path, scope).await || scope.mode == Mode::Ignore {
+                continue;
+            }
             // With roles on groups alone, the subscription's permissions cannot be listed. A group inherits them.
             if subscriptions.insert(path.subscription()) {
                 self.check_role(report, path, Role::Subscription).await;
             }
             self.check_scope(report, path, scope).await;
         }
+    }
+
+    /// A misspelt group that was to be ignored leaves the real one to the scope around it. Says whether it may exist.
+    async fn check_existence(&self, report: &mut Report, path: &ScopePath, scope: &Scope) -> bool {
+        let name = format!("the group {path}");
+        match self.arm.is_missing(path).await {
+            Ok(true) => {
+                let effect = if scope.mode == Mode::Ignore { "protects" } else { "covers" };
+                let remedy = "Mend its path in the policy, or remove that scope.";
+                report.add(&name, Status::Failed, format!("it does not exist, so its scope {effect} nothing"), remedy);
+                return false;
+            }
+            // For any other scope, the check of its rights says more.
+            Err(error) if scope.mode == Mode::Ignore => {
+                report.add(&name, Status::Warning, format!("it could not be read: {error}"), "Check its spelling by hand.");
+            }
+            Ok(false) | Err(_) => {}
+        }
+        true
     }
 
     async fn check_scope(&self, report: &mut Report, path: &ScopePath, scope: &Scope) {

@@ -1,15 +1,15 @@
 //! The routes with which a person steps in: the pause, and the end of a backoff.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     Json,
     body::Bytes,
-    extract::{State, rejection::BytesRejection},
+    extract::{RawQuery, State, rejection::BytesRejection},
     http::StatusCode,
 };
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{
     App, bounded, json_of,
@@ -19,28 +19,60 @@ use super::{
 };
 use crate::model::{decode_text, excerpt, id::ScopePath};
 
+/// A pause is wanted at once.
+const PATIENCE_FOR_AZURE: Duration = Duration::from_secs(3);
+
+/// It takes any body, so that an alert's webhook can call it. Only a JSON object says anything.
 pub async fn pause(State(app): State<Arc<App>>, body: Result<Bytes, BytesRejection>) -> Answer<Json<Paused>> {
-    let PauseBody { scope, why } = pause_body(body)?;
-    let policy = &app.engine.policy;
-    let is_watched =
-        |scope: &ScopePath| policy.scope_at(scope).is_some() || policy.listed().any(|it| scope.covers(it.0.within()));
-    if let Some(scope) = scope.as_ref().filter(|scope| !is_watched(scope)) {
-        return Err(Problem::bad_request(format!("no scope of the policy is in {scope}, so nothing was paused")));
-    }
+    let object = serde_json::from_str(&decode_text(&bounded(body)?)).ok().filter(Value::is_object);
+    let PauseBody { scope, why } = object.map_or(Ok(PauseBody::default()), parse).map_err(Problem::bad_request)?;
+    let warning = match &scope {
+        Some(scope) => check_scope(&app, scope).await?,
+        None => None,
+    };
     let why = why.map(|why| excerpt(why.trim())).filter(|why| !why.is_empty());
     app.engine.control.pause(scope, why).await?;
-    Ok(Json(Paused::of(app.engine.control.pauses().await?)))
+    Ok(Json(Paused { warning, ..Paused::of(app.engine.control.pauses().await?) }))
 }
 
-pub async fn resume(State(app): State<Arc<App>>, body: Result<Bytes, BytesRejection>) -> Answer<Json<Paused>> {
-    app.engine.sweeper.resume(pause_body(body)?.scope.as_ref()).await?;
-    Ok(Json(Paused::of(app.engine.control.pauses().await?)))
+/// A misspelt group must not seem paused. If Azure cannot say whether it exists, this gives a warning.
+async fn check_scope(app: &App, scope: &ScopePath) -> Answer<Option<String>> {
+    let policy = &app.engine.policy;
+    let is_watched = policy.scope_at(scope).is_some() || policy.listed().any(|it| scope.covers(it.0.within()));
+    if !is_watched {
+        return Err(Problem::bad_request(format!("no scope of the policy is in {scope}, so nothing was paused")));
+    }
+    match tokio::time::timeout(PATIENCE_FOR_AZURE, app.doctor.arm.is_missing(scope)).await {
+        Ok(Ok(false)) => Ok(None),
+        Ok(Ok(true)) => Err(Problem::bad_request(format!("{scope} does not exist, so nothing was paused"))),
+        Ok(Err(_)) | Err(_) => Ok(Some(format!("Azure could not be asked whether {scope} exists. Check its spelling."))),
+    }
 }
 
-/// These routes take any body, and only a JSON object says anything.
-fn pause_body(body: Result<Bytes, BytesRejection>) -> Answer<PauseBody> {
-    let object = serde_json::from_str(&decode_text(&bounded(body)?)).ok().filter(Value::is_object);
-    object.map_or(Ok(PauseBody::default()), parse).map_err(Problem::bad_request)
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ResumeBody {
+    scope: Option<ScopePath>,
+    why: Option<String>,
+}
+
+/// Only a request that says nothing lifts every pause, so a mistake in one that names a scope lifts none.
+pub async fn resume(State(app): State<Arc<App>>, RawQuery(query): RawQuery, body: Result<Bytes, BytesRejection>) -> Answer<Json<Paused>> {
+    let refused = |why: &str| Problem::bad_request(format!(r#"{why}, so nothing was resumed; send {{"scope": "<id>"}}, or no body to lift every pause"#));
+    // `code` is the Functions host's key.
+    if url::form_urlencoded::parse(query.unwrap_or_default().as_bytes()).any(|(name, _)| name != "code") {
+        return Err(refused("this route takes no query"));
+    }
+    let body = bounded(body)?;
+    let text = decode_text(&body);
+    let text = if text.trim().is_empty() { "{}" } else { &text };
+    let object: Map<_, _> = serde_json::from_str(text).map_err(|_| refused("the body is not a JSON object"))?;
+    let ResumeBody { scope, why } = parse(object.into()).map_err(|why| refused(&why))?;
+    if scope.is_none() && why.is_some() {
+        return Err(refused("the body names no scope"));
+    }
+    app.engine.sweeper.resume(scope.as_ref()).await?;
+    Ok(Json(Paused::of(app.engine.control.pauses().await?)))
 }
 
 #[derive(Deserialize)]

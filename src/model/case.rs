@@ -77,6 +77,9 @@ pub struct Work {
     pub vm_seen: Option<Time>,
     /// Young machines that were seen working.
     pub worked: BTreeSet<VmId>,
+    /// Since when reads have not shown one of those. A list can miss a machine, so only time makes it forgotten.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub unseen: BTreeMap<VmId, Time>,
     /// Machines of which another read would teach nothing, until there is news.
     pub judged: BTreeMap<VmId, Judged>,
     /// The first Flexible member that the last round had no time for. The next begins there, whatever the news.

@@ -144,6 +144,8 @@ pub struct Logged {
     pub ran: bool,
     #[serde(default)]
     pub at: Option<Time>,
+    #[serde(default)]
+    pub is_write: bool,
 }
 
 /// The cause as a case shows it.

@@ -113,6 +113,8 @@ pub enum Reason {
     UnknownToAks,
     NeedsHistory,
     NotShown,
+    Detached,
+    Unconfirmed,
     // Why it waits.
     FailedGrace,
     SecondRead,

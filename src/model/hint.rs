@@ -10,6 +10,7 @@ use super::{
     earliest,
     id::{Kind, ResourceId},
     latest,
+    removal::Window,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -56,10 +57,10 @@ pub struct Heard {
     /// The newest causes that deployments have given.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub told: Vec<Told>,
-    /// A deployment's newest failed writes, each with its correlation id.
+    /// The newest failed writes, each with its correlation id.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub runs: BTreeSet<(Time, Option<String>)>,
-    /// The newest failure that the creator has reported itself, and that was signalled then.
+    /// The newest failure that the creator has reported itself, and that was signalled then. It proves nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reported: Option<(Time, Fault)>,
 }
@@ -73,6 +74,9 @@ pub struct Told {
     pub diagnosis: Diagnosis,
     /// For a VM: what its NIC shows.
     pub circumstances: Option<Circumstances>,
+    /// When the deployment ran. A later run under its name leaves no trace of that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<Window>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -165,6 +169,7 @@ impl From<Hint> for Heard {
                 last_failure: when,
                 unexplained: unexplained(false),
                 write_failures: [(resource, [at].into())].into(),
+                runs: [(at, correlation)].into(),
                 ..none
             },
             News::StartFailed => {

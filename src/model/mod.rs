@@ -1,5 +1,6 @@
 //! The nouns: ids, what was observed, what was decided, and what is stored. Imports nothing of ours.
 
+pub mod activity;
 pub mod aks;
 pub mod case;
 pub mod cause;

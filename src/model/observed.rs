@@ -138,6 +138,15 @@ impl Machine {
         self.view.as_ref().is_some_and(|view| view.agent_ready)
     }
 
+    pub fn is_in_standby_pool(&self) -> bool {
+        self.view.as_ref().is_some_and(|view| view.standby)
+    }
+
+    /// Whether it was built around a disk that had been another machine's.
+    pub fn is_rebuilt(&self) -> bool {
+        self.attachments.iter().any(|attachment| attachment.preexisting && attachment.id == self.os_disk)
+    }
+
     /// The time of its provisioning status.
     pub fn changed_at(&self) -> Option<Time> {
         self.view.as_ref()?.changed_at
@@ -163,6 +172,7 @@ pub struct View {
     /// In lower case, without `PowerState/`.
     pub power: Option<String>,
     pub agent_ready: bool,
+    pub standby: bool,
     pub failure: Option<AzureError>,
     /// The time of the provisioning status.
     pub changed_at: Option<Time>,
@@ -175,7 +185,7 @@ pub struct Attachment {
     pub id: Option<ResourceId>,
     /// Azure deletes it along with its parent.
     pub cascades: bool,
-    /// A disk with `createOption: Attach`.
+    /// A disk whose contents are older than its machine: it was attached, copied or restored.
     pub preexisting: bool,
 }
 
@@ -200,6 +210,9 @@ pub struct ScaleSet {
     pub pinned: bool,
     #[serde(default)]
     pub reserved: bool,
+    /// It overprovisions, and is being created or updated, so Azure is yet to trim its spare instances.
+    #[serde(default)]
+    pub trimming: bool,
     pub tags: Tags,
     #[serde(flatten)]
     pub read: ReadTime,
@@ -216,6 +229,9 @@ pub struct Part {
     pub tags: Tags,
     /// Only a disk's body has it.
     pub created: Option<Time>,
+    /// A disk that was made from an image or empty, and so began with nothing of anyone's.
+    #[serde(default)]
+    pub began_blank: bool,
     /// When a disk was last attached or detached.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner_changed: Option<Time>,
@@ -240,6 +256,18 @@ pub struct Part {
     pub attachments: Vec<Attachment>,
     #[serde(flatten)]
     pub read: ReadTime,
+}
+
+impl Part {
+    /// Someone may have put it in DNS, on an allow list or in a rule.
+    pub fn can_be_relied_on(&self) -> bool {
+        self.static_address || matches!(self.id.kind(), Kind::PUBLIC_IP | Kind::NSG)
+    }
+
+    /// Changes whenever it is attached or detached.
+    pub fn version(&self) -> String {
+        self.owner_changed.map(|at| at.to_rfc3339()).or(self.etag.clone()).unwrap_or_default()
+    }
 }
 
 /// A scope's NICs. There can be tens of thousands, and a map of unboxed ones takes twice the memory to build.
@@ -289,16 +317,24 @@ pub struct LogEntry {
     pub error: AzureError,
 }
 
-/// Anything that the Activity Log has on a machine or a scale set.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Activity {
-    pub resource: String,
-    /// In lower case.
-    pub operation: String,
-    pub at: Option<Time>,
-    /// Neither is so for the entry of an operation's start.
-    pub succeeded: bool,
-    pub failed: bool,
+/// A resource group.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Group {
+    pub tags: Tags,
+    pub managed_by: Option<String>,
+}
+
+impl Group {
+    pub fn is_managed_by_aks(&self) -> bool {
+        self.managed_by.as_ref().is_some_and(|id| id.to_lowercase().contains("/microsoft.containerservice/"))
+    }
+}
+
+/// A NIC of a Uniform instance, which is no resource of its own.
+#[derive(Clone, Debug)]
+pub struct InstanceNic {
+    pub instance: ResourceId,
+    pub has_served: bool,
 }
 
 /// A location as signals spell it: `East US` is `eastus`.

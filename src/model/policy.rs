@@ -110,7 +110,7 @@ pub enum Route {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(untagged, expecting = "a tag's value in quotes, or a list of them")]
 pub enum TagValues {
-    /// A `*` at its end is only a character, as it has always been.
+    /// Exactly this, or any value if it is `*`.
     One(String),
     /// One that ends in `*` stands for all that begin that way.
     AnyOf(Vec<String>),

@@ -55,10 +55,17 @@ impl Policy {
             let written = super::excerpt(text.lines().nth(line).unwrap_or_default().trim());
             PolicyError { line: line + 1, message: format!("{message} (in `{written}`)") }
         };
+        // Decoding puts this in place of each byte that is not text.
+        if let Some(at) = text.find(char::REPLACEMENT_CHARACTER) {
+            return Err(error(at, "this is not valid text; save the policy as UTF-8"));
+        }
         let file: File = toml::from_str(text).map_err(|it| error(it.span().unwrap_or_default().start, it.message()))?;
         let mut scopes: Vec<Scope> = Vec::new();
         for table in file.scope {
             let start = table.span().start;
+            if let Some((at, value)) = table.get_ref().lone_pattern() {
+                return Err(error(at, &format!("`*` is a wildcard only in a list; write [{value:?}]")));
+            }
             let scope = table.into_inner().resolve(switches, start).map_err(|(at, why)| error(at, why))?;
             if scopes.iter().any(|earlier| earlier.path == scope.path) {
                 return Err(error(start, "an earlier scope has the same `path`"));
@@ -124,6 +131,15 @@ struct ScopeTable {
 }
 
 impl ScopeTable {
+    /// An owner value such as `"test-*"`, with its offset. It looks like a pattern, and would match only itself.
+    fn lone_pattern(&self) -> Option<(usize, &String)> {
+        let tags = self.owner_tags.as_ref()?;
+        tags.get_ref().values().find_map(|values| match values {
+            TagValues::One(value) if value != "*" && value.ends_with('*') => Some((tags.span().start, value)),
+            TagValues::One(_) | TagValues::AnyOf(_) => None,
+        })
+    }
+
     /// An error comes with the offset of what caused it.
     fn resolve(self, switches: Switches, start: usize) -> Result<Scope, (usize, &'static str)> {
         let is_pattern = |name: &String| name.matches("{vm}").count() == 1 && is_name(&name.replace("{vm}", "vm"));

@@ -174,12 +174,18 @@ pub struct SavedPart {
     /// When it was first read with that identity.
     pub seen: Time,
     pub created: Option<Time>,
-    /// A disk with `createOption: Attach`.
+    /// A disk whose contents are older than its machine.
     pub preexisting: bool,
     /// Our delete of its parent takes it along.
     pub cascades: bool,
-    /// It had served already when it was last read beside its machine.
+    /// It had its MAC address when it was last read beside its machine, which may have given it that.
     pub had_served: bool,
+    /// For a disk: when our delete of its machine ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub released: Option<Time>,
+    /// For a disk, a public IP or an NSG: its version when it was first read unattached.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub free_as: Option<String>,
     pub state: PartState,
     pub deletion: Deletion,
 }

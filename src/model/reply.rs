@@ -48,6 +48,8 @@ pub enum Started {
 /// One poll of a long-running operation.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Polled {
+    /// When the operation ended, if Azure says.
+    pub ended: Option<Time>,
     pub status: OperationStatus,
     /// From `Retry-After`.
     pub retry_at: Option<Time>,

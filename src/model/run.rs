@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{Time, cause::AzureError, removal::Window};
+use serde::{Deserialize, Serialize};
+
+use super::{Time, cause::AzureError, id::ResourceId, removal::Window};
 
 /// A later run under the same name replaces it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
     /// In lower case. The events of all its writes have it too.
     pub correlation: String,
@@ -18,7 +20,19 @@ pub struct Run {
     pub may_have_machines: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+impl Run {
+    /// The ids of what depends on a resource, or on a child of it.
+    pub fn dependents<'a>(&'a self, id: &'a ResourceId) -> impl Iterator<Item = &'a String> {
+        let depends = |needs: &Vec<String>| needs.iter().any(|need| id.contains(need));
+        self.dependencies.iter().filter(move |(_, needs)| depends(needs)).map(|(dependent, _)| dependent)
+    }
+
+    pub fn mentions(&self, id: &ResourceId) -> bool {
+        self.dependencies.contains_key(id.folded()) || self.dependents(id).next().is_some()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum RunState {
     Running,
     Failed,

@@ -65,7 +65,7 @@ fn objection(
         return Some((Reason::NotOwnPart, "The deployment only referred to it.".into()));
     }
     // A part's own children, such as an NSG's rules, go with it.
-    let other = dependents(run, part).find(|other| staying.contains(*other) && !part.contains(other))?;
+    let other = run.dependents(part).find(|other| staying.contains(*other) && !part.contains(other))?;
     let name = other.rsplit("/providers/").next().unwrap_or(other);
     Some((Reason::DependedOn, format!("The same deployment made {}, which depends on it.", excerpt(name))))
 }
@@ -89,14 +89,9 @@ fn direct_parts<'a>(run: &'a Run, id: &ResourceId) -> impl Iterator<Item = Resou
     ids.filter_map(|id| id.parse().ok()).filter(|id: &ResourceId| id.kind().is_network())
 }
 
-fn dependents<'a>(run: &'a Run, id: &'a ResourceId) -> impl Iterator<Item = &'a String> {
-    let depends = |needs: &Vec<String>| needs.iter().any(|need| id.contains(need));
-    run.dependencies.iter().filter(move |(_, needs)| depends(needs)).map(|(dependent, _)| dependent)
-}
-
 fn vms_of(run: &Run, failed: &ResourceId) -> Vec<ResourceId> {
     if failed.kind() == Kind::Vm {
         return vec![failed.clone()];
     }
-    dependents(run, failed).filter_map(|id| id.parse().ok()).filter(|id: &ResourceId| id.kind() == Kind::Vm).collect()
+    run.dependents(failed).filter_map(|id| id.parse().ok()).filter(|id: &ResourceId| id.kind() == Kind::Vm).collect()
 }

@@ -23,12 +23,6 @@ impl World {
         self.clusters.entry(group.to_lowercase()).or_insert(Cluster { id, min_count: None })
     }
 
-    pub(super) fn read_group(&self, path: &str) -> Reply {
-        Reply::ok(
-            json!({ "id": path, "location": super::world::LOCATION, "managedBy": self.clusters.get(path).map(|cluster| &cluster.id) }),
-        )
-    }
-
     /// Answers a GET of a node pool or of its machines.
     pub(super) fn read_node_pool(&self, path: &str) -> Reply {
         let listed = path.strip_suffix("/machines");

@@ -90,7 +90,8 @@ pub struct Event {
 
 impl Event {
     pub(super) fn operation(&self) -> String {
-        let kind: Vec<_> = self.subject.split('/').skip(6).take(2).collect();
+        let mut segments = self.subject.split('/').skip(6);
+        let kind: Vec<_> = segments.next().into_iter().chain(segments.step_by(2)).collect();
         format!("{}/{}", kind.join("/"), self.verb)
     }
 
@@ -122,16 +123,17 @@ impl World {
             Some(count) => self.scale_out(order, count, now),
             None => self.create_vm(order, None, now),
         };
-        if self.provisioning.len() > under_way {
+        let is_accepted = self.provisioning.len() > under_way;
+        if is_accepted {
             event.at = after(now, self.conditions.create_ms);
         }
         self.advance(now);
         match &error {
-            Some(error) => self.log_failure(&event, error),
-            None => {
-                event.kind = "ResourceWriteSuccess";
-                self.log_success(&event);
-            }
+            Some(error) if !is_accepted => self.log_refusal(&event, error),
+            error => self.log_accepted(&event, now, error.as_ref()),
+        }
+        if error.is_none() {
+            event.kind = "ResourceWriteSuccess";
         }
         (event, error)
     }
@@ -155,6 +157,7 @@ impl World {
             holder_changed: None,
             deleting: false,
             has_mac: false,
+            source: None,
             reserved_until: None,
             delete_ms: None,
             delete_errors: Vec::new(),
@@ -248,7 +251,7 @@ impl World {
         free.into_iter().filter_map(create).reduce(|first, _| first)
     }
 
-    fn allocate(&mut self, id: &str, order: &Order, set: Option<&str>, now: Time) -> Option<Value> {
+    pub fn allocate(&mut self, id: &str, order: &Order, set: Option<&str>, now: Time) -> Option<Value> {
         let sold_out =
             self.conditions.stock_outs.contains(&(order.size.clone(), order.zone.clone().unwrap_or_default()));
         let no_capacity = if order.zone.is_some() { "ZonalAllocationFailed" } else { "AllocationFailed" };
@@ -265,6 +268,7 @@ impl World {
             protected: false,
             refuses_force: false,
             guest_silent: false,
+            standby: false,
             outcome: None,
         };
         self.ensure(id.to_owned(), Body::Machine(machine), &order.tags, now);

@@ -6,34 +6,47 @@ use serde_json::{Value, json};
 use super::{
     creator::Event,
     reads::{next_link, quoted_after},
-    world::{Reply, Request, Time, World, after},
+    world::{Conditions, Reply, Request, Time, World, after, scatter},
 };
 
 const PAGE: usize = 200;
 
 impl World {
+    /// For an operation that took a few seconds.
     pub fn log_success(&mut self, event: &Event) {
-        self.log_operation(event, "Succeeded", &json!({}));
+        self.log_accepted(event, event.at - TimeDelta::seconds(4), None);
     }
 
-    pub fn log_failure(&mut self, event: &Event, error: &Value) {
-        self.log_operation(event, "Failed", &json!({ "statusMessage": json!({ "error": error }).to_string() }));
+    /// An operation that Azure refuses outright leaves no `Accepted`.
+    pub fn log_refusal(&mut self, event: &Event, error: &Value) {
+        self.log_entry(event, "Started", event.at, None);
+        self.log_entry(event, "Failed", event.at, Some(error));
     }
 
-    /// As in Azure, an operation leaves entries before the one that says how it ended.
-    fn log_operation(&mut self, event: &Event, end: &str, properties: &Value) {
-        for (status, earlier) in [("Started", 4), ("Accepted", 3), (end, 0)] {
-            let entry = json!({
-                "correlationId": event.correlation,
-                "eventTimestamp": event.at - TimeDelta::seconds(earlier),
-                "resourceId": event.subject,
-                "resourceGroupName": event.subject.split('/').nth(4),
-                "operationName": { "value": event.operation() },
-                "status": { "value": status },
-                "properties": if status == end { properties.clone() } else { json!({}) },
-            });
-            self.log.push((after(event.at, self.conditions.log_lag_ms), entry));
-        }
+    /// For an operation that Azure took on at `began`, and that ends with its event.
+    pub fn log_accepted(&mut self, event: &Event, began: Time, error: Option<&Value>) {
+        self.log_begin(event, began);
+        self.log_entry(event, if error.is_some() { "Failed" } else { "Succeeded" }, event.at, error);
+    }
+
+    pub fn log_begin(&mut self, event: &Event, began: Time) {
+        self.log_entry(event, "Started", began, None);
+        self.log_entry(event, "Accepted", began, None);
+    }
+
+    pub fn log_entry(&mut self, event: &Event, status: &str, at: Time, error: Option<&Value>) {
+        let entry = json!({
+            "correlationId": event.correlation,
+            "eventTimestamp": at,
+            "resourceId": event.subject,
+            "resourceGroupName": event.subject.split('/').nth(4),
+            "operationName": { "value": event.operation() },
+            "status": { "value": status },
+            "properties": { "statusMessage": error.map(|error| json!({ "error": error }).to_string()) },
+        });
+        let Conditions { log_lag_ms, log_jitter_ms, .. } = self.conditions;
+        let jitter = scatter(self.log.len()) % log_jitter_ms.saturating_add(1);
+        self.log.push((after(at, log_lag_ms.saturating_add_unsigned(jitter)), entry));
     }
 
     pub(super) fn activity_log(&self, request: &Request<'_>) -> Reply {

@@ -1,5 +1,7 @@
 //! Creations and starts: they take time, cancel a delete under way, and end in a running or a failed machine.
 
+#[cfg(test)]
+use super::creator::Event;
 use super::world::{NICS, Time, World, after};
 
 impl World {
@@ -11,6 +13,21 @@ impl World {
         machine.enter(state, None, now);
         machine.outcome = Some((ends, error.map(str::to_owned)));
         self.provisioning.insert((ends, id.to_owned()));
+    }
+
+    /// A `write` or a `start/action` of a machine that exists, with its entries in the log. Returns its event.
+    #[cfg(test)]
+    pub fn operate(&mut self, id: &str, verb: &'static str, error: Option<&str>, now: Time) -> Event {
+        self.provision(id, "Updating", error, now);
+        let kind = match (verb, error) {
+            ("write", None) => "ResourceWriteSuccess",
+            ("write", Some(_)) => "ResourceWriteFailure",
+            (_, None) => "ResourceActionSuccess",
+            (_, Some(_)) => "ResourceActionFailure",
+        };
+        let event = self.event(kind, id, verb, after(now, self.conditions.create_ms));
+        self.log_accepted(&event, now, error.map(|code| serde_json::json!({ "code": code })).as_ref());
+        event
     }
 
     /// Cancels the operation that is at work on a machine. The rest of its batch is left `Failed`.
@@ -47,6 +64,7 @@ impl World {
 
     fn finish_one(&mut self, id: &str, ends: Time) {
         let (assigns_mac, deallocates) = (self.conditions.failure_assigns_mac, self.conditions.failure_deallocates);
+        let hides_power = self.conditions.failure_hides_power;
         let Some(resource) = self.get_mut(id) else { return };
         let links = resource.links.clone();
         let Some(machine) = resource.machine_mut() else { return };
@@ -55,9 +73,12 @@ impl World {
         machine.enter(if error.is_some() { "Failed" } else { "Succeeded" }, error.as_deref(), ends);
         if boots {
             machine.power = Some("running".into());
+        } else if hides_power {
+            machine.power = None;
         } else if deallocates {
             machine.power = Some("deallocated".into());
         }
+        resource.has_mac |= boots || assigns_mac;
         for link in links.iter().filter(|link| link.id.contains(NICS)) {
             if let Some(nic) = self.get_mut(&link.id) {
                 nic.has_mac |= boots || assigns_mac;

@@ -2,11 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::world::{Body, LOCATION, Reply, Request, Resource, SIZES, World, after};
+use super::world::{Body, LOCATION, Reply, Request, Resource, SIZES, World, after, scatter};
 
 impl World {
     pub(super) fn read(&self, request: &Request<'_>) -> Reply {
         let path = request.path();
+        if self.missing_groups.iter().any(|group| format!("{path}/").starts_with(&format!("{group}/"))) {
+            return Reply::error(404, "ResourceGroupNotFound");
+        }
         let with_view = request.query("$expand").is_some_and(|expand| expand == "instanceView");
         if let Some(resource) = self.get(&path) {
             return Reply::ok(self.render(resource, with_view));
@@ -17,6 +20,8 @@ impl World {
         let whole = |items: Vec<Value>| Reply::ok(json!({ "value": items }));
         match rest.split('/').collect::<Vec<_>>()[..] {
             [_] if scope.ends_with("/resourcegroups") => self.read_group(&path),
+            [_, "deployments"] => whole(self.list_deployments(scope, request.now)),
+            [_, "virtualmachinescalesets", .., "networkinterfaces"] => self.instance_nics(request, &path),
             [_, "deployments", _] => self.read_deployment(&path, request.now),
             ["operations"] if scope.contains("/deployments/") => self.read_deployment(&path, request.now),
             [_, "managedclusters", _, "agentpools", ..] => self.read_node_pool(&path),
@@ -54,6 +59,28 @@ impl World {
         }
     }
 
+    fn read_group(&self, path: &str) -> Reply {
+        let managed_by = self.clusters.get(path).map(|cluster| &cluster.id);
+        Reply::ok(json!({ "id": path, "location": LOCATION, "managedBy": managed_by, "tags": self.group_tags.get(path) }))
+    }
+
+    /// Of a Uniform set, or of one instance.
+    fn instance_nics(&self, request: &Request<'_>, path: &str) -> Reply {
+        let Some(owner) = self.get(path.trim_end_matches("/networkinterfaces")) else { return Reply::error(404, "NotFound") };
+        let nic = |instance: &Resource| {
+            let mac = instance.has_mac.then_some("00-0D-3A-00-00-00");
+            json!({ "id": format!("{}/networkInterfaces/primary", instance.id), "properties": { "macAddress": mac } })
+        };
+        if owner.is_instance() {
+            return Reply::ok(json!({ "value": [nic(owner)] }));
+        }
+        self.page(request, self.conditions.page_size, self.members(&owner.id).filter(|it| !self.is_dropped(it, request)), nic)
+    }
+
+    fn is_dropped(&self, resource: &Resource, request: &Request<'_>) -> bool {
+        scatter((&resource.uid, request.now)).checked_rem(self.conditions.list_drops_one_in) == Some(0)
+    }
+
     fn all_resources(&self, request: &Request<'_>, scope: &str) -> Reply {
         let tag = request.query("$filter").and_then(|filter| quoted_after(&filter, "tagName eq "));
         let wanted = self.listed(request, scope).filter(|it| tag.as_ref().is_none_or(|tag| it.tags.contains_key(tag)));
@@ -74,7 +101,7 @@ impl World {
             let in_set = |set: &String| {
                 resource.machine().and_then(|it| it.set.as_ref()).is_some_and(|id| id.eq_ignore_ascii_case(set))
             };
-            resource.id.to_lowercase().contains(&kind) && set.as_ref().is_none_or(in_set)
+            !self.is_dropped(resource, request) && resource.id.to_lowercase().contains(&kind) && set.as_ref().is_none_or(in_set)
         };
         self.page(request, self.conditions.page_size, self.listed(request, scope).filter(wanted), |it| {
             self.render_listed(it, with_view)

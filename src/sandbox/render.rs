@@ -8,6 +8,7 @@ impl World {
     pub(super) fn render(&self, resource: &Resource, with_view: bool) -> Value {
         let state = if resource.deleting { "Deleting" } else { "Succeeded" };
         let holder = resource.holder.as_ref();
+        let etag = format!("W/\"{}\"", resource.changes);
         let linked = |kind| resource.links.iter().find(|link| link.id.contains(kind));
         let mut body = match &resource.body {
             Body::Machine(machine) => render_machine(resource, machine, with_view),
@@ -21,7 +22,7 @@ impl World {
                 },
             }),
             Body::Nic { static_address } => json!({
-                "etag": format!("W/\"{}\"", resource.changes),
+                "etag": etag,
                 "properties": {
                     "provisioningState": state,
                     "resourceGuid": resource.uid,
@@ -44,18 +45,18 @@ impl World {
                     "diskSizeGB": 30,
                     "timeCreated": resource.created,
                     "LastOwnershipUpdateTime": resource.holder_changed,
-                    "creationData": { "createOption": "Empty" },
+                    "creationData": { "createOption": resource.source.as_deref().unwrap_or("Empty") },
                     "diskState": if holder.is_some() { "Attached" } else { "Unattached" },
                 },
             }),
-            Body::PublicIp => json!({ "properties": {
+            Body::PublicIp => json!({ "etag": etag, "properties": {
                 "provisioningState": state,
                 "resourceGuid": resource.uid,
                 "ipAddress": format!("203.0.113.{}", host_number(resource)),
                 "ipConfiguration": holder.map(|nic| json!({ "id": format!("{nic}/ipConfigurations/primary") })),
             }}),
             Body::Network => json!({ "properties": { "provisioningState": state } }),
-            Body::Nsg => json!({ "properties": {
+            Body::Nsg => json!({ "etag": etag, "properties": {
                 "provisioningState": state,
                 "resourceGuid": resource.uid,
                 "networkInterfaces": self.users(&resource.id).map(|nic| json!({ "id": nic.id })).collect::<Vec<_>>(),
@@ -135,6 +136,7 @@ fn view(machine: &Machine) -> Value {
     let ready = machine.power.as_deref() == Some("running") && !machine.guest_silent;
     json!({
         "statuses": std::iter::once(provisioning).chain(power).collect::<Vec<_>>(),
+        "isVMInStandbyPool": machine.standby.then_some(true),
         "vmAgent": ready.then(|| json!({ "statuses": [{ "code": "ProvisioningState/succeeded", "displayStatus": "Ready" }] })),
     })
 }

@@ -24,9 +24,10 @@ pub struct Deployment {
 }
 
 impl World {
-    /// Starts a run, which replaces any earlier one of that deployment.
+    /// Starts a run, which replaces any earlier one of that deployment, and shows that one's dependencies until it ends.
     pub fn begin_run(&mut self, id: &str, now: Time) -> &mut Deployment {
-        let (correlation, dependencies, writes) = (self.unique(), BTreeMap::new(), BTreeMap::new());
+        let dependencies = self.deployments.remove(&id.to_lowercase()).map(|run| run.dependencies).unwrap_or_default();
+        let (correlation, writes) = (self.unique(), BTreeMap::new());
         let run = Deployment { correlation, began: now, ends: None, dependencies, writes };
         self.deployments.entry(id.to_lowercase()).insert_entry(run).into_mut()
     }
@@ -35,6 +36,7 @@ impl World {
     pub fn deploy(&mut self, id: &str, orders: &[Order], now: Time) -> Vec<Event> {
         let begun = self.deployments.get(&id.to_lowercase()).filter(|run| run.ends.is_none()).cloned();
         let mut run = begun.unwrap_or_else(|| self.begin_run(id, now).clone());
+        run.dependencies.clear();
         let mut events = Vec::new();
         for order in orders {
             let (event, error) = self.order_as(order, run.correlation.clone(), now);
@@ -51,7 +53,7 @@ impl World {
         let mut event = Event { kind: "ResourceWriteSuccess", subject, verb: "write", at, correlation };
         if let Some(error) = run.error() {
             event.kind = "ResourceWriteFailure";
-            self.log_failure(&event, &error);
+            self.log_accepted(&event, run.began, Some(&error));
         }
         self.deployments.insert(id.to_lowercase(), Deployment { ends: Some(at), ..run });
         events.push(event);
@@ -61,10 +63,15 @@ impl World {
     /// Refuses a template before it runs. No deployment comes to exist, so only the Activity Log has the cause.
     pub fn refuse_template(&mut self, event: &Event, cause: &Value) {
         let message = "The template deployment is not valid. See inner errors for details.";
-        self.log_failure(
+        self.log_refusal(
             event,
             &json!({ "code": "InvalidTemplateDeployment", "message": message, "details": [cause] }),
         );
+    }
+
+    pub(super) fn list_deployments(&self, group: &str, now: Time) -> Vec<Value> {
+        let inside = self.deployments.iter().filter(|(id, _)| id.starts_with(&format!("{group}/")));
+        inside.map(|(_, run)| run.render(now)).collect()
     }
 
     /// Answers a GET of a deployment or of its operations.

@@ -1,6 +1,9 @@
 //! What exists in the simulated subscription, and how it behaves.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
+};
 
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
@@ -49,6 +52,9 @@ pub struct World {
     pub deployments: BTreeMap<String, Deployment>,
     /// By the id of the node group, in lower case.
     pub clusters: BTreeMap<String, Cluster>,
+    /// By the group's id, in lower case. Any group exists, unless it is among the missing.
+    pub group_tags: BTreeMap<String, BTreeMap<String, String>>,
+    pub missing_groups: BTreeSet<String>,
     pub conditions: Conditions,
     pub operations: BTreeMap<String, Operation>,
     /// The unfinished operations, by when they finish.
@@ -94,6 +100,12 @@ pub struct Conditions {
     pub aks_ms: i64,
     pub reservation_ms: i64,
     pub log_lag_ms: i64,
+    /// Each entry is later by up to this much more, so that they show in no sure order.
+    pub log_jitter_ms: u64,
+    /// One in how many items a list of machines or NICs leaves out, however old. 0 is none.
+    pub list_drops_one_in: u64,
+    /// Whether a failed machine that is on no host shows no power state, although it has run.
+    pub failure_hides_power: bool,
     /// How long lists miss a new resource.
     pub list_lag_ms: i64,
     pub page_size: usize,
@@ -129,6 +141,9 @@ impl Default for Conditions {
             aks_ms: 60_000,
             reservation_ms: 180_000,
             log_lag_ms: 120_000,
+            log_jitter_ms: 0,
+            list_drops_one_in: 0,
+            failure_hides_power: false,
             list_lag_ms: 0,
             page_size: 100,
             enforce_limits: true,
@@ -174,9 +189,12 @@ pub struct Resource {
     /// Counts attachments, as an etag would.
     pub changes: u64,
     pub deleting: bool,
-    /// A NIC gets one when its VM first starts, and keeps it.
+    /// A NIC gets one when its VM first starts, and keeps it. For a Uniform instance, this is its NIC's.
     #[serde(default)]
     pub has_mac: bool,
+    /// A disk's `createOption`, if it was copied or restored.
+    #[serde(default)]
+    pub source: Option<String>,
     pub reserved_until: Option<Time>,
     pub delete_ms: Option<i64>,
     /// The error codes with which its next deletes end.
@@ -220,6 +238,8 @@ pub struct Machine {
     /// Its guest agent is not ready, although it may be running.
     #[serde(default)]
     pub guest_silent: bool,
+    #[serde(default)]
+    pub standby: bool,
     /// When the creation or start under way ends, and with which error, if any.
     #[serde(default)]
     pub outcome: Option<(Time, Option<String>)>,
@@ -404,6 +424,11 @@ impl Resource {
     pub fn machine_mut(&mut self) -> Option<&mut Machine> {
         if let Body::Machine(machine) = &mut self.body { Some(machine) } else { None }
     }
+}
+
+/// A number that looks random, and is the same in every run.
+pub(super) fn scatter(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
 pub fn after(now: Time, milliseconds: i64) -> Time {

@@ -116,7 +116,7 @@ impl World {
         let (subject, correlation) = (set.unwrap_or(id).to_owned(), name.to_owned());
         let event = Event { kind: "", subject, verb, at: operation.due, correlation };
         match &operation.error {
-            Some(code) => self.log_failure(&event, &json!({ "code": code })),
+            Some(code) => self.log_accepted(&event, event.at, Some(&json!({ "code": code }))),
             None => self.log_success(&event),
         }
     }

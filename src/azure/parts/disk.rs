@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{PartApi, bare};
 use crate::{
     azure::{
-        compute::{is, parse, time, word},
+        compute::{is, is_blank, parse, time, word},
         sdk::{Clients, reply},
         wire::Reply,
     },
@@ -41,6 +41,7 @@ impl PartApi for Disks {
             gib: disk.disk_size_gb.and_then(|gib| gib.try_into().ok()),
             uid: disk.unique_id,
             created: time(disk.time_created),
+            began_blank: is_blank(&disk.creation_data.create_option),
             owner_changed: time(disk.last_ownership_update_time),
             user: managed_by.into_iter().chain(managed_by_extended).find(|id| !id.is_empty()).or(busy),
             deleting: is(disk.provisioning_state.as_ref(), "Deleting"),

@@ -6,11 +6,12 @@ use crate::{
     engine::{control::Control, metrics::Counters},
     model::{
         Time,
+        activity::Activity,
         aks::NodePool,
         id::{ResourceId, ScopePath},
         kind::PartKind,
         latest,
-        observed::{Activity, LogEntry, Machine, Part, ScaleSet, Size, Usage},
+        observed::{Group, InstanceNic, LogEntry, Machine, Part, ScaleSet, Size, Usage},
         removal::Operation,
         reply::{Polled, Started},
         run::{Run, RunWrite},
@@ -55,6 +56,18 @@ impl PacedCloud {
 
     pub async fn members(&self, set: &ScaleSet) -> CloudResult<Vec<Machine>> {
         self.call(set.id.subscription(), Lane::Read, self.cloud.members(set)).await
+    }
+
+    pub async fn instance_nics(&self, of: &ResourceId) -> CloudResult<Vec<InstanceNic>> {
+        self.call(of.subscription(), Lane::Read, self.cloud.instance_nics(of)).await
+    }
+
+    pub async fn group(&self, group: &ScopePath) -> CloudResult<Option<Group>> {
+        self.call(group.subscription(), Lane::Read, self.cloud.group(group)).await
+    }
+
+    pub async fn runs(&self, group: &ScopePath) -> CloudResult<Vec<Run>> {
+        self.call(group.subscription(), Lane::Read, self.cloud.runs(group)).await
     }
 
     pub async fn part(&self, id: &ResourceId) -> CloudResult<Option<Part>> {

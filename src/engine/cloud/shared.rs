@@ -1,4 +1,4 @@
-//! Reads that a whole storm shares. None of them permits a delete.
+//! Reads that a whole storm shares. None of them permits a delete by itself.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -12,9 +12,11 @@ use crate::{
     engine::store::Records,
     model::{
         Time,
+        activity::Activity,
         cause::Logged,
         id::{ResourceId, ScopePath},
-        observed::{Activity, Fetched, Nics, ScaleSet, Size, Usage},
+        observed::{Fetched, Group, Nics, ScaleSet, Size, Usage},
+        run::Run,
     },
     ports::Clock,
     rules::{
@@ -38,6 +40,8 @@ pub struct SharedReads {
     ages: Shelf<BTreeMap<ResourceId, Time>>,
     log: Shelf<Vec<Logged>>,
     activity: Shelf<Vec<Activity>>,
+    groups: Shelf<Option<Group>>,
+    runs: Shelf<Vec<Run>>,
     usages: Shelf<Vec<Usage>>,
     sizes: Shelf<Vec<Size>>,
     sets: Shelf<Vec<ScaleSet>>,
@@ -55,6 +59,8 @@ impl SharedReads {
             ages: Shelf::new(&records, &clock, list, |ages| ages.len() <= LONGEST_STORED),
             log: Shelf::new(&records, &clock, list, |_| true),
             activity: Shelf::new(&records, &clock, list, |_| false),
+            groups: Shelf::new(&records, &clock, list, |_| false),
+            runs: Shelf::new(&records, &clock, list, |_| false),
             usages: Shelf::new(&records, &clock, detail, |_| true),
             sizes: Shelf::new(&records, &clock, sizes, |_| true),
             sets: Shelf::new(&records, &clock, Terms { outdated_is_kept: true, ..list }, |_| true),
@@ -95,6 +101,16 @@ impl SharedReads {
         let (cloud, path) = (self.cloud.clone(), group.clone());
         let name = format!("activity{}/{from}/{to}", group.folded());
         self.activity.read(&name, wait, async move { cloud.activity(&path, from, to).await }).await
+    }
+
+    pub async fn group(&self, group: &ScopePath, wait: Wait) -> Shared<Option<Group>> {
+        let (cloud, path) = (self.cloud.clone(), group.clone());
+        self.groups.read(&format!("group{}", group.folded()), wait, async move { cloud.group(&path).await }).await
+    }
+
+    pub async fn runs(&self, group: &ScopePath, wait: Wait) -> Shared<Vec<Run>> {
+        let (cloud, path) = (self.cloud.clone(), group.clone());
+        self.runs.read(&format!("runs{}", group.folded()), wait, async move { cloud.runs(&path).await }).await
     }
 
     pub async fn usages(&self, place: &Place, wait: Wait) -> Shared<Vec<Usage>> {

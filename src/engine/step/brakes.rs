@@ -36,7 +36,8 @@ impl Brakes {
         for other in &self.other_pauses {
             pauses.extend(other.pauses().await?);
         }
-        if let Some(pause) = pauses.into_iter().find(|pause| pause.covers(&intent.group)) {
+        let groups = || intent.reaches.iter().chain([&intent.group]);
+        if let Some(pause) = pauses.into_iter().find(|pause| groups().any(|group| pause.covers(group))) {
             return Ok(Braking::Paused(pause));
         }
         if let Some(until) = self.cloud.turn(&intent.group, intent.lane, Urgency::Routine) {

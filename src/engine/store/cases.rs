@@ -18,11 +18,13 @@ use crate::{
 };
 
 impl Record for Case {
-    const VERSION: u64 = 3;
+    const VERSION: u64 = 4;
 
-    /// Version 3 only adds kinds of resource, claim and reason to version 2.
+    /// Versions 3 and 4 only add optional fields, and kinds of resource, claim and reason.
     fn migrate(version: u64, json: &str) -> serde_json::Result<Self> {
-        if version == 1 { migrations::case_from_version_1(json) } else { serde_json::from_str(json) }
+        let mut case = if version == 1 { migrations::case_from_version_1(json)? } else { serde_json::from_str(json)? };
+        migrations::doubt_reports(&mut case);
+        Ok(case)
     }
 
     fn index_entry(&self) -> Option<String> {

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::model::{
     Time,
-    case::Case,
+    case::{Case, Search},
     hint::Heard,
     id::{ResourceId, VmId},
     is_past,
@@ -46,6 +46,20 @@ pub fn case_from_version_1(json: &str) -> serde_json::Result<Case> {
         work.worked.remove(&target.vm_id);
     }
     Ok(case)
+}
+
+/// Up to version 3, a creator's report counted as a failed write. What rests on one alone is looked for again.
+pub fn doubt_reports(case: &mut Case) {
+    let is_report_alone = |heard: &Heard| heard.reported.is_some() && heard.write_failures.is_empty();
+    if is_report_alone(&case.work.heard) {
+        case.work.parts.retain(|part| !matches!(part.claim, Claim::Name { .. }) || part.deletion.is_in_flight());
+        case.work.search = Search::default();
+        case.work.next_read = case.due;
+    }
+    for heard in case.inbox.iter_mut().chain([&mut case.work.heard]).filter(|heard| is_report_alone(heard)) {
+        heard.first_failure = None;
+        heard.last_failure = None;
+    }
 }
 
 #[derive(Deserialize)]
@@ -184,6 +198,8 @@ impl OldPart {
             // Neither was kept. With these, a machine's part goes as version 1 would have had it.
             cascades: false,
             had_served: true,
+            released: None,
+            free_as: None,
             claim,
             state,
             deletion: self.removal.upgrade(),

@@ -3,6 +3,7 @@
 use chrono::TimeDelta;
 
 use super::{
+    background::Background,
     cascade::LinkedPart,
     life,
     ruling::{Finding, Found, keep, pass, wait},
@@ -13,7 +14,7 @@ use crate::model::{
     decision::Reason,
     id::Kind,
     observed::Machine,
-    policy::Scope,
+    policy::Timing,
     removal::{Grounds, Window},
     spoken,
 };
@@ -21,10 +22,9 @@ use crate::model::{
 pub(super) const CREATION_WINDOW: TimeDelta = TimeDelta::minutes(10);
 /// Guest provisioning takes up to 40 minutes to time out.
 pub(super) const GUEST_WINDOW: TimeDelta = TimeDelta::hours(1);
-const OLDEST_RETRIED: TimeDelta = TimeDelta::hours(1);
-/// A creation has a median of 44 s, and shutting a machine down takes 35 s or more. None does both, and is started
-/// again, in less than this.
-const SHORTEST_LIFE: TimeDelta = TimeDelta::minutes(1);
+pub(super) const OLDEST_RETRIED: TimeDelta = TimeDelta::hours(1);
+/// A creation has a median of 44 s, so a machine that fails sooner than this had no time to be of use.
+pub(super) const SHORTEST_LIFE: TimeDelta = TimeDelta::minutes(1);
 
 /// Different services stamp an event and a machine.
 pub const CLOCK_DOUBT: TimeDelta = TimeDelta::seconds(5);
@@ -55,9 +55,21 @@ pub(super) fn failed_within(window: TimeDelta, machine: &Machine, work: &Work) -
         keep(Reason::StartFailed, "A start, restart or redeploy of it failed, so it existed before.")
     } else if machine.vm_id.as_ref().is_some_and(|vm_id| work.worked.contains(vm_id)) {
         keep(Reason::SeenWorking, "An earlier read showed it working.")
+    } else if was_written(machine, work) && !life::has_guest_code(machine) {
+        keep(Reason::SeenWorking, "A write of it has succeeded.")
     } else {
         pass(format!("It failed {gap} after it was created."))
     }
+}
+
+/// A scale set's successful writes say nothing of one member.
+fn was_written(machine: &Machine, work: &Work) -> bool {
+    machine.set.is_none() && work.heard.written.zip(machine.created).is_some_and(|(written, created)| written > created)
+}
+
+/// Whether it failed so late that it could have worked first.
+pub(super) fn had_time_to_work(machine: &Machine) -> bool {
+    time_to_failure(machine).is_none_or(|took| took > SHORTEST_LIFE)
 }
 
 fn time_to_failure(machine: &Machine) -> Option<TimeDelta> {
@@ -72,8 +84,6 @@ pub(super) fn write_failed_with_it(machine: &Machine, work: &Work, lag: TimeDelt
 }
 
 /// Whether this is a later failure of a young VM whose creation we saw fail, and have watched ever since.
-///
-/// A Uniform instance never is one: its NICs, which would show that it has run, cannot be read.
 pub(super) fn is_retried(machine: &Machine, work: &Work, now: Time) -> bool {
     let target = work.target(machine.vm_id.as_ref());
     target.is_some_and(|target| target.watched && target.grounds == Grounds::NeverBooted)
@@ -82,35 +92,24 @@ pub(super) fn is_retried(machine: &Machine, work: &Work, now: Time) -> bool {
         && machine.was_created_after(now - OLDEST_RETRIED)
 }
 
-/// For a machine that [`is_retried`]: only a failed write says that the latest failure is another try at creating it.
-pub(super) fn failed_at_a_retry(machine: &Machine, work: &Work, scope: &Scope) -> Found {
-    let found = failed_within(OLDEST_RETRIED, machine, work);
-    let grace_ends = machine.failed_at().map(|failed| failed + scope.failed_grace);
-    if found.0 != Finding::Pass {
-        found
-    } else if write_failed_with_it(machine, work, PROMPT_EVENT) {
-        pass("Its creation was seen to fail, and so was a write that tried it again.")
-    } else if let Some(ends) = grace_ends.filter(|ends| machine.read.asked < *ends) {
-        wait(Reason::FailedGrace, ends, "It has failed again, and no event says yet that this was a write.")
-    } else {
-        failed_within(CREATION_WINDOW, machine, work)
+/// For a machine that [`had_time_to_work`]. A NIC gets its MAC address when its machine first starts, and keeps it.
+pub(super) fn no_nic_has_served(
+    machine: &Machine,
+    parts: &[LinkedPart],
+    background: &Background,
+    timing: &Timing,
+    now: Time,
+) -> Found {
+    if let Some(nic) = parts.iter().filter_map(|linked| linked.part.as_ref()).find(|part| part.has_served) {
+        return keep(Reason::MayHaveRun, format!("Its {} has served, so it may have run.", nic.id.label()));
     }
-}
-
-/// A young machine that ran, was deallocated and failed to start looks like a failed creation, and the event that
-/// says otherwise can be lost. This looks for other traces of a run.
-pub(super) fn never_ran(machine: &Machine, work: &Work, parts: &[LinkedPart], retried: bool) -> Found {
-    let had_time = time_to_failure(machine).is_none_or(|took| took > SHORTEST_LIFE);
-    let could_have_run = retried || had_time && machine.power() == Some("deallocated");
-    let served = parts.iter().filter_map(|linked| linked.part.as_ref()).find(|part| part.has_served);
-    if !could_have_run {
-        pass("It had no time to run, or has not been deallocated.")
-    } else if let Some(nic) = served {
-        keep(Reason::MayHaveRun, format!("Its {} has served, so it may have run.", nic.id.label()))
-    } else if machine.id.kind() == Kind::Instance && !write_failed_with_it(machine, work, EVENT_LAG) {
-        keep(Reason::MayHaveRun, "It is deallocated, and no failed write says that this was not a start.")
-    } else {
-        pass("Nothing shows that it has run.")
+    match background.instance_served {
+        Some((true, _)) => keep(Reason::MayHaveRun, "Its NIC has served, so it may have run."),
+        Some((false, asked)) if machine.failed_at().is_some_and(|failed| failed > asked + CLOCK_DOUBT) => {
+            wait(Reason::StaleRead, now + timing.poll, "Its NICs were read before it failed.")
+        }
+        None if machine.id.kind() == Kind::Instance => keep(Reason::MissingFact, "Its NICs have not been read."),
+        Some((false, _)) | None => pass("None of its NICs has served."),
     }
 }
 

@@ -1,6 +1,7 @@
 //! What would become of parts that cannot be judged yet. These rulings approve nothing.
 
 use super::{
+    background::Background,
     cascade::LinkedPart,
     guards::guards,
     part::{self, Facts},
@@ -24,6 +25,7 @@ pub fn after_parent(
     saved: &SavedPart,
     part: &Part,
     attachments: &[LinkedPart],
+    background: Option<&Background>,
     policy: &Policy,
     now: Time,
 ) -> Ruling {
@@ -35,7 +37,7 @@ pub fn after_parent(
     let (reason, sentence) = part::motive(&saved.claim);
     let mut checks = match saved.cascades {
         true => vec![check("cascade", pass(format!("Azure would take it along with {label}.")))],
-        false => as_if_freed(saved, part, attachments, policy, now).checks,
+        false => as_if_freed(saved, part, attachments, background, policy, now).checks,
     };
     let goes_with = format!("It would go with {label}.");
     let found = match parent.verdict {
@@ -49,14 +51,14 @@ pub fn after_parent(
     Ruling::conclude(motive, scope, checks)
 }
 
-fn as_if_freed(saved: &SavedPart, part: &Part, attachments: &[LinkedPart], policy: &Policy, now: Time) -> Ruling {
+fn as_if_freed(saved: &SavedPart, part: &Part, attachments: &[LinkedPart], background: Option<&Background>, policy: &Policy, now: Time) -> Ruling {
     let user = part.user.clone().filter(|user| !part::is_parent(saved, user));
     let mut saved = saved.clone();
     if let Claim::Machine { fate: fate @ Fate::Exists, .. } = &mut saved.claim {
         *fate = Fate::DeletedByUs { at: now, confirmed: true };
     }
     let part = Part { user, ..part.clone() };
-    part::judge(&Facts { attachments: Some(attachments), ..Facts::bare(&saved, &part, policy, now) })
+    part::judge(&Facts { attachments: Some(attachments), background, ..Facts::bare(&saved, &part, policy, now) })
 }
 
 /// Of the parts that no case has a claim on, the sweep can take only these.
@@ -66,7 +68,7 @@ pub fn is_unattached_nic(part: &Part) -> bool {
 
 /// For any other part that no case has a claim on.
 pub fn unclaimed(part: &Part, policy: &Policy) -> Ruling {
-    let mut checks = guards(&part.id, &part.tags, policy.scope(&part.id));
+    let mut checks = guards(&part.id, &part.tags, policy.scope(&part.id), None);
     checks.push(match &part.user {
         Some(user) => check("unattached", part::in_use(user)),
         None => check("own", keep(Reason::Unclaimed, "It goes only with a failed attempt that points at it.")),

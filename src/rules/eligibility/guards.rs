@@ -2,29 +2,37 @@
 
 use super::{
     aks::goes_through_aks,
+    background::Background,
     ruling::{Check, Found, check, keep, pass},
 };
-use crate::model::{decision::Reason, excerpt, id::ResourceId, observed::Tags, policy::Scope};
+use crate::model::{decision::Reason, excerpt, id::ResourceId, observed::{Group, Tags}, policy::Scope};
 
 pub const KEEP_TAG: &str = "vm-janitor-keep";
 
-pub(super) fn guards(id: &ResourceId, tags: &Tags, scope: Option<&Scope>) -> Vec<Check> {
+/// A screening has no `background`, and so says nothing of the group.
+pub(super) fn guards(id: &ResourceId, tags: &Tags, scope: Option<&Scope>, background: Option<&Background>) -> Vec<Check> {
     let Some(scope) = scope else {
         return vec![check("scope", keep(Reason::OutOfScope, "It is outside every scope, or in an ignored one."))];
     };
-    let keep_tag = match tags.get(KEEP_TAG) {
-        Some(_) => keep(Reason::KeepTag, format!("It has the {KEEP_TAG} tag.")),
-        None => pass(format!("It has no {KEEP_TAG} tag.")),
+    let group = background.and_then(|background| background.group_of(id));
+    let keep_tag = if tags.get(KEEP_TAG).is_some() {
+        keep(Reason::KeepTag, format!("It has the {KEEP_TAG} tag."))
+    } else if group.is_some_and(|group| group.tags.get(KEEP_TAG).is_some()) {
+        keep(Reason::KeepTag, format!("Its group has the {KEEP_TAG} tag."))
+    } else if background.is_some() && group.is_none() {
+        keep(Reason::MissingFact, "Its group could not be read.")
+    } else {
+        pass(format!("It has no {KEEP_TAG} tag."))
     };
     vec![
         check("scope", pass(format!("Its scope is in {} mode.", scope.mode))),
         check("keep tag", keep_tag),
-        check("AKS", aks(id, tags, scope)),
+        check("AKS", aks(id, tags, group, scope)),
     ]
 }
 
-fn aks(id: &ResourceId, tags: &Tags, scope: &Scope) -> Found {
-    let managed = is_aks_group(id.group()) || tags.matching("aks-managed-*").next().is_some();
+fn aks(id: &ResourceId, tags: &Tags, group: Option<&Group>, scope: &Scope) -> Found {
+    let managed = is_aks_group(id.group()) || group.is_some_and(Group::is_managed_by_aks) || tags.matching("aks-managed-*").next().is_some();
     match (managed, scope.allow_aks_managed) {
         _ if goes_through_aks(id, tags, scope) => pass("It is a node, and the scope deletes through AKS."),
         _ if !scope.deletes_directly() => {
@@ -32,7 +40,7 @@ fn aks(id: &ResourceId, tags: &Tags, scope: &Scope) -> Found {
         }
         (false, _) => pass("Nothing says that AKS manages it."),
         (true, true) => pass("AKS manages it, which the scope allows."),
-        (true, false) => keep(Reason::AksManaged, "Its group's name or its tags say that AKS manages it."),
+        (true, false) => keep(Reason::AksManaged, "Its group or its tags say that AKS manages it."),
     }
 }
 

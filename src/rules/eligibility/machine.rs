@@ -1,16 +1,20 @@
 //! Whether a machine may go.
 //!
-//! `Failed` only means that the last operation failed, so it is never enough. A machine goes when its *creation*
-//! failed and it never booted. Two opt-ins widen that: `delete_booted` and `delete_unregistered`.
+//! `Failed` only means that the last operation failed, so it is never enough. A machine goes when it is shown that
+//! its *creation* failed and it never booted. Two opt-ins widen that: `delete_booted` and `delete_unregistered`.
 
 use super::{
     aks,
-    cascade::{self, LinkedPart},
-    creation::{self, CREATION_WINDOW, GUEST_WINDOW, PROMPT_EVENT},
+    background::Background,
+    cascade::{self, LinkedPart, Parent},
+    creation::{self, CREATION_WINDOW, GUEST_WINDOW, OLDEST_RETRIED, PROMPT_EVENT},
     fleet::{self, Fleet},
     guards::{guards, owner},
+    history,
     life::{self, OLDEST_BOOTED, Standing},
-    once, registration,
+    once,
+    origin::Attempt,
+    registration,
     ruling::{Check, Evidence, Found, Motive, Ruling, check, keep, pass, wait},
 };
 use crate::{
@@ -36,8 +40,9 @@ pub struct Facts<'a> {
     pub fleet: Option<Fleet<'a>>,
     /// What its case remembers.
     pub work: &'a Work,
-    /// The parts that it points at. Without them the ruling is a screening, which says whether they are worth reading,
-    /// and approves nothing.
+    /// Without this or `parts`, the ruling is a screening, which says whether they are worth reading, and approves nothing.
+    pub background: Option<&'a Background>,
+    /// The parts that it points at.
     pub parts: Option<&'a [LinkedPart]>,
     pub policy: &'a Policy,
     pub now: Time,
@@ -128,11 +133,17 @@ impl Facts<'_> {
             true => keep(Reason::Booted, "Its guest was late, but its agent is ready now."),
             false => pass("Its guest failed to provision, and the scope has delete_booted."),
         };
-        vec![
+        let Self { machine, work, policy, now, .. } = *self;
+        let mut checks = vec![
             check("never booted", guest),
-            check("failed at creation", creation::failed_within(GUEST_WINDOW, self.machine, self.work)),
-            check("waited", self.waited(scope)),
-        ]
+            check("failed at creation", creation::failed_within(GUEST_WINDOW, machine, work)),
+        ];
+        if let Some(background) = self.background {
+            let logged = history::provisioning_failed(machine, background.log.as_deref(), &policy.timing, now);
+            checks.push(check("log", logged));
+        }
+        checks.push(check("waited", self.waited(scope)));
+        checks
     }
 
     fn creation_checks(&self, scope: &Scope, failure: &AzureError) -> Vec<Check> {
@@ -144,19 +155,28 @@ impl Facts<'_> {
             }
         };
         let retried = creation::is_retried(machine, work, self.now);
-        let at_creation = match retried {
-            true => creation::failed_at_a_retry(machine, work, scope),
-            false => creation::failed_within(CREATION_WINDOW, machine, work),
-        };
+        let at_creation = creation::failed_within(if retried { OLDEST_RETRIED } else { CREATION_WINDOW }, machine, work);
         let waited = match !retried && is_shortage(failure) && self.may_go_fast(scope) {
             true => pass("It failed for a shortage, so fast_delete lets it go at once."),
             false => self.waited(scope),
         };
+        let mut checks = vec![check("never booted", never_booted), check("failed at creation", at_creation)];
+        checks.extend(self.never_ran());
+        checks.push(check("waited", waited));
+        checks
+    }
+
+    /// A machine that ran and then failed to start, or was evicted, can look just like a failed creation.
+    fn never_ran(&self) -> Vec<Check> {
+        let Self { machine, policy, now, .. } = *self;
+        if !creation::had_time_to_work(machine) {
+            return vec![check("never ran", pass("It had no time to be of use."))];
+        }
+        let Some(background) = self.background else { return Vec::new() };
+        let parts = self.parts.unwrap_or_default();
         vec![
-            check("never booted", never_booted),
-            check("failed at creation", at_creation),
-            check("never ran", creation::never_ran(machine, work, self.parts.unwrap_or_default(), retried)),
-            check("waited", waited),
+            check("never ran", creation::no_nic_has_served(machine, parts, background, &policy.timing, now)),
+            check("log", history::creation_failed(machine, background.log.as_deref(), &policy.timing, now)),
         ]
     }
 
@@ -187,7 +207,7 @@ impl Facts<'_> {
     fn conclude(&self, reason: Reason, sentence: String, particular: Vec<Check>, unfit: Unfit) -> Ruling {
         let (machine, tags) = (self.machine, self.tags());
         let scope = self.policy.scope(&machine.id);
-        let mut checks = guards(&machine.id, &tags, scope);
+        let mut checks = guards(&machine.id, &tags, scope, self.background);
         let through_aks = scope.is_some_and(|scope| aks::goes_through_aks(&machine.id, &tags, scope));
         let node_pool = self.fleet.and_then(|fleet| fleet.node_pool).filter(|_| through_aks);
         if let Some(scope) = scope {
@@ -197,16 +217,19 @@ impl Facts<'_> {
             checks.push(check("protection", protection(machine)));
             checks.extend(self.parts.map(|parts| check("cascade", self.cascade(scope, parts))));
             checks.push(check("minimum", fleet::minimum(machine, self.fleet, scope, unfit)));
-            checks.extend(once::of_machine(machine, reason, self.work, self.parts.unwrap_or_default(), self.policy));
+            checks.extend(fleet::trimming(self.fleet, self.work, &self.policy.timing, self.now).map(|it| check("set at rest", it)));
+            checks.extend(once::of_machine(machine, reason, self.parts.unwrap_or_default(), self.policy));
         }
         if through_aks {
             checks.push(check("known to AKS", aks::is_named(machine, node_pool, &self.policy.timing, self.now)));
         }
         let set_reads = [self.fleet.map(|fleet| fleet.set.read.asked), node_pool.map(|pool| pool.read.asked)];
-        let evidence = self.parts.zip(machine.vm_id.as_ref()).map(|(parts, vm_id)| Evidence {
+        let all_parts = self.parts.filter(|_| self.background.is_some());
+        let evidence = all_parts.zip(machine.vm_id.as_ref()).map(|(parts, vm_id)| Evidence {
             identity: vm_id.as_str().to_owned(),
             own_read: machine.read,
             other_reads: cascade::read_times(parts).chain(set_reads.into_iter().flatten()).min(),
+            taken_along: cascade::ids(parts),
             node: node_pool.and_then(|pool| pool.node(&machine.id)),
             footprint: Footprint::of_machine(machine),
             tags,
@@ -218,7 +241,9 @@ impl Facts<'_> {
         // Our own request changes the machine's times, so the window saved before it is the true one.
         let touched = self.target().filter(|target| target.stage != Stage::Untouched);
         let window = touched.map_or(creation::window(self.machine), |target| target.window);
-        cascade::check(scope, &self.machine.attachments, parts, window, self.policy, self.now)
+        let attempt = Attempt { window, vms: std::slice::from_ref(&self.machine.id), background: self.background };
+        let parent = Parent { scope, attachments: &self.machine.attachments, explains_a_mac: !self.machine.is_rebuilt(), attempt };
+        cascade::check(parent, parts, self.policy, self.now)
     }
 }
 

@@ -2,11 +2,9 @@
 
 use super::{
     cascade::{self, LinkedPart},
-    creation::{self, EVENT_LAG},
     ruling::{Check, Found, check, keep, pass},
 };
 use crate::model::{
-    case::Work,
     decision::Reason,
     id::{ResourceId, VmId},
     observed::{Machine, Part},
@@ -18,21 +16,12 @@ use crate::model::{
 pub(super) fn of_machine(
     machine: &Machine,
     motive: Reason,
-    work: &Work,
     parts: &[LinkedPart],
     policy: &Policy,
 ) -> Vec<Check> {
     let Some(once) = &policy.once else { return Vec::new() };
-    let write_is_unheard = !creation::write_failed_with_it(machine, work, EVENT_LAG);
-    let is_deallocated = machine.power() == Some("deallocated");
     let history = match motive {
         Reason::NeverRegistered => keep(Reason::NeedsHistory, "Only a running janitor has fresh rosters."),
-        Reason::FailedProvisioning if write_is_unheard => {
-            keep(Reason::NeedsHistory, "It has booted, and without its events this could be a failed restart.")
-        }
-        Reason::FailedCreation if write_is_unheard && is_deallocated => {
-            keep(Reason::NeedsHistory, "It is deallocated, and without its events this could be a failed start.")
-        }
         _ => pass("Nothing about it needs a janitor that has watched it."),
     };
     let identity = machine.vm_id.as_ref().map(VmId::as_str);

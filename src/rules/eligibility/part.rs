@@ -3,12 +3,14 @@
 use chrono::TimeDelta;
 
 use super::{
-    cascade::{self, Age, LinkedPart},
+    background::Background,
+    cascade::{self, LinkedPart, Parent},
     creation::CLOCK_DOUBT,
     guards::{guards, missing_owner_tag, owner},
     once,
+    origin::{self, Age, Attempt},
     ruling::{Check, Evidence, Found, Motive, Ruling, check, keep, pass, wait},
-    trace::{self, Abandoned},
+    trace::{self, Abandoned, DETACHED_WITHIN},
 };
 use crate::{
     model::{
@@ -18,7 +20,7 @@ use crate::{
         footprint::Footprint,
         id::{Kind, ResourceId},
         latest,
-        observed::{Activity, Attachment, Fetched, Machine, Part},
+        observed::{Attachment, Machine, Part},
         policy::{Policy, Scope},
         removal::{Claim, Fate, SavedPart, Window},
         run::Run,
@@ -44,8 +46,9 @@ pub struct Facts<'a> {
     pub last_failure: Option<Time>,
     /// What its deployment shows now, if it was traced from one that still exists.
     pub run: Option<&'a Run>,
-    /// For an abandoned disk: the complete log of its group, and its machine's scale set.
-    pub log: Option<&'a Fetched<Vec<Activity>>>,
+    /// Without it, the ruling approves nothing.
+    pub background: Option<&'a Background>,
+    /// Its machine's scale set.
     pub set: Option<&'a ResourceId>,
     pub policy: &'a Policy,
     pub now: Time,
@@ -54,15 +57,19 @@ pub struct Facts<'a> {
 impl<'a> Facts<'a> {
     /// Nothing has been read but the part.
     pub fn bare(saved: &'a SavedPart, part: &'a Part, policy: &'a Policy, now: Time) -> Self {
-        let (vms_read, attachments, last_failure, run, log, set) = Default::default();
-        Self { saved, part, namesakes: &[], vms_read, attachments, last_failure, run, log, set, policy, now }
+        let (vms_read, attachments, last_failure, run, background, set) = Default::default();
+        Self { saved, part, namesakes: &[], vms_read, attachments, last_failure, run, background, set, policy, now }
+    }
+
+    fn attempt(&self) -> Attempt<'a> {
+        Attempt { window: self.saved.claim.window(), vms: &self.saved.vms, background: self.background }
     }
 }
 
 pub fn judge(facts: &Facts<'_>) -> Ruling {
     let Facts { saved, part, policy, now, .. } = *facts;
     let scope = policy.scope(&part.id);
-    let mut checks = guards(&part.id, &part.tags, scope);
+    let mut checks = guards(&part.id, &part.tags, scope, facts.background);
     if let Some(scope) = scope {
         checks.push(check("kind", listed_kind(part, scope)));
         checks.extend(match saved.claim {
@@ -73,7 +80,8 @@ pub fn judge(facts: &Facts<'_>) -> Ruling {
         checks.push(check("identity", identity(saved, part)));
         checks.push(check("no VM", no_vm(saved, facts.namesakes)));
         checks.push(check("unattached", unattached(saved, part, policy, now)));
-        checks.push(check("own", own(saved, part, policy, now)));
+        checks.push(check("own", own(facts)));
+        checks.push(check("untouched", untouched(saved, part)));
         checks.extend(predates_its_machine(saved).then(|| owner(&part.tags, scope)));
         checks.push(check("never served", never_served(saved, part, scope)));
         checks.push(check("waited", waited(facts, scope)));
@@ -81,10 +89,11 @@ pub fn judge(facts: &Facts<'_>) -> Ruling {
         checks.extend(trace_checks(facts, scope));
         checks.extend(once::of_part(part, &saved.claim, facts.attachments.unwrap_or_default(), policy));
     }
-    let evidence = facts.attachments.zip(facts.vms_read).zip(part.uid.clone()).map(|((linked, vms_read), identity)| {
+    let attachments = facts.attachments.filter(|_| facts.background.is_some());
+    let evidence = attachments.zip(facts.vms_read).zip(part.uid.clone()).map(|((linked, vms_read), identity)| {
         let other_reads = cascade::read_times(linked).chain([vms_read]).min();
         let (footprint, tags) = (Footprint::of_part(part), part.tags.clone());
-        Evidence { identity, own_read: part.read, other_reads, node: None, footprint, tags }
+        Evidence { identity, own_read: part.read, other_reads, taken_along: cascade::ids(linked), node: None, footprint, tags }
     });
     let (reason, sentence) = motive(&saved.claim);
     Ruling::conclude(Motive { resource: &part.id, reason, sentence: sentence.into(), evidence }, scope, checks)
@@ -109,8 +118,9 @@ fn trace_checks(facts: &Facts<'_>, scope: &Scope) -> Vec<Check> {
             Some(check("run over", trace::run_is_over(correlation, facts.run, saved.seen, &policy.timing, now)))
         }
         Claim::Machine { fate: Fate::Abandoned { unbooted, gone }, .. } if scope.trace_parts => {
+            let log = facts.background.and_then(|background| background.log.as_deref());
             let machine = Abandoned { machines: &saved.vms, set: facts.set, unbooted, gone };
-            Some(check("never ran", trace::never_ran(machine, part, facts.log, &policy.timing, now)))
+            Some(check("never ran", trace::never_ran(machine, part, log, &policy.timing, now)))
         }
         _ => None,
     };
@@ -200,7 +210,24 @@ pub(super) fn in_use(user: &str) -> Found {
     keep(Reason::InUse, format!("It is in use: {}.", excerpt(user)))
 }
 
-fn own(saved: &SavedPart, part: &Part, policy: &Policy, now: Time) -> Found {
+/// A disk, a public IP and an NSG do not show that they have served, so nobody may have had one since it was left.
+fn untouched(saved: &SavedPart, part: &Part) -> Found {
+    let moved_since_release = saved.released.zip(part.owner_changed).is_some_and(|(released, moved)| moved > released + DETACHED_WITHIN);
+    let has_changed = saved.free_as.as_ref().is_some_and(|version| *version != part.version());
+    // A template's address that was made for a NIC is first read on that NIC.
+    let had_a_nic = matches!(&saved.claim, Claim::Run { parts, .. } if parts.iter().any(|id| id.kind() == Kind::NIC));
+    let has_left_its_nic = had_a_nic && part.id.kind() != Kind::NIC && saved.via.is_none() && part.user.is_none();
+    if moved_since_release || has_changed {
+        keep(Reason::Detached, "Someone has used or changed it since it was left.")
+    } else if has_left_its_nic {
+        keep(Reason::Detached, "Someone has detached it from its NIC, or deleted that.")
+    } else {
+        pass("Nobody has detached it or used it.")
+    }
+}
+
+fn own(facts: &Facts<'_>) -> Found {
+    let Facts { saved, part, policy, now, .. } = *facts;
     let event = match saved.claim {
         Claim::Name { .. } | Claim::Run { .. } => saved.claim.window().map(|window| window.last_failure),
         Claim::DeletedVm { at } => Some(at),
@@ -226,7 +253,7 @@ fn own(saved: &SavedPart, part: &Part, policy: &Policy, now: Time) -> Found {
         }
         Claim::Machine { .. } | Claim::Name { .. } | Claim::Stray { .. } | Claim::Run { .. } => {
             let age = Age { created: saved.created, asked_since: saved.seen, preexisting: saved.preexisting };
-            cascade::made_for(saved.claim.window(), age, policy, now)
+            origin::made_for(facts.attempt(), part, age, policy, now)
         }
     }
 }
@@ -245,7 +272,8 @@ fn never_served(saved: &SavedPart, part: &Part, scope: &Scope) -> Found {
     // A failed machine's NIC may have got its MAC address from that machine. One that got it later has served another.
     // Where someone else deleted the machine, they may have repaired and used it first.
     let fate = if let Claim::Machine { fate, .. } = saved.claim { Some(fate) } else { None };
-    let by_its_machine = saved.had_served && matches!(fate, Some(Fate::Exists | Fate::DeletedByUs { .. }));
+    let is_young = origin::is_as_young_as_its_machine(saved.created, saved.claim.window());
+    let by_its_machine = saved.had_served && is_young && matches!(fate, Some(Fate::Exists | Fate::DeletedByUs { .. }));
     if !part.has_served || by_its_machine {
         pass("Nothing shows that it has served a VM that worked.")
     } else if scope.clean_after_delete && !saved.claim.is_traced() && !has_fixed_address(part) {
@@ -261,14 +289,17 @@ pub fn grace_ends(saved: &SavedPart, last_failure: Option<Time>, scope: &Scope) 
     let from = match (&saved.claim, saved.claim.deleted_by_us()) {
         (Claim::Orphan | Claim::Stray { .. }, _) => None,
         (Claim::DeletedVm { .. }, _) => latest(last_failure, Some(saved.seen)),
-        (Claim::Machine { .. }, Some(deleted)) => last_failure.filter(|failure| *failure > deleted),
+        // No retry takes a failed machine's disk again.
+        (Claim::Machine { .. }, Some(deleted)) if saved.id.kind().has_data() => last_failure.filter(|failure| *failure > deleted),
         (Claim::Machine { .. } | Claim::Name { .. } | Claim::Run { .. }, _) => latest(last_failure, own_failure),
     };
     from.map(|from| from + scope.nic_grace)
 }
 
 fn waited(facts: &Facts<'_>, scope: &Scope) -> Found {
-    match grace_ends(facts.saved, facts.last_failure, scope) {
+    let runs = facts.background.and_then(|background| background.runs.as_ref()).filter(|_| facts.part.id.kind().is_network());
+    let last_failure = latest(facts.last_failure, runs.and_then(|runs| runs.last_failure(&facts.saved.vms)));
+    match grace_ends(facts.saved, last_failure, scope) {
         Some(ends) if facts.now < ends => {
             wait(Reason::NicGrace, ends, format!("Its creator has {} to try again with it.", spoken(scope.nic_grace)))
         }
@@ -296,5 +327,6 @@ fn takes_along(facts: &Facts<'_>, linked: &[LinkedPart], scope: &Scope) -> Found
             return keep(Reason::WouldCascade, format!("Azure would take {label} along, which is not in parts."));
         }
     }
-    cascade::check(scope, &part.attachments, linked, window, policy, now)
+    let parent = Parent { scope, attachments: &part.attachments, explains_a_mac: false, attempt: facts.attempt() };
+    cascade::check(parent, linked, policy, now)
 }

@@ -34,6 +34,9 @@ pub(super) fn check(machine: &Machine, fleet: &Fleet<'_>, scope: &Scope, now: Ti
     let Some(created) = machine.created.filter(|_| readable) else {
         return keep(Reason::MissingFact, "Its age or state is unknown, or it is already being deleted.");
     };
+    if machine.is_in_standby_pool() {
+        return keep(Reason::NotFailed, "It waits in a standby pool, and is not meant to have joined.");
+    }
     let Some(roster) = fleet.roster.filter(|roster| roster.is_current(now)) else {
         return unreliable("No roster of its pool has arrived in the last five minutes.");
     };

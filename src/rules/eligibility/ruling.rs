@@ -100,6 +100,8 @@ pub struct Evidence {
     pub own_read: ReadTime,
     /// The oldest read of anything else, such as its scale set or a part that it would take along.
     pub other_reads: Option<Time>,
+    /// What Azure would delete along with it.
+    pub taken_along: Vec<ResourceId>,
     /// `Some` if it is to go through AKS.
     pub node: Option<Node>,
     /// For the audit trail.

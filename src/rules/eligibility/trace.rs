@@ -4,15 +4,17 @@ use chrono::TimeDelta;
 
 use super::{
     creation::CLOCK_DOUBT,
+    origin,
     ruling::{Found, keep, pass, wait},
 };
 use crate::{
     model::{
         Time,
+        activity::Activity,
         decision::Reason,
         excerpt,
         id::ResourceId,
-        observed::{Activity, Fetched, Part},
+        observed::{Fetched, Part},
         policy::{Scope, Timing},
         removal::{Claim, Window},
         run::{Run, RunState},
@@ -20,10 +22,8 @@ use crate::{
     rules::delays,
 };
 
-/// Resource Manager stamps both a run and what it creates.
-const SAME_CLOCK_DOUBT: TimeDelta = TimeDelta::seconds(2);
 /// A disk's detachment can be stamped after its VM is gone. No other VM can start with it and end in this time.
-const DETACHED_WITHIN: TimeDelta = TimeDelta::minutes(1);
+pub(super) const DETACHED_WITHIN: TimeDelta = TimeDelta::minutes(1);
 
 pub(super) fn is_allowed(claim: &Claim, scope: &Scope) -> Found {
     let (reason, what) = match claim {
@@ -38,10 +38,7 @@ pub(super) fn is_allowed(claim: &Claim, scope: &Scope) -> Found {
 /// No name or machine ties these parts to the attempt, so their times must, with none of the usual hour's allowance.
 /// Says why a part is not the attempt's, if its age is known.
 pub(super) fn objection(claim: &Claim, id: &ResourceId, created: Option<Time>) -> Option<&'static str> {
-    let is_within = |window: &Window| {
-        created
-            .is_none_or(|at| (window.began - SAME_CLOCK_DOUBT..=window.last_failure + SAME_CLOCK_DOUBT).contains(&at))
-    };
+    let is_within = |window: &Window| created.is_none_or(|created| origin::is_during(*window, created));
     match claim {
         Claim::Run { parts, .. } if !parts.contains(id) => {
             Some("Its deployment did not make it for the failed machine alone.")
@@ -106,29 +103,25 @@ pub(super) fn never_ran(
         let until = if now < filled { filled } else { now + delays::shared_for(timing) };
         return wait(Reason::LogFilling, until, "The Activity Log has yet to show whether its machine ran.");
     };
-    let is_of_it = |entry: &&Activity| it.machines.iter().chain(it.set).any(|id| id.contains(&entry.resource));
-    // Our clock stamped the read, so the entry of the failure itself may seem a moment later.
-    let is_since = |entry: &&Activity| {
-        let doubt = if entry.failed && entry.operation.ends_with("/write") { CLOCK_DOUBT } else { TimeDelta::zero() };
-        entry.at.is_none_or(|at| at > it.unbooted + doubt)
+    let is_of_it = |activity: &&Activity| it.machines.iter().chain(it.set).any(|id| id.contains(&activity.resource));
+    // Our clock stamped the read, so the end of the failed write itself may seem a moment later.
+    let is_since = |activity: &&Activity| match activity.end {
+        Some((ended, _)) if activity.is_write() && !activity.succeeded() => ended > it.unbooted + CLOCK_DOUBT,
+        Some((ended, _)) => ended > it.unbooted,
+        None => activity.is_write() || activity.is_start() || activity.began > it.unbooted,
     };
-    let (deletes, others): (Vec<_>, Vec<_>) = log.value.iter().filter(is_of_it).partition(is_delete);
+    let taken_on = log.value.iter().filter(is_of_it).filter(|activity| !(activity.is_write() && activity.was_refused()));
+    let (deletes, others): (Vec<_>, Vec<_>) = taken_on.partition(|activity| activity.is_delete());
     if let Some(other) = others.into_iter().find(is_since) {
         return keep(
             Reason::MayHaveRun,
             format!("The Activity Log has {} since it was read.", excerpt(&other.operation)),
         );
     }
-    let ends = deletes.iter().filter(|delete| delete.succeeded).map(|delete| delete.at.unwrap_or(it.gone));
+    let ends = deletes.iter().filter(|delete| delete.succeeded()).filter_map(|delete| delete.ended_at());
     match ends.filter(|at| *at > it.unbooted - CLOCK_DOUBT).min() {
         Some(deleted) if was_attached_since(deleted) => attached_since(),
         Some(_) => pass("Its machine never booted, and the Activity Log has nothing since but the delete."),
         None => keep(Reason::LogIncomplete, "The Activity Log lacks its machine's delete, so it may lack more."),
     }
-}
-
-fn is_delete(entry: &&Activity) -> bool {
-    const ENDINGS: [&str; 3] =
-        ["/virtualmachines/delete", "/virtualmachinescalesets/delete", "/virtualmachinescalesets/delete/action"];
-    ENDINGS.iter().any(|ending| entry.operation.ends_with(ending))
 }

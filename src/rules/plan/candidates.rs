@@ -13,6 +13,7 @@ use crate::{
         id::{Kind, ResourceId},
         observed::{Machine, Provisioning},
         pool::PoolId,
+        removal::DeletionState,
     },
     rules::{eligibility::registration::never_registered, pace::Lane},
 };
@@ -74,7 +75,17 @@ fn note_sound_members(draft: &mut Draft<'_>, scene: &Scene) {
 }
 
 fn is_staying(draft: &Draft<'_>, machine: &Machine) -> bool {
-    !is_in_flight(draft, machine) && !matches!(machine.state, Provisioning::Deleting | Provisioning::Unknown)
+    let is_leaving = is_in_flight(draft, machine) || machine.state == Provisioning::Deleting;
+    !is_leaving && machine.state != Provisioning::Unknown && !machine.is_in_standby_pool()
+}
+
+/// How many of a newer list stay, if all but `machine` that we are about to delete go.
+pub fn recount(draft: &Draft<'_>, members: &[Machine], machine: &Machine) -> u64 {
+    let is_intended = |member: &Machine| {
+        let target = draft.work.target(member.vm_id.as_ref());
+        member.id != machine.id && target.is_some_and(|target| target.deletion.state == DeletionState::Intended)
+    };
+    members.iter().filter(|member| is_staying(draft, member) && !is_intended(member)).count() as u64
 }
 
 fn is_in_flight(draft: &Draft<'_>, machine: &Machine) -> bool {

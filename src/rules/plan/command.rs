@@ -108,6 +108,8 @@ pub struct Intent {
     /// The first last look was too slow.
     pub(super) second_try: bool,
     pub group: ScopePath,
+    /// The groups of what Azure would take along.
+    pub reaches: Vec<ScopePath>,
     pub lane: Lane,
     /// Each budget with the resources to charge to it, in order. One that a budget refuses is not charged to the next.
     pub charges: Vec<(Budget, Vec<ResourceId>)>,

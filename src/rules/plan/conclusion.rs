@@ -22,6 +22,7 @@ use crate::{
     rules::{
         attempt,
         eligibility::{
+            background::Background,
             cascade::LinkedPart,
             creation, machine,
             part::is_left_behind_by,
@@ -31,14 +32,14 @@ use crate::{
 };
 
 /// Acts on a ruling. `parts` is `None` if it is only a screening.
-pub fn conclude(draft: &mut Draft<'_>, machine: &Machine, ruling: Ruling, parts: Option<&[LinkedPart]>) -> Vec<Task> {
+pub fn conclude(draft: &mut Draft<'_>, machine: &Machine, ruling: Ruling, background: Option<&Background>, parts: Option<&[LinkedPart]>) -> Vec<Task> {
     let staying = draft.round.staying;
     if !ruling.keeps() {
         count_as_leaving(draft, machine);
         save_target(draft, machine, &ruling, parts);
     }
     if draft.preview.is_some() {
-        add_to_preview(draft, machine, ruling, parts.unwrap_or_default());
+        add_to_preview(draft, machine, ruling, background, parts.unwrap_or_default());
         return Vec::new();
     }
     if let Some(approval) = ruling.approval() {
@@ -47,7 +48,7 @@ pub fn conclude(draft: &mut Draft<'_>, machine: &Machine, ruling: Ruling, parts:
     }
     match ruling.verdict {
         Verdict::Keep => keep(draft, machine, &ruling, parts.is_some()),
-        Verdict::WouldDelete => report(draft, machine, &ruling, parts.unwrap_or_default()),
+        Verdict::WouldDelete => report(draft, machine, &ruling, background, parts.unwrap_or_default()),
         Verdict::Wait(until) => revisit_after_a_poll(draft, machine, until),
         Verdict::Delete | Verdict::Block => {}
     }
@@ -78,8 +79,8 @@ fn remember_judged(draft: &mut Draft<'_>, machine: &Machine, judged: Judged) {
 }
 
 /// In report mode: says what would follow the machine, and then comes to rest.
-fn report(draft: &mut Draft<'_>, machine: &Machine, ruling: &Ruling, parts: &[LinkedPart]) {
-    let forecasts = linked::forecasts(draft, ruling, parts);
+fn report(draft: &mut Draft<'_>, machine: &Machine, ruling: &Ruling, background: Option<&Background>, parts: &[LinkedPart]) {
+    let forecasts = linked::forecasts(draft, ruling, parts, background);
     if let Some(until) = linked::note_forecasts(draft, &forecasts) {
         return revisit_after_a_poll(draft, machine, until);
     }
@@ -92,8 +93,8 @@ fn report(draft: &mut Draft<'_>, machine: &Machine, ruling: &Ruling, parts: &[Li
     let_stay(draft, machine);
 }
 
-fn add_to_preview(draft: &mut Draft<'_>, machine: &Machine, ruling: Ruling, parts: &[LinkedPart]) {
-    let forecasts = if ruling.keeps() { Vec::new() } else { linked::forecasts(draft, &ruling, parts) };
+fn add_to_preview(draft: &mut Draft<'_>, machine: &Machine, ruling: Ruling, background: Option<&Background>, parts: &[LinkedPart]) {
+    let forecasts = if ruling.keeps() { Vec::new() } else { linked::forecasts(draft, &ruling, parts, background) };
     if ruling.keeps() {
         let_stay(draft, machine);
     }
@@ -159,8 +160,11 @@ fn save_target(draft: &mut Draft<'_>, machine: &Machine, ruling: &Ruling, parts:
         }
         let claim = Claim::Machine { vm_id: vm_id.clone(), window: target.window, fate: Fate::Exists };
         linked::save_all(draft, parts, &claim, std::slice::from_ref(&machine.id));
+        if machine.is_rebuilt() {
+            draft.work.parts.iter_mut().filter(|part| part.claim.is_by(vm_id)).for_each(|part| part.had_served = false);
+        }
         if machine.state != Provisioning::Deleting {
-            parts::drop_detached(draft, vm_id, parts);
+            parts::drop_detached(draft, |part| part.claim.is_by(vm_id), parts);
         }
     }
 }

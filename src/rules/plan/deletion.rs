@@ -4,9 +4,10 @@
 //! is too old by the time it could be acted on, nothing is sent.
 
 use super::{
+    candidates,
     command::{Braking, Chosen, Command, Intent},
     draft::Draft,
-    evidence, linked, machines,
+    evidence, machines,
     parts::{self, PartReading},
     permit::{self, AFTER_ANSWER, AFTER_SUPPORT, Permit},
     resource, retry,
@@ -20,9 +21,9 @@ use crate::{
         hint::Heard,
         id::{Kind, ResourceId},
         is_past,
-        observed::{Machine, ScaleSet},
+        observed::{Machine, Part, Provisioning, ScaleSet},
         policy::Scope,
-        removal::{Action, DeletionState, Tries},
+        removal::{Action, DeletionState, SavedPart, Tries},
         roster::Roster,
     },
     rules::{
@@ -63,6 +64,7 @@ pub fn intend(draft: &Draft<'_>, chosen: Vec<Chosen>, action: Action) -> Vec<Tas
         at: draft.now,
         second_try: false,
         group: first.group_path(),
+        reaches: chosen.iter().flat_map(|it| &it.approval.evidence().taken_along).map(ResourceId::group_path).collect(),
         lane: Lane::of_delete(first),
         charges: charges(draft, &chosen, first.kind(), scope),
         chosen,
@@ -143,7 +145,7 @@ pub fn after_save(draft: &mut Draft<'_>, snapshot: &mut Snapshot, intent: Intent
 /// A failed start can keep a machine, and a new failure of its VM extends a part's grace.
 fn could_change_the_verdict(draft: &Draft<'_>, intent: &Intent, inbox: &Heard) -> bool {
     let of_parts = intent.chosen.iter().all(|chosen| chosen.machine.is_none());
-    let failed_again = inbox.last_failure.is_some_and(|at| is_past(at, draft.work.heard.last_failure));
+    let failed_again = inbox.reported.is_some() || inbox.last_failure.is_some_and(|at| is_past(at, draft.work.heard.last_failure));
     !inbox.start_failures.is_empty() || of_parts && failed_again && draft.resource.kind() == Kind::Vm
 }
 
@@ -181,10 +183,22 @@ fn read_support_of(draft: &mut Draft<'_>, snapshot: &Snapshot, chosen: &Chosen) 
         });
     };
     let protection = draft.scene.flexible_set().map(|set| snapshot.protection(&set.id, &machine.id)).transpose();
-    let parts = linked::read(draft, snapshot, &machine.attachments, None);
+    let surroundings = machines::read_surroundings(draft, snapshot, machine);
     let of_its_set = both(read_set_and_roster(draft, snapshot), evidence::node_pool(draft, snapshot));
-    both(of_its_set, both(protection, parts))?;
+    both(of_its_set, both(protection, surroundings))?;
+    count_again(draft, snapshot, machine)?;
     Ok(true)
+}
+
+/// An autoscaler can scale in at any moment, so a set that has a minimum is listed again. `None` for any other.
+fn count_again(draft: &Draft<'_>, snapshot: &Snapshot, machine: &Machine) -> Known<Option<u64>> {
+    let Some((listed, scope)) = draft.scene.set.as_ref().zip(draft.scope()) else { return Ok(None) };
+    let (Some(set), node_pool) = both(snapshot.scale_set(&listed.id), evidence::node_pool(draft, snapshot))? else { return Ok(None) };
+    let fleet = Fleet { set: &set, members: &[], staying: 0, roster: None, node_pool: node_pool.as_deref() };
+    if fleet.least(scope) == Ok(0) {
+        return Ok(None);
+    }
+    Ok(Some(candidates::recount(draft, &snapshot.recount(listed)?, machine)))
 }
 
 fn read_set_and_roster(draft: &Draft<'_>, snapshot: &Snapshot) -> Known<(Option<ScaleSet>, Option<Roster>)> {
@@ -227,6 +241,7 @@ fn approve_again(draft: &mut Draft<'_>, snapshot: &Snapshot, chosen: &Chosen, li
         Some((judged, staying)) => {
             let (set, roster) = read_set_and_roster(draft, snapshot)?;
             let node_pool = evidence::node_pool(draft, snapshot)?;
+            let staying = count_again(draft, snapshot, judged)?.map_or(*staying, |recount| recount.min(*staying));
             let machine = read_machine_again(draft, snapshot, &judged.id, listed)?;
             let Some(machine) = machine.filter(|machine| machine.vm_id == judged.vm_id) else { return Ok(None) };
             machines::note_life(draft, &machine);
@@ -234,13 +249,18 @@ fn approve_again(draft: &mut Draft<'_>, snapshot: &Snapshot, chosen: &Chosen, li
             if machine.attachments != judged.attachments {
                 return Ok(None);
             }
-            let parts = linked::read(draft, snapshot, &machine.attachments, None)?;
+            let (background, parts) = machines::read_surroundings(draft, snapshot, &machine)?;
+            let is_its = |part: &SavedPart| machine.vm_id.as_ref().is_some_and(|vm_id| part.claim.is_by(vm_id));
+            if machine.state != Provisioning::Deleting && !are_as_saved(draft, is_its, &parts) {
+                return Ok(None);
+            }
             let (members, roster, node_pool) = (&draft.scene.machines, roster.as_ref(), node_pool.as_deref());
-            let fleet = set.as_ref().map(|set| Fleet { set, members, staying: *staying, roster, node_pool });
-            machines::rule(draft, &machine, fleet, Some(&parts))
+            let fleet = set.as_ref().map(|set| Fleet { set, members, staying, roster, node_pool });
+            machines::rule(draft, &machine, fleet, Some(&background), Some(&parts))
         }
         None => match parts::read_and_rule(draft, snapshot, chosen.id())? {
-            PartReading::Ruled { ruling, attachments, .. } if attachments.iter().all(|it| is_saved(draft, it)) => {
+            PartReading::Ruled { ruling, attachments, .. }
+                if are_as_saved(draft, |part| part.via.as_ref() == Some(chosen.id()), &attachments) => {
                 *ruling
             }
             PartReading::Ruled { .. }
@@ -252,8 +272,10 @@ fn approve_again(draft: &mut Draft<'_>, snapshot: &Snapshot, chosen: &Chosen, li
     Ok(ruling.approval().cloned())
 }
 
-fn is_saved(draft: &Draft<'_>, linked: &LinkedPart) -> bool {
-    linked.part.as_ref().is_none_or(|part| draft.work.part(&part.id).is_some_and(|saved| saved.uid == part.uid))
+/// Whether a machine or a NIC has neither gained nor lost a part.
+fn are_as_saved(draft: &Draft<'_>, was_its: impl Fn(&SavedPart) -> bool, linked: &[LinkedPart]) -> bool {
+    let is_saved = |part: &Part| draft.work.part(&part.id).is_some_and(|saved| saved.uid == part.uid);
+    linked.iter().filter_map(|it| it.part.as_ref()).all(is_saved) && parts::detached(draft, was_its, linked).is_empty()
 }
 
 fn read_machine_again(draft: &Draft<'_>, snapshot: &Snapshot, id: &ResourceId, listed: bool) -> Known<Option<Machine>> {
@@ -280,9 +302,10 @@ fn send(draft: &mut Draft<'_>, permit: Permit) -> Task {
             deletion.tries.get_or_insert(Tries { since: now, failures: 0 });
         }
     }
-    // Whose delete removed a machine decides what becomes of its disks. Nothing turns on whose removed a part.
-    let of_machines = permit.approvals().iter().any(|approval| approval.resource().kind().is_machine());
-    Task::command(Command::Request { permit, save: of_machines.then(|| Box::new(draft.work.clone())) })
+    // Whose delete removed a machine or a NIC decides what becomes of its parts.
+    let has_parts = |id: &ResourceId| id.kind().is_machine() || draft.work.parts.iter().any(|part| part.via.as_ref() == Some(id));
+    let must_be_saved = permit.approvals().iter().any(|approval| has_parts(approval.resource()));
+    Task::command(Command::Request { permit, save: must_be_saved.then(|| Box::new(draft.work.clone())) })
 }
 
 /// Nothing could be sent. A slow list or one slow answer can cause that, so as many as can be read one by one get a

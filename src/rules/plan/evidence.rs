@@ -1,44 +1,27 @@
 //! The further reads behind `trace_parts` and AKS's route. Each is made only where its rule applies.
 
-use chrono::{DurationRound, TimeDelta};
-
 use std::sync::Arc;
 
 use super::{
     draft::Draft,
     linked,
-    snapshot::{Known, Shared, Snapshot, tried},
+    snapshot::{Known, Snapshot},
 };
 use crate::{
     model::{
         Time,
         aks::{NodePool, POOL_TAG},
-        observed::{Activity, Part},
+        observed::Part,
         policy::Route,
-        removal::{Claim, Fate, SavedPart},
+        removal::{Claim, SavedPart},
         run::Run,
     },
-    rules::eligibility::{creation::CLOCK_DOUBT, part::has_public_ip, trace},
+    rules::eligibility::part::has_public_ip,
 };
-
-/// Queries of the log begin and end on these marks, so that a storm's cases share them.
-const LOG_GRID: TimeDelta = TimeDelta::minutes(5);
 
 /// What a traced part's deployment shows now.
 pub fn run(draft: &Draft<'_>, snapshot: &Snapshot, saved: &SavedPart) -> Known<Option<Arc<Run>>> {
     if matches!(saved.claim, Claim::Run { .. }) { snapshot.run(&draft.resource) } else { Ok(None) }
-}
-
-/// For a disk whose machine someone else deleted: the log of that machine's last moments, once it has had time to fill.
-pub fn activity(draft: &Draft<'_>, snapshot: &Snapshot, saved: &SavedPart) -> Known<Option<Shared<Vec<Activity>>>> {
-    let Claim::Machine { fate: Fate::Abandoned { unbooted, gone }, .. } = saved.claim else { return Ok(None) };
-    let is_traced = draft.policy.scope(&saved.id).is_some_and(|scope| scope.trace_parts);
-    if !is_traced || draft.now < trace::log_is_filled(gone, draft.timing()) {
-        return Ok(None);
-    }
-    let on_grid = |time: Time| time.duration_trunc(LOG_GRID).unwrap_or(time);
-    let (from, to) = (on_grid(unbooted - CLOCK_DOUBT), on_grid(gone + LOG_GRID * 2));
-    Ok(tried(snapshot.activity(draft.resource.group_path(), from, to))?.ok())
 }
 
 /// The claim on a NIC that the sweep has long seen unattached. One with an address needs a rejection to tie it to.

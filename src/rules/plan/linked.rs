@@ -16,8 +16,10 @@ use crate::{
         removal::{Claim, Deletion, PartState, SavedPart},
     },
     rules::eligibility::{
-        cascade::{Age, LinkedPart},
+        background::Background,
+        cascade::LinkedPart,
         forecast,
+        origin::Age,
         ruling::{Ruling, Verdict},
     },
 };
@@ -78,13 +80,19 @@ fn name_unwanted_nsg(draft: &mut Draft<'_>, nic: &Part) {
 
 /// A part's age is needed now only if it would be taken along, or for a forecast. Otherwise it can wait.
 fn with_age(draft: &Draft<'_>, snapshot: &Snapshot, mut linked: LinkedPart) -> Known<LinkedPart> {
-    let wanted = linked.cascades || is_reporting(draft) || draft.preview.is_some();
+    let has_served = linked.part.as_ref().is_some_and(|part| part.has_served && part.attachments.iter().any(|it| it.cascades));
+    let wanted = linked.cascades || has_served || are_forecast(draft);
     if wanted && linked.part.is_some() && linked.age.created.is_none() {
         // Waiting for a newer list would mean reading each of a large set's members twice.
         let seen = if is_reporting(draft) { Time::MIN_UTC } else { linked.age.asked_since };
         linked.age.created = read_age(draft, snapshot, &linked.id, seen)?;
     }
     Ok(linked)
+}
+
+/// Whether a machine's parts are judged along with it, although it is still there.
+pub fn are_forecast(draft: &Draft<'_>) -> bool {
+    is_reporting(draft) || draft.preview.is_some()
 }
 
 fn is_reporting(draft: &Draft<'_>) -> bool {
@@ -138,6 +146,8 @@ pub fn save<'d>(draft: &'d mut Draft<'_>, part: &Part, claim: Claim, vms: &[Reso
         preexisting: false,
         cascades: false,
         had_served: part.has_served,
+        released: None,
+        free_as: None,
         state: PartState::Attached,
         deletion: earlier.map_or_else(Deletion::default, |saved| saved.deletion),
     };
@@ -163,20 +173,22 @@ pub fn save_unread(draft: &mut Draft<'_>, id: &ResourceId, claim: Claim, vms: &[
         preexisting: false,
         cascades: false,
         had_served: false,
+        released: None,
+        free_as: None,
         state: PartState::Attached,
         deletion: Deletion::default(),
     });
 }
 
 /// What would become of saved parts after the machine or NIC that `parent` rules on.
-pub fn forecasts(draft: &Draft<'_>, parent: &Ruling, linked: &[LinkedPart]) -> Vec<Ruling> {
+pub fn forecasts(draft: &Draft<'_>, parent: &Ruling, linked: &[LinkedPart], background: Option<&Background>) -> Vec<Ruling> {
     let mut rulings: Vec<Ruling> = Vec::new();
     // Parents come before their children in `linked`.
     for part in linked.iter().filter_map(|linked| linked.part.as_ref()) {
         let Some(saved) = draft.work.part(&part.id) else { continue };
         let parent = rulings.iter().find(|ruling| Some(&ruling.resource) == saved.via.as_ref()).unwrap_or(parent);
         let children: Vec<_> = linked.iter().filter(|it| it.via.as_ref() == Some(&part.id)).cloned().collect();
-        let ruling = draft.judge(|policy| forecast::after_parent(parent, saved, part, &children, policy, draft.now));
+        let ruling = draft.judge(|policy| forecast::after_parent(parent, saved, part, &children, background, policy, draft.now));
         rulings.push(ruling);
     }
     rulings

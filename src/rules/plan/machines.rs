@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
+    background,
     candidates::{count_as_leaving, skip},
     conclusion::conclude,
     draft::Draft,
@@ -22,17 +23,23 @@ use crate::{
     rules::{
         attempt,
         delays::{self, GIVE_UP_AFTER},
-        eligibility::{cascade::LinkedPart, fleet::Fleet, life, machine, ruling::Ruling},
+        eligibility::{background::Background, cascade::LinkedPart, fleet::Fleet, life, machine, ruling::Ruling},
     },
 };
 
-/// Notes which of the scene's machines work, and forgets what was remembered of those that are gone.
+/// Notes which of the scene's machines work, and forgets those that no read has shown for as long as that matters.
 pub fn remember_who_worked(draft: &mut Draft<'_>) {
     let scene = draft.scene.clone();
     let work = &mut draft.work;
     let machines = scene.machines.iter().filter_map(|machine| machine.vm_id.as_ref());
     let known: BTreeSet<_> = machines.chain(work.targets.iter().map(|target| &target.vm_id)).collect();
-    work.worked.retain(|vm_id| known.contains(vm_id));
+    work.unseen.retain(|vm_id, _| !known.contains(vm_id));
+    for vm_id in work.worked.iter().filter(|vm_id| !known.contains(vm_id)) {
+        work.unseen.entry(vm_id.clone()).or_insert(draft.now);
+    }
+    for (vm_id, _) in work.unseen.extract_if(.., |_, since| draft.now - *since > life::OLDEST_BOOTED) {
+        work.worked.remove(&vm_id);
+    }
     for machine in scene.machines.iter() {
         // While a request is unanswered, its own effect could be taken for life. That is weighed once it is followed.
         let flight = draft.work.target(machine.vm_id.as_ref()).and_then(|target| target.deletion.flight());
@@ -82,7 +89,7 @@ pub fn judge(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId) -> Pla
     }
     let node_pool = evidence::node_pool(draft, snapshot)?;
     let fleet = scene.fleet(draft.round.staying).map(|fleet| Fleet { node_pool: node_pool.as_deref(), ..fleet });
-    let screening = rule(draft, machine, fleet, None);
+    let screening = rule(draft, machine, fleet, None, None);
     let target = draft.work.target(machine.vm_id.as_ref());
     if let Some(until) = target.and_then(|target| target.deletion.postponed_past(draft.now))
         && !screening.keeps()
@@ -95,16 +102,36 @@ pub fn judge(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId) -> Pla
     let parts_unsaved = target.is_none_or(|target| !target.parts_saved);
     let wants_parts = screening.goes() || !screening.keeps() && parts_unsaved || draft.preview.is_some();
     if !wants_parts {
-        return Ok(conclude(draft, machine, screening, None));
+        return Ok(conclude(draft, machine, screening, None, None));
     }
-    let parts = linked::read(draft, snapshot, &machine.attachments, None)?;
-    let ruling = rule(draft, machine, fleet, Some(&parts));
-    Ok(conclude(draft, machine, ruling, Some(&parts)))
+    if screening.keeps() {
+        let parts = linked::read(draft, snapshot, &machine.attachments, None)?;
+        let ruling = rule(draft, machine, fleet, None, Some(&parts));
+        return Ok(conclude(draft, machine, ruling, None, Some(&parts)));
+    }
+    // The log can take minutes to fill, and the parts need not be read again meanwhile.
+    if !parts_unsaved && draft.preview.is_none() {
+        let background = background::of_machine(draft, snapshot, machine, &[])?;
+        let ruling = rule(draft, machine, fleet, Some(&background), None);
+        if !ruling.goes() {
+            return Ok(conclude(draft, machine, ruling, None, None));
+        }
+    }
+    let (background, parts) = read_surroundings(draft, snapshot, machine)?;
+    let ruling = rule(draft, machine, fleet, Some(&background), Some(&parts));
+    Ok(conclude(draft, machine, ruling, Some(&background), Some(&parts)))
 }
 
-pub fn rule(draft: &Draft<'_>, machine: &Machine, fleet: Option<Fleet<'_>>, parts: Option<&[LinkedPart]>) -> Ruling {
+/// All that a ruling needs besides the machine and its scale set.
+pub fn read_surroundings(draft: &Draft<'_>, snapshot: &Snapshot, machine: &Machine) -> Known<(Background, Vec<LinkedPart>)> {
+    let parts = linked::read(draft, snapshot, &machine.attachments, None);
+    let (parts, _) = both(parts, background::of_machine(draft, snapshot, machine, &[]))?;
+    Ok((background::of_machine(draft, snapshot, machine, &parts)?, parts))
+}
+
+pub fn rule(draft: &Draft<'_>, machine: &Machine, fleet: Option<Fleet<'_>>, background: Option<&Background>, parts: Option<&[LinkedPart]>) -> Ruling {
     let (work, now) = (&draft.work, draft.now);
-    draft.judge(|policy: &Policy| machine::judge(&machine::Facts { machine, fleet, work, parts, policy, now }))
+    draft.judge(|policy: &Policy| machine::judge(&machine::Facts { machine, fleet, work, background, parts, policy, now }))
 }
 
 /// A machine in motion says nothing yet. If it vanishes, what was saved for it or its name is still wanted.

@@ -6,6 +6,7 @@
 //! A step is a list of [`Task`]s. A task that lacks a fact stops at the `?` that asks the [`Snapshot`] for it, and runs
 //! again from its first line once the fact has been read. So a task reads first, and changes the case last.
 
+mod background;
 mod candidates;
 mod cause;
 mod command;
@@ -23,6 +24,7 @@ mod permit;
 mod preview;
 mod progress;
 mod reply;
+mod reported;
 mod resource;
 mod retry;
 pub mod schedule;

@@ -2,7 +2,7 @@
 
 use super::{
     draft::Draft,
-    inquiry, linked, parts,
+    inquiry, linked, parts, reported,
     snapshot::{Halt, Known, Shared, Snapshot, all, tried},
     task::{Planned, Task},
 };
@@ -39,6 +39,7 @@ pub fn looks_rejected(draft: &Draft<'_>, snapshot: &Snapshot, scope: &Scope) -> 
 pub fn find_nics(draft: &mut Draft<'_>, snapshot: &Snapshot) -> Planned {
     let Some(scope) = draft.scope() else { return Ok(Vec::new()) };
     let vm = draft.resource.clone();
+    reported::confirm(draft, snapshot)?;
     let since =
         attempt::named_nics_since(&draft.work, scope).filter(|since| is_past(*since, draft.work.search.done_for));
     let Some(since) = since else {

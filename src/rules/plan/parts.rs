@@ -4,11 +4,12 @@ use chrono::TimeDelta;
 
 use super::{
     HELPERS,
+    background,
     command::Chosen,
     deletion,
     draft::{Draft, ROUND},
     evidence, linked, progress,
-    snapshot::{Known, Snapshot, all},
+    snapshot::{Known, Snapshot, all, both},
     task::{Planned, Task},
 };
 use crate::{
@@ -24,6 +25,7 @@ use crate::{
         attempt,
         delays::GIVE_UP_AFTER,
         eligibility::{
+            background::Background,
             cascade::LinkedPart,
             part::{self, Facts},
             ruling::{Ruling, Verdict},
@@ -124,9 +126,20 @@ pub fn judge(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId) -> Pla
             drop_kept(draft, id);
         }
         PartReading::Ruled { part, .. } if waits_for_another_nic(draft, &part) => {}
-        PartReading::Ruled { ruling, attachments, .. } => return Ok(conclude(draft, *ruling, &attachments)),
+        PartReading::Ruled { ruling, part, attachments, background } => {
+            note_if_free(draft, &part);
+            return Ok(conclude(draft, *ruling, background.as_ref(), &attachments));
+        }
     }
     Ok(Vec::new())
+}
+
+/// A NIC shows by its MAC address that it has served. Any other part can only show that it has changed.
+fn note_if_free(draft: &mut Draft<'_>, part: &Part) {
+    let is_free = part.user.is_none() && part.id.kind() != Kind::NIC;
+    if let Some(saved) = draft.work.part_mut(&part.id).filter(|_| is_free) {
+        saved.free_as.get_or_insert_with(|| part.version());
+    }
 }
 
 /// The first read of a part that a deployment named.
@@ -139,6 +152,7 @@ fn identify(draft: &mut Draft<'_>, snapshot: &Snapshot, unread: &SavedPart) -> P
     if waits_for_another_nic(draft, &part) {
         return Ok(Vec::new());
     }
+    note_if_free(draft, &part);
     screen(draft, &part);
     let is_due = draft.work.part(&part.id).is_some_and(|saved| saved.uid.is_some() && is_due(draft, saved));
     Ok(if is_due { vec![Task::JudgePart(part.id)] } else { Vec::new() })
@@ -177,7 +191,8 @@ fn earliest_try(draft: &Draft<'_>, snapshot: &Snapshot, saved: &SavedPart) -> Kn
 
 /// A scale set's failures are about other members, not about this part's VM.
 fn last_failure(draft: &Draft<'_>) -> Option<Time> {
-    draft.work.heard.last_failure.filter(|_| draft.resource.kind() == Kind::Vm)
+    let heard = &draft.work.heard;
+    latest(heard.last_failure, heard.reported.map(|(at, _)| at)).filter(|_| draft.resource.kind() == Kind::Vm)
 }
 
 pub enum PartReading {
@@ -192,6 +207,8 @@ pub enum PartReading {
         ruling: Box<Ruling>,
         part: Box<Part>,
         attachments: Vec<LinkedPart>,
+        /// `None` if a screening keeps it.
+        background: Option<Background>,
     },
 }
 
@@ -203,8 +220,7 @@ pub fn read_and_rule(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId
         draft.work.part_mut(id).into_iter().for_each(|part| part.created = saved.created);
     }
     saved.claim = attempt::claim_by_retry(&saved, &draft.work).unwrap_or(saved.claim);
-    let log = evidence::activity(draft, snapshot, &saved)?;
-    let run = evidence::run(draft, snapshot, &saved)?;
+    let (run, _) = both(evidence::run(draft, snapshot, &saved), background::of_part(draft, snapshot, &saved, &[]))?;
     let namesakes: Vec<_> = all(saved.vms.iter().map(|vm| snapshot.machine(vm)))?.into_iter().flatten().collect();
     if let Some(undecided) = namesakes.iter().find_map(|vm| undecided(draft, &saved, vm)) {
         return Ok(undecided);
@@ -221,19 +237,23 @@ pub fn read_and_rule(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId
         vms_read: vms_read.or(Some(draft.now)),
         last_failure: last_failure(draft),
         run: run.as_deref(),
-        log: log.as_deref(),
         set: Some(&draft.resource).filter(|resource| resource.kind() == Kind::ScaleSet),
         ..Facts::bare(&saved, &part, draft.policy, draft.now)
     };
+    let own_background = background::of_part(draft, snapshot, &saved, &[])?;
+    let facts = Facts { background: Some(&own_background), ..facts };
     let attachments = match part::judge(&facts).keeps() && draft.preview.is_none() {
         true => None,
         false => Some(linked::read(draft, snapshot, &part.attachments, Some(id))?),
     };
-    let ruling = draft.judge(|policy| part::judge(&Facts { attachments: attachments.as_deref(), policy, ..facts }));
+    let background = attachments.as_ref().map(|linked| background::of_part(draft, snapshot, &saved, linked)).transpose()?;
+    let facts = Facts { attachments: attachments.as_deref(), background: background.as_ref().or(facts.background), ..facts };
+    let ruling = draft.judge(|policy| part::judge(&Facts { policy, ..facts }));
     Ok(PartReading::Ruled {
         ruling: Box::new(ruling),
         part: Box::new(part),
         attachments: attachments.unwrap_or_default(),
+        background,
     })
 }
 
@@ -247,11 +267,14 @@ fn undecided(draft: &Draft<'_>, saved: &SavedPart, vm: &Machine) -> Option<PartR
     (unread || watched).then_some(PartReading::VmUndecided { unread })
 }
 
-fn conclude(draft: &mut Draft<'_>, ruling: Ruling, attachments: &[LinkedPart]) -> Vec<Task> {
+fn conclude(draft: &mut Draft<'_>, ruling: Ruling, background: Option<&Background>, attachments: &[LinkedPart]) -> Vec<Task> {
     if let Some(saved) = draft.work.part(&ruling.resource).cloned() {
         linked::save_all(draft, attachments, &saved.claim, &saved.vms);
     }
-    let forecasts = linked::forecasts(draft, &ruling, attachments);
+    if background.is_some() {
+        drop_detached(draft, |part| part.via.as_ref() == Some(&ruling.resource), attachments);
+    }
+    let forecasts = linked::forecasts(draft, &ruling, attachments, background);
     if let Some(preview) = &mut draft.preview {
         preview.parts.push(ruling);
         preview.parts.extend(forecasts);
@@ -352,13 +375,17 @@ pub fn drop_target(draft: &mut Draft<'_>, vm_id: &VmId) {
     }
 }
 
-/// Forgets the disks that a machine no longer points at: whoever detached one wants it.
-pub fn drop_detached(draft: &mut Draft<'_>, vm_id: &VmId, linked: &[LinkedPart]) {
-    let is_detached = |part: &mut SavedPart| {
-        part.claim.is_by(vm_id) && part.id.kind().has_data() && !linked.iter().any(|linked| linked.id == part.id)
-    };
-    for part in draft.work.parts.extract_if(.., is_detached).collect::<Vec<_>>() {
-        draft.note(&part.id, Outcome::Keep, Reason::NotOwnPart, "Someone has detached it from its machine.");
+/// The parts that were saved with a machine or a NIC, and that it no longer points at.
+pub fn detached(draft: &Draft<'_>, was_its: impl Fn(&SavedPart) -> bool, linked: &[LinkedPart]) -> Vec<ResourceId> {
+    let its_parts = draft.work.parts.iter().filter(|part| was_its(part) && !part.deletion.is_in_flight());
+    its_parts.map(|part| part.id.clone()).filter(|id| linked.iter().all(|linked| linked.id != *id)).collect()
+}
+
+/// Forgets them: whoever detached one wants it.
+pub fn drop_detached(draft: &mut Draft<'_>, was_its: impl Fn(&SavedPart) -> bool, linked: &[LinkedPart]) {
+    for id in detached(draft, was_its, linked) {
+        draft.work.parts.retain(|part| part.id != id);
+        draft.note(&id, Outcome::Keep, Reason::Detached, "Someone has detached it, or deleted the NIC that had it.");
     }
 }
 
@@ -374,8 +401,12 @@ fn drop_gone(draft: &mut Draft<'_>, saved: &SavedPart) {
         draft.work.charged.remove(uid);
     }
     draft.work.parts.retain(|part| part.id != saved.id);
-    for child in draft.work.parts.iter_mut().filter(|part| part.via.as_ref() == Some(&saved.id)) {
-        child.cascades &= by_us;
+    let was_on_it = |part: &SavedPart| part.via.as_ref() == Some(&saved.id);
+    if !by_us {
+        // Only the NIC could show whether they have served.
+        return drop_detached(draft, was_on_it, &[]);
+    }
+    for child in draft.work.parts.iter_mut().filter(|part| was_on_it(part)) {
         child.state = PartState::Due { at: draft.now };
     }
 }

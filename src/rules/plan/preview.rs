@@ -1,6 +1,7 @@
 //! Planning for a person who asks: the same tasks and rules, with the rulings kept and nothing saved or sent.
 
 use super::{
+    background,
     draft::Draft,
     evidence, linked, schedule,
     snapshot::{Known, Snapshot, all},
@@ -106,9 +107,11 @@ fn judge_as_orphan(draft: &mut Draft<'_>, snapshot: &Snapshot, nic: &Part) -> Kn
     let linked =
         if screening.keeps() { Vec::new() } else { linked::read(draft, snapshot, &nic.attachments, Some(&nic.id))? };
     let attachments = Some(&linked[..]).filter(|_| !screening.keeps());
-    let ruling = draft.judge(|policy| forecast::orphan(&Facts { namesakes: &namesakes, attachments, policy, ..facts }));
+    let background = &background::of_part(draft, snapshot, saved, &linked)?;
+    let facts = Facts { namesakes: &namesakes, attachments, background: Some(background), ..facts };
+    let ruling = draft.judge(|policy| forecast::orphan(&Facts { policy, ..facts }));
     linked::save_all(draft, &linked, &saved.claim, &vms);
-    let forecasts = linked::forecasts(draft, &ruling, &linked);
+    let forecasts = linked::forecasts(draft, &ruling, &linked, Some(background));
     draft.preview.iter_mut().for_each(|preview| preview.parts.extend_from_slice(&forecasts));
     Ok(ruling)
 }

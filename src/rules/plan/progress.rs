@@ -258,7 +258,9 @@ fn release(draft: &mut Draft<'_>, snapshot: &Snapshot, target: &Target) -> Known
     let by_us = matches!(fate, Fate::DeletedByUs { .. });
     note_gone(draft, &target.id, by_us);
     let abandoned = abandoned_disk(draft, target).filter(|_| !by_us);
+    let released = by_us.then(|| end_of_delete(draft, snapshot, target).unwrap_or(draft.now));
     for part in draft.work.parts.iter_mut().filter(|part| part.claim.is_by(&target.vm_id)) {
+        part.released = released.filter(|_| part.id.kind().has_data());
         let fate = abandoned.filter(|(disk, _)| **disk == part.id).map_or(fate, |(_, fate)| fate);
         part.claim = Claim::Machine { vm_id: target.vm_id.clone(), window: target.window, fate };
         part.cascades &= by_us || part.via.is_some();
@@ -266,6 +268,12 @@ fn release(draft: &mut Draft<'_>, snapshot: &Snapshot, target: &Target) -> Known
     draft.work.targets.retain(|other| other.vm_id != target.vm_id);
     draft.work.charged.remove(target.vm_id.as_str());
     Ok(())
+}
+
+/// As our operation gives it, if that has been polled.
+fn end_of_delete(draft: &Draft<'_>, snapshot: &Snapshot, target: &Target) -> Option<Time> {
+    let operation = draft.work.operations.get(&target.deletion.flight()?.operation?)?;
+    snapshot.poll(draft.resource.subscription(), operation).ok()?.ended
 }
 
 /// The OS disk of a machine that is gone, unless anything says that it booted. The Activity Log has the last word.

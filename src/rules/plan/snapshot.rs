@@ -5,10 +5,11 @@ use std::{collections::BTreeMap, sync::Arc};
 use crate::{
     model::{
         Time,
+        activity::Activity,
         aks::NodePool,
         cause::Logged,
         id::{ResourceId, ScopePath},
-        observed::{Activity, Fetched, Machine, Nics, Part, ReadTime, ScaleSet, Size, Usage},
+        observed::{Fetched, Group, InstanceNic, Machine, Nics, Part, ReadTime, ScaleSet, Size, Usage},
         rejections::Rejections,
         removal::Operation,
         reply::{CloudError, CloudResult, Polled},
@@ -30,6 +31,10 @@ pub enum Need {
     },
     ScaleSet(ResourceId),
     Members(Box<ScaleSet>),
+    /// The members once more, to count them just before a delete.
+    Recount(Box<ScaleSet>),
+    /// Those of a Uniform set, or of one instance.
+    InstanceNics(ResourceId),
     Part(ResourceId),
     Run(ResourceId),
     RunWrites(ResourceId),
@@ -41,6 +46,8 @@ pub enum Need {
     },
 
     // These are shared with other cases, and so may be some seconds old.
+    Group(ScopePath),
+    Runs(ScopePath),
     Nics(ScopePath),
     Ages(ScopePath),
     Log(ScopePath),
@@ -74,6 +81,9 @@ pub enum Answer {
     Protection(Option<bool>),
     ScaleSet(Option<Box<ScaleSet>>),
     Members(Arc<Vec<Machine>>),
+    InstanceNics(Arc<Vec<InstanceNic>>),
+    Group(Shared<Option<Group>>),
+    Runs(Shared<Vec<Run>>),
     Part(Option<Box<Part>>),
     Run(Option<Arc<Run>>),
     RunWrites(Arc<Vec<RunWrite>>),
@@ -200,6 +210,8 @@ impl Snapshot {
                 read.asked >= time
             }
             Need::Run(_) | Need::NodePool(..) => read.asked >= time,
+            // These can take long, and would never be young enough by their question.
+            Need::Recount(_) | Need::Group(_) | Need::Runs(_) => read.answered >= time,
             _ => true,
         });
     }
@@ -224,6 +236,25 @@ impl Snapshot {
 
     pub fn members(&self, set: &ScaleSet) -> Known<Arc<Vec<Machine>>> {
         known!(self, Need::Members(Box::new(set.clone())), Answer::Members)
+    }
+
+    pub fn recount(&self, set: &ScaleSet) -> Known<Arc<Vec<Machine>>> {
+        known!(self, Need::Recount(Box::new(set.clone())), Answer::Members)
+    }
+
+    /// With when they were asked for.
+    pub fn instance_nics(&self, of: &ResourceId) -> Known<(Arc<Vec<InstanceNic>>, Time)> {
+        let need = Need::InstanceNics(of.clone());
+        let asked = self.answers.iter().rfind(|(other, ..)| *other == need).map(|(.., read)| read.asked);
+        Ok((known!(self, need, Answer::InstanceNics)?, asked.unwrap_or_default()))
+    }
+
+    pub fn group(&self, group: ScopePath) -> Known<Shared<Option<Group>>> {
+        known!(self, Need::Group(group), Answer::Group)
+    }
+
+    pub fn runs(&self, group: ScopePath) -> Known<Shared<Vec<Run>>> {
+        known!(self, Need::Runs(group), Answer::Runs)
     }
 
     pub fn part(&self, id: &ResourceId) -> Known<Option<Part>> {

@@ -74,6 +74,7 @@ pub fn logged(entry: LogEntry) -> Option<Logged> {
     let LogEntry { resource, correlation, operation, error, at } = entry;
     (!operation.to_lowercase().contains("/delete")).then(|| Logged {
         diagnosis: of_write(&resource, &error),
+        is_write: operation.to_lowercase().ends_with("/write"),
         ran: error.code == "DeploymentFailed",
         resource,
         correlation,

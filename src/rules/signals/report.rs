@@ -6,6 +6,8 @@ use super::{announcement::Announcement, backoff, classify, question::Asked};
 use crate::{
     model::{
         Time,
+        case::Work,
+        is_past, latest,
         cause::{AzureError, Circumstances, Failure},
         hint::Heard,
         id::ResourceId,
@@ -13,7 +15,7 @@ use crate::{
         policy::{Policy, Scope},
         signal::{Backoff, Evidence},
     },
-    rules::attempt,
+    rules::{attempt, eligibility::part::OLDEST_EVENT},
 };
 
 /// A creator and Azure date one failure within this of each other.
@@ -52,17 +54,28 @@ pub fn strikes(failure: &Failure, sizes: &[Size], policy: &Policy, now: Time) ->
     proposed.map(|backoff| Announcement::Strike(Box::new(Backoff { reported: true, ..backoff }))).collect()
 }
 
-/// It is no failed write: only Azure's own word for that may shorten a grace.
+/// It is no failed write: it has the resource looked at, and claims no part.
 pub fn hint(failure: &Failure) -> Heard {
-    let (at, fault) = (failure.at, failure.diagnosis.fault);
-    Heard { first_failure: Some(at), last_failure: Some(at), reported: Some((at, fault)), ..Heard::default() }
+    Heard { reported: Some((failure.at, failure.diagnosis.fault)), ..Heard::default() }
+}
+
+/// When a failure was reported of which Azure has said nothing, unless the VM has existed since.
+pub fn unconfirmed(work: &Work, now: Time) -> Option<Time> {
+    let (reported, _) = work.heard.reported?;
+    let is_confirmed = work.heard.last_failure.is_some_and(|failed| failed >= reported - SAME_FAILURE_WITHIN);
+    let is_news = is_past(reported, latest(work.vm_seen, work.heard.written)) && now - reported < OLDEST_EVENT;
+    (is_news && !is_confirmed).then_some(reported)
+}
+
+pub fn could_be_of(reported: Time, logged: Time) -> bool {
+    (logged - reported).abs() < SAME_FAILURE_WITHIN
 }
 
 /// Whether the log merely repeats, with fewer facts, what the creator has reported.
 pub fn was_reported(logged: &Failure, heard: &Heard) -> bool {
     heard
         .reported
-        .is_some_and(|(at, fault)| fault == logged.diagnosis.fault && (logged.at - at).abs() < SAME_FAILURE_WITHIN)
+        .is_some_and(|(at, fault)| fault == logged.diagnosis.fault && could_be_of(at, logged.at))
 }
 
 /// Whether Azure is only now telling of the failure that a report has struck for.

@@ -1,0 +1,105 @@
+//! Reads the [`Background`] of a ruling. Each read is made only where a rule needs it.
+
+use std::collections::BTreeMap;
+
+use chrono::{DurationRound, TimeDelta};
+
+use super::{
+    draft::Draft,
+    linked,
+    snapshot::{Halt, Known, Shared, Snapshot, all, both, tried},
+};
+use crate::{
+    model::{
+        Time,
+        activity::Activity,
+        id::{Kind, ResourceId},
+        observed::{Group, Machine},
+        removal::{Claim, Fate, SavedPart},
+        reply::CloudError,
+    },
+    rules::eligibility::{
+        background::Background,
+        cascade::LinkedPart,
+        creation::CLOCK_DOUBT,
+        history,
+        life::{self, Standing},
+        runs::Runs,
+        trace,
+    },
+};
+
+/// Queries of the log begin and end on these marks, so that a storm's cases share them.
+const LOG_GRID: TimeDelta = TimeDelta::minutes(5);
+
+pub fn of_machine(draft: &Draft<'_>, snapshot: &Snapshot, machine: &Machine, parts: &[LinkedPart]) -> Known<Background> {
+    // The rest are judged when their turn comes.
+    let judged_now = || parts.iter().filter(|linked| linked.cascades || linked::are_forecast(draft));
+    let needs_runs = judged_now().filter_map(|linked| linked.part.as_ref()).any(|part| {
+        part.can_be_relied_on() || part.id.kind().is_network() && linked::are_forecast(draft)
+    });
+    let target = draft.work.target(machine.vm_id.as_ref());
+    let verdict_stands = target.is_some_and(|target| life::standing(target, machine, &draft.work) == Standing::Stands);
+    let span = draft.scope().and_then(|scope| history::span(machine, scope, draft.now)).filter(|_| !verdict_stands);
+    let needs_nics = span.is_some() && machine.id.kind() == Kind::Instance && !life::has_guest_code(machine);
+
+    let groups = groups(snapshot, judged_now().map(|linked| &linked.id).chain([&machine.id]));
+    let runs = needs_runs.then(|| runs(draft, snapshot)).transpose();
+    let log = span.map_or(Ok(None), |(from, to)| log(draft, snapshot, from, to));
+    let served = needs_nics.then(|| instance_served(snapshot, &machine.id)).transpose();
+    let ((groups, runs), (log, instance_served)) = both(both(groups, runs), both(log, served))?;
+    Ok(Background { groups, runs, log, instance_served })
+}
+
+pub fn of_part(draft: &Draft<'_>, snapshot: &Snapshot, saved: &SavedPart, attachments: &[LinkedPart]) -> Known<Background> {
+    let groups = groups(snapshot, attachments.iter().map(|linked| &linked.id).chain([&saved.id]));
+    let needs_runs = saved.id.kind().is_network() && saved.claim.window().is_some();
+    let runs = needs_runs.then(|| runs(draft, snapshot)).transpose();
+    let ((groups, runs), log) = both(both(groups, runs), log_of_abandoned(draft, snapshot, saved))?;
+    Ok(Background { groups, runs, log, instance_served: None })
+}
+
+fn groups<'a>(snapshot: &Snapshot, ids: impl Iterator<Item = &'a ResourceId>) -> Known<BTreeMap<String, Group>> {
+    let paths: BTreeMap<_, _> = ids.map(ResourceId::group_path).map(|path| (path.folded(), path)).collect();
+    let read = all(paths.values().map(|path| snapshot.group(path.clone())))?;
+    Ok(paths.into_keys().zip(read).filter_map(|(path, group)| Some((path, group.value.clone()?))).collect())
+}
+
+fn runs(draft: &Draft<'_>, snapshot: &Snapshot) -> Known<Runs> {
+    let heard = &draft.work.heard;
+    Ok(Runs {
+        listed: snapshot.runs(draft.resource.group_path())?,
+        correlations: heard.runs.iter().filter_map(|(_, correlation)| correlation.clone()).collect(),
+        told: heard.told.iter().filter_map(|told| told.run).collect(),
+    })
+}
+
+/// `None` if Azure refuses the query, as it does beyond 90 days. Any other failure is tried again.
+fn log(draft: &Draft<'_>, snapshot: &Snapshot, from: Time, to: Time) -> Known<Option<Shared<Vec<Activity>>>> {
+    let on_grid = |time: Time| time.duration_trunc(LOG_GRID).unwrap_or(time);
+    match snapshot.activity(draft.resource.group_path(), on_grid(from), on_grid(to + LOG_GRID)) {
+        Err(Halt::Failed(CloudError::Refused { status: 400..=404, .. })) => Ok(None),
+        read => read.map(Some),
+    }
+}
+
+/// For a disk whose machine someone else deleted: the log of that machine's last moments, once it has had time to fill.
+fn log_of_abandoned(draft: &Draft<'_>, snapshot: &Snapshot, saved: &SavedPart) -> Known<Option<Shared<Vec<Activity>>>> {
+    let Claim::Machine { fate: Fate::Abandoned { unbooted, gone }, .. } = saved.claim else { return Ok(None) };
+    let is_traced = draft.policy.scope(&saved.id).is_some_and(|scope| scope.trace_parts);
+    if !is_traced || draft.now < trace::log_is_filled(gone, draft.timing()) {
+        return Ok(None);
+    }
+    // From a little earlier, so that a write which was under way then is not taken for one that Azure refused.
+    let from = saved.claim.window().map_or(unbooted, |window| window.began) - CLOCK_DOUBT;
+    Ok(tried(log(draft, snapshot, from, gone + LOG_GRID))?.ok().flatten())
+}
+
+/// One list serves the whole set. An instance that it leaves out is asked for by itself.
+fn instance_served(snapshot: &Snapshot, instance: &ResourceId) -> Known<(bool, Time)> {
+    let (mut nics, mut asked) = snapshot.instance_nics(&instance.top_level())?;
+    if nics.iter().all(|nic| nic.instance != *instance) {
+        (nics, asked) = snapshot.instance_nics(instance)?;
+    }
+    Ok((nics.iter().any(|nic| nic.instance == *instance && nic.has_served), asked))
+}
