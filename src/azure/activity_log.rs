@@ -22,7 +22,7 @@ pub(super) const API: (&str, &str) = ("api-version", "2015-04-01");
 pub struct ActivityLog {
     /// Every write logs two or three entries, so only failures are asked for. The Azure CLI does the same, but the
     /// API's reference does not promise it.
-    refuses_status_filter: AtomicBool,
+    pub(super) refuses_status_filter: AtomicBool,
 }
 
 impl ActivityLog {
@@ -71,7 +71,8 @@ fn on_a_machine(entry: &Value, latest: Time) -> Option<Entry> {
     let text = |name: &str| entry[name]["value"].as_str().unwrap_or_default().to_lowercase();
     let (resource, operation) = (entry["resourceId"].as_str()?.to_lowercase(), text("operationName"));
     // These log what they think of a resource, and do nothing to it.
-    let is_an_opinion = ["microsoft.authorization/policies/", "microsoft.advisor/"].iter().any(|it| operation.starts_with(it));
+    let is_an_opinion =
+        ["microsoft.authorization/policies/", "microsoft.advisor/"].iter().any(|it| operation.starts_with(it));
     let status = match text("status").as_str() {
         "started" => Status::Started,
         "succeeded" => Status::Ended(Ending::Succeeded),

@@ -48,7 +48,7 @@ const NETWORK: (&str, &str) = ("api-version", "2024-03-01");
 pub struct Arm {
     pub(super) transport: Arc<Transport>,
     clients: Clients,
-    log: ActivityLog,
+    pub(super) log: ActivityLog,
 }
 
 impl Arm {

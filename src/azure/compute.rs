@@ -199,7 +199,8 @@ pub fn scale_set(body: Value, read: ReadTime) -> Option<ScaleSet> {
     let set = properties?;
     let model = set.virtual_machine_profile.as_ref().filter(|_| set.priority_mix_policy.is_none());
     let reservation = set.virtual_machine_profile.as_ref().and_then(|model| model.capacity_reservation.as_ref());
-    let is_changing = matches!(state(set.provisioning_state.as_deref()), Provisioning::Creating | Provisioning::Updating);
+    let is_changing =
+        matches!(state(set.provisioning_state.as_deref()), Provisioning::Creating | Provisioning::Updating);
     Some(ScaleSet {
         trimming: set.overprovision == Some(true) && is_changing,
         id: resource.id?.parse().ok()?,

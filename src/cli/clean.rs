@@ -12,7 +12,7 @@ use super::{
     assemble::{self, Purpose, State},
     client::Client,
     output::{Output, advance, confirm, print, progress_bar, remark, table},
-    scopes::Scopes,
+    scopes::{Scopes, ensure_they_exist},
     settings::Settings,
     stop::stop_on_signal,
 };
@@ -59,6 +59,7 @@ impl Clean {
         warnings::risky(&policy).iter().for_each(|warning| remark(&format!("warning: {warning}")));
         let paths = self.scopes.paths(settings, &policy)?;
         let arm = assemble::arm(settings, &assemble::subscription(settings, Purpose::Run).await?)?;
+        ensure_they_exist(&paths, &arm).await?;
         let given = State::open(settings, Purpose::Look)?;
         let planning = Policy { once: Some(Once::Planning), ..policy.clone() };
         let planner = assemble::silent_engine(&arm, &given, planning, Outside::default());

@@ -10,7 +10,7 @@ use super::{
     Exit,
     assemble::{self, Purpose},
     output::{Output, inert, remark, table},
-    scopes::Scopes,
+    scopes::{Scopes, ensure_they_exist},
     settings::Settings,
     starter,
 };
@@ -60,8 +60,9 @@ impl Scan {
         if let Some(file) = self.write_policy.as_ref().filter(|file| file.exists()) {
             bail!("{} exists, and is left as it is; delete it or name another file", file.display());
         }
-        let engine = assemble::janitor(settings, Purpose::Look).await?.engine;
-        let engine::Scan { findings, totals, unread } = self.scopes.scan(&paths, &engine).await?;
+        let janitor = assemble::janitor(settings, Purpose::Look).await?;
+        ensure_they_exist(&paths, &janitor.doctor.arm).await?;
+        let engine::Scan { findings, totals, unread } = self.scopes.scan(&paths, &janitor.engine).await?;
 
         remark(&settings.policy_source());
         let report = Report {

@@ -44,7 +44,12 @@ impl Doctor {
             }
             // For any other scope, the check of its rights says more.
             Err(error) if scope.mode == Mode::Ignore => {
-                report.add(&name, Status::Warning, format!("it could not be read: {error}"), "Check its spelling by hand.");
+                report.add(
+                    &name,
+                    Status::Warning,
+                    format!("it could not be read: {error}"),
+                    "Check its spelling by hand.",
+                );
             }
             Ok(false) | Err(_) => {}
         }

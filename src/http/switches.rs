@@ -45,20 +45,23 @@ async fn check_scope(app: &App, scope: &ScopePath) -> Answer<Option<String>> {
     match tokio::time::timeout(PATIENCE_FOR_AZURE, app.doctor.arm.is_missing(scope)).await {
         Ok(Ok(false)) => Ok(None),
         Ok(Ok(true)) => Err(Problem::bad_request(format!("{scope} does not exist, so nothing was paused"))),
-        Ok(Err(_)) | Err(_) => Ok(Some(format!("Azure could not be asked whether {scope} exists. Check its spelling."))),
+        Ok(Err(_)) | Err(_) => {
+            Ok(Some(format!("Azure could not be asked whether {scope} exists. Check its spelling.")))
+        }
     }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ResumeBody {
-    scope: Option<ScopePath>,
-    why: Option<String>,
-}
-
 /// Only a request that says nothing lifts every pause, so a mistake in one that names a scope lifts none.
-pub async fn resume(State(app): State<Arc<App>>, RawQuery(query): RawQuery, body: Result<Bytes, BytesRejection>) -> Answer<Json<Paused>> {
-    let refused = |why: &str| Problem::bad_request(format!(r#"{why}, so nothing was resumed; send {{"scope": "<id>"}}, or no body to lift every pause"#));
+pub async fn resume(
+    State(app): State<Arc<App>>,
+    RawQuery(query): RawQuery,
+    body: Result<Bytes, BytesRejection>,
+) -> Answer<Json<Paused>> {
+    let refused = |why: &str| {
+        Problem::bad_request(format!(
+            r#"{why}, so nothing was resumed; send {{"scope": "<id>"}}, or no body to lift every pause"#
+        ))
+    };
     // `code` is the Functions host's key.
     if url::form_urlencoded::parse(query.unwrap_or_default().as_bytes()).any(|(name, _)| name != "code") {
         return Err(refused("this route takes no query"));
@@ -67,8 +70,9 @@ pub async fn resume(State(app): State<Arc<App>>, RawQuery(query): RawQuery, body
     let text = decode_text(&body);
     let text = if text.trim().is_empty() { "{}" } else { &text };
     let object: Map<_, _> = serde_json::from_str(text).map_err(|_| refused("the body is not a JSON object"))?;
-    let ResumeBody { scope, why } = parse(object.into()).map_err(|why| refused(&why))?;
-    if scope.is_none() && why.is_some() {
+    let is_empty = object.is_empty();
+    let PauseBody { scope, .. } = parse(object.into()).map_err(|why| refused(&why))?;
+    if scope.is_none() && !is_empty {
         return Err(refused("the body names no scope"));
     }
     app.engine.sweeper.resume(scope.as_ref()).await?;

@@ -135,7 +135,9 @@ pub struct Reported {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct PauseBody {
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub scope: Option<ScopePath>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub why: Option<String>,
 }
 
@@ -151,6 +153,6 @@ pub struct Paused {
 
 impl Paused {
     pub fn of(pauses: Vec<Pause>) -> Self {
-        Self { paused: !pauses.is_empty(), pauses }
+        Self { paused: !pauses.is_empty(), pauses, warning: None }
     }
 }

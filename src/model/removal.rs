@@ -168,7 +168,7 @@ pub struct SavedPart {
     pub claim: Claim,
     /// The VMs that it may have been made for.
     pub vms: Vec<ResourceId>,
-    /// The NIC that it is attached to, which must go first.
+    /// The NIC that it is attached to, which must go first. It stays named if our delete removed it.
     pub via: Option<ResourceId>,
     pub uid: Option<String>,
     /// When it was first read with that identity.

@@ -5,7 +5,7 @@ use chrono::TimeDelta;
 use super::eligibility::guards::is_aks_group;
 use crate::model::{
     extent::Extent,
-    policy::{Mode, Policy, Route, Scope, TagValues},
+    policy::{Mode, Policy, Route, Scope},
 };
 
 /// Scopes that cannot do what they say, each naming the key to change.
@@ -32,16 +32,6 @@ pub fn futile(policy: &Policy) -> Vec<String> {
             ),
         ]
     });
-    for (path, scope) in policy.listed() {
-        let has_a_star = |value: &&str| value.len() > 1 && value.ends_with('*');
-        let lone = scope.owner_tags.values().filter_map(|values| match values {
-            TagValues::One(value) => Some(value.as_str()).filter(has_a_star),
-            TagValues::AnyOf(_) => None,
-        });
-        warnings.extend(lone.map(|value| {
-            format!("scope {path} has {value:?} in `owner_tags`, which matches only that very text; a pattern goes in a list: [{value:?}]")
-        }));
-    }
     if policy.fallback.is_none() && policy.scopes.iter().all(|scope| scope.mode == Mode::Ignore) {
         warnings.push("the policy has no `[[scope]]` to act on, so every event is ignored".into());
     }

@@ -175,6 +175,14 @@ impl World {
         }
     }
 
+    #[cfg(test)]
+    pub fn unlink(&mut self, holder: &str, part: &str) {
+        self.set_holder(part, None);
+        if let Some(holder) = self.get_mut(holder) {
+            holder.links.retain(|link| link.id != part);
+        }
+    }
+
     pub(super) fn set_holder(&mut self, part: &str, holder: Option<String>) {
         let now = self.clock;
         if let Some(part) = self.get_mut(part) {
@@ -251,7 +259,7 @@ impl World {
         free.into_iter().filter_map(create).reduce(|first, _| first)
     }
 
-    pub fn allocate(&mut self, id: &str, order: &Order, set: Option<&str>, now: Time) -> Option<Value> {
+    fn allocate(&mut self, id: &str, order: &Order, set: Option<&str>, now: Time) -> Option<Value> {
         let sold_out =
             self.conditions.stock_outs.contains(&(order.size.clone(), order.zone.clone().unwrap_or_default()));
         let no_capacity = if order.zone.is_some() { "ZonalAllocationFailed" } else { "AllocationFailed" };

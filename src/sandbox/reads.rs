@@ -61,12 +61,16 @@ impl World {
 
     fn read_group(&self, path: &str) -> Reply {
         let managed_by = self.clusters.get(path).map(|cluster| &cluster.id);
-        Reply::ok(json!({ "id": path, "location": LOCATION, "managedBy": managed_by, "tags": self.group_tags.get(path) }))
+        Reply::ok(
+            json!({ "id": path, "location": LOCATION, "managedBy": managed_by, "tags": self.group_tags.get(path) }),
+        )
     }
 
     /// Of a Uniform set, or of one instance.
     fn instance_nics(&self, request: &Request<'_>, path: &str) -> Reply {
-        let Some(owner) = self.get(path.trim_end_matches("/networkinterfaces")) else { return Reply::error(404, "NotFound") };
+        let Some(owner) = self.get(path.trim_end_matches("/networkinterfaces")) else {
+            return Reply::error(404, "NotFound");
+        };
         let nic = |instance: &Resource| {
             let mac = instance.has_mac.then_some("00-0D-3A-00-00-00");
             json!({ "id": format!("{}/networkInterfaces/primary", instance.id), "properties": { "macAddress": mac } })
@@ -74,7 +78,12 @@ impl World {
         if owner.is_instance() {
             return Reply::ok(json!({ "value": [nic(owner)] }));
         }
-        self.page(request, self.conditions.page_size, self.members(&owner.id).filter(|it| !self.is_dropped(it, request)), nic)
+        self.page(
+            request,
+            self.conditions.page_size,
+            self.members(&owner.id).filter(|it| !self.is_dropped(it, request)),
+            nic,
+        )
     }
 
     fn is_dropped(&self, resource: &Resource, request: &Request<'_>) -> bool {
@@ -101,7 +110,9 @@ impl World {
             let in_set = |set: &String| {
                 resource.machine().and_then(|it| it.set.as_ref()).is_some_and(|id| id.eq_ignore_ascii_case(set))
             };
-            !self.is_dropped(resource, request) && resource.id.to_lowercase().contains(&kind) && set.as_ref().is_none_or(in_set)
+            !self.is_dropped(resource, request)
+                && resource.id.to_lowercase().contains(&kind)
+                && set.as_ref().is_none_or(in_set)
         };
         self.page(request, self.conditions.page_size, self.listed(request, scope).filter(wanted), |it| {
             self.render_listed(it, with_view)

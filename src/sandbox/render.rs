@@ -11,7 +11,7 @@ impl World {
         let etag = format!("W/\"{}\"", resource.changes);
         let linked = |kind| resource.links.iter().find(|link| link.id.contains(kind));
         let mut body = match &resource.body {
-            Body::Machine(machine) => render_machine(resource, machine, with_view),
+            Body::Machine(machine) => self.render_machine(resource, machine, with_view),
             Body::ScaleSet { flexible, size, zones, spot } => json!({
                 "sku": { "name": size, "capacity": self.members(&resource.id).count() },
                 "zones": zones,
@@ -96,32 +96,33 @@ impl World {
         }
         body
     }
-}
 
-fn render_machine(resource: &Resource, machine: &Machine, with_view: bool) -> Value {
-    let links = |kind| resource.links.iter().filter(move |link| link.id.contains(kind));
-    let disk = |(lun, link): (usize, &Link)| {
-        let how = if link.attach { "Attach" } else { "FromImage" };
-        json!({ "lun": lun, "createOption": how, "deleteOption": option(link), "managedDisk": { "id": link.id } })
-    };
-    let disks: Vec<_> = links("/disks/").enumerate().map(disk).collect();
-    let instance = resource.is_instance();
-    json!({
-        "instanceId": instance.then(|| resource.name()),
-        "zones": machine.zone.as_ref().map(|zone| [zone]),
-        "properties": {
-            "vmId": resource.uid,
-            "timeCreated": resource.created,
-            "provisioningState": machine.state,
-            "hardwareProfile": { "vmSize": machine.size },
-            "priority": (!instance).then(|| priority(machine.spot)),
-            "virtualMachineScaleSet": machine.set.as_ref().filter(|_| !instance).map(|id| json!({ "id": id })),
-            "protectionPolicy": protection(machine).filter(|_| instance),
-            "storageProfile": { "osDisk": disks.first(), "dataDisks": disks.get(1..) },
-            "networkProfile": { "networkInterfaces": links("/networkInterfaces/").map(reference).collect::<Vec<_>>() },
-            "instanceView": with_view.then(|| view(machine)),
-        },
-    })
+    fn render_machine(&self, resource: &Resource, machine: &Machine, with_view: bool) -> Value {
+        let links = |kind| resource.links.iter().filter(move |link| link.id.contains(kind));
+        let disk = |(lun, link): (usize, &Link)| {
+            let source = self.get(&link.id).and_then(|disk| disk.source.as_deref());
+            let how = if link.attach { "Attach" } else { source.unwrap_or("FromImage") };
+            json!({ "lun": lun, "createOption": how, "deleteOption": option(link), "managedDisk": { "id": link.id } })
+        };
+        let disks: Vec<_> = links("/disks/").enumerate().map(disk).collect();
+        let instance = resource.is_instance();
+        json!({
+            "instanceId": instance.then(|| resource.name()),
+            "zones": machine.zone.as_ref().map(|zone| [zone]),
+            "properties": {
+                "vmId": resource.uid,
+                "timeCreated": resource.created,
+                "provisioningState": machine.state,
+                "hardwareProfile": { "vmSize": machine.size },
+                "priority": (!instance).then(|| priority(machine.spot)),
+                "virtualMachineScaleSet": machine.set.as_ref().filter(|_| !instance).map(|id| json!({ "id": id })),
+                "protectionPolicy": protection(machine).filter(|_| instance),
+                "storageProfile": { "osDisk": disks.first(), "dataDisks": disks.get(1..) },
+                "networkProfile": { "networkInterfaces": links("/networkInterfaces/").map(reference).collect::<Vec<_>>() },
+                "instanceView": with_view.then(|| view(machine)),
+            },
+        })
+    }
 }
 
 fn protection(machine: &Machine) -> Option<Value> {

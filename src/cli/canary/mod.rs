@@ -98,7 +98,7 @@ impl Canary {
         let observe = async {
             let (of_nic, links) =
                 tokio::join!(survey::new_nic(setup, bait), links::follow(setup, bait, at, self.timeout));
-            Ok::<_, anyhow::Error>([links?, of_nic, survey::subscription(setup, at).await])
+            Ok::<_, anyhow::Error>([links?, of_nic, survey::subscription(setup, bait, at).await])
         };
         let Some(observed) = stop.run_until_cancelled(observe).await else {
             bail!("it was interrupted. The janitor may still set a hold for it, which the next run clears");

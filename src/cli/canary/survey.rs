@@ -1,6 +1,6 @@
-//! The assumptions about Azure that reads can settle.
+//! The assumptions about Azure that reads can settle. They are the janitor's own reads.
 
-use chrono::{SecondsFormat, TimeDelta, Utc};
+use chrono::{TimeDelta, Utc};
 
 use super::{
     bait::{Answer, Bait},
@@ -12,11 +12,12 @@ use crate::{
     doctor::Status,
     model::{
         Time,
+        activity::Activity,
         id::{Kind, ScopePath},
         observed::{Machine, Provisioning},
     },
     ports::{Cloud, CloudError, CloudResult},
-    rules::signals::classify::is_shortage,
+    rules::{eligibility::history, signals::classify::is_shortage},
 };
 
 const REJECTION: Claim = Claim("rejection", "A VM without quota is rejected at once, with a quota's error.");
@@ -27,11 +28,18 @@ const FAILED_TIME: Claim = Claim("failed-time", "A failed VM says when it was cr
 const FAILED_POWER: Claim = Claim("failed-power", "A VM that got no capacity has no power state, or is deallocated.");
 const FAILED_NIC: Claim = Claim("failed-nic", "A first allocation that fails gives its NIC no MAC address.");
 const SERVED_NIC: Claim = Claim("served-nic", "The NIC of a VM that has started has a MAC address.");
+const RESTING_NIC: Claim = Claim("deallocated-nic", "The NIC of a deallocated VM keeps its MAC address.");
+const INSTANCE_NIC: Claim = Claim("instance-nic", "The NIC of a running Uniform instance has a MAC address.");
+const LOG_REFUSAL: Claim = Claim("log-refusal", "The Activity Log has no Accepted entry for a write that was refused.");
+const LOG_CREATION: Claim = Claim("log-creation", "The Activity Log has an accepted write around a VM's timeCreated.");
+const GROUP: Claim = Claim("group", "The group can be read, and its deployments listed.");
 const MEMBER: Claim = Claim("flexible-member", "A Flexible member can be read under its scale set.");
 const DOCTOR: Claim = Claim("doctor", "The janitor's doctor finds no fault with its roles, worker or timer.");
 
 /// Of each kind of machine.
 const SAMPLE: usize = 20;
+/// Of what takes a list each.
+const FEW: usize = 3;
 /// A list can miss a new resource for a while.
 const MOST_LISTS: usize = 40;
 
@@ -54,44 +62,61 @@ pub async fn new_nic(setup: &Setup, bait: &Bait) -> Vec<Finding> {
 }
 
 async fn nic_age(setup: &Setup, bait: &Bait) -> Finding {
-    let query = [("api-version", "2021-04-01"), ("$expand", "createdTime,changedTime")];
     for _ in 0..MOST_LISTS {
-        let listed = match setup.arm.list_as_given(&format!("{}/resources", setup.group), &query).await {
-            Ok(listed) => listed,
+        let (ages, changes) = match tokio::try_join!(setup.arm.ages(&setup.group), setup.arm.changes(&setup.group)) {
+            Ok(lists) => lists,
+            Err(error @ CloudError::Refused { status: 400, .. }) => return NIC_AGE.refuted(error),
             Err(error) => return NIC_AGE.untested(error),
         };
-        if let Some(nic) = listed.iter().find(|item| item["id"].as_str().is_some_and(|id| bait.nic.contains(id))) {
-            let is_a_time = |name: &str| nic[name].as_str().is_some_and(|time| time.parse::<Time>().is_ok());
-            return NIC_AGE.among([is_a_time("createdTime") && is_a_time("changedTime")]);
+        if ages.contains_key(&bait.nic) && changes.contains_key(&bait.nic) {
+            return NIC_AGE.confirmed("");
         }
         tokio::time::sleep(setup.poll).await;
     }
-    NIC_AGE.untested("The list did not come to show the NIC.")
+    NIC_AGE.untested("The list did not come to show the NIC with both times.")
 }
 
-pub async fn subscription(setup: &Setup, rejected: Time) -> Vec<Finding> {
-    let mut findings = vec![log_filter(setup, rejected).await, health(setup).await];
+pub async fn subscription(setup: &Setup, bait: &Bait, rejected: Time) -> Vec<Finding> {
+    let mut findings = vec![
+        log_filter(setup, rejected).await,
+        log_refusal(setup, bait, rejected).await,
+        group(setup).await,
+        health(setup).await,
+    ];
     let mut of_machines = machines(setup, &setup.group.whole_subscription()).await;
     if of_machines.is_err() {
         of_machines = machines(setup, &setup.group).await;
     }
-    let claims = [FAILED_TIME, FAILED_POWER, FAILED_NIC, SERVED_NIC, MEMBER];
+    let claims = [FAILED_TIME, FAILED_POWER, FAILED_NIC, SERVED_NIC, RESTING_NIC, INSTANCE_NIC, LOG_CREATION, MEMBER];
     findings.extend(of_machines.unwrap_or_else(|error| claims.map(|claim| claim.untested(&error))));
     findings
 }
 
 async fn log_filter(setup: &Setup, rejected: Time) -> Finding {
-    let [from, to] =
-        [rejected - TimeDelta::hours(1), Utc::now()].map(|at| at.to_rfc3339_opts(SecondsFormat::Secs, true));
-    let (subscription, group) = (setup.group.subscription(), setup.group.group().unwrap_or_default());
-    let path = format!("/subscriptions/{subscription}/providers/Microsoft.Insights/eventtypes/management/values");
-    let filter = format!(
-        "eventTimestamp ge '{from}' and eventTimestamp le '{to}' and resourceGroupName eq '{group}' and status eq 'Failed'"
-    );
-    match setup.arm.list_as_given(&path, &[("api-version", "2015-04-01"), ("$filter", &filter)]).await {
-        Ok(entries) => LOG_FILTER.among(entries.iter().map(|entry| entry["status"]["value"] == "Failed")),
-        Err(CloudError::Refused { status: 400, .. }) => LOG_FILTER.refuted("The janitor then reads every entry."),
+    match setup.arm.failed_operations(&setup.group, rejected - TimeDelta::hours(1)).await {
+        Ok(_) if setup.arm.log_refuses_status_filter() => LOG_FILTER.refuted("The janitor then reads every entry."),
+        Ok(_) => LOG_FILTER.confirmed(""),
         Err(error) => LOG_FILTER.untested(error),
+    }
+}
+
+/// To be asked once the log has the rejection.
+async fn log_refusal(setup: &Setup, bait: &Bait, rejected: Time) -> Finding {
+    match setup.arm.activity(&setup.group, rejected - TimeDelta::minutes(5), rejected + TimeDelta::minutes(5)).await {
+        Ok(log) => {
+            let ended = log.iter().filter(|it| it.resource == bait.vm.folded() && it.is_write() && it.end.is_some());
+            LOG_REFUSAL.among(ended.map(Activity::was_refused))
+        }
+        Err(error @ CloudError::Refused { status: 400, .. }) => LOG_REFUSAL.refuted(error),
+        Err(error) => LOG_REFUSAL.untested(error),
+    }
+}
+
+async fn group(setup: &Setup) -> Finding {
+    match tokio::try_join!(setup.arm.group(&setup.group), setup.arm.runs(&setup.group)) {
+        Ok((group, _)) => GROUP.among([group.is_some()]),
+        Err(error @ CloudError::Refused { status: 400, .. }) => GROUP.refuted(error),
+        Err(error) => GROUP.untested(error),
     }
 }
 
@@ -103,7 +128,7 @@ async fn health(setup: &Setup) -> Finding {
     }
 }
 
-async fn machines(setup: &Setup, scope: &ScopePath) -> CloudResult<[Finding; 5]> {
+async fn machines(setup: &Setup, scope: &ScopePath) -> CloudResult<[Finding; 8]> {
     let listed = setup.arm.vms(scope).await?;
     let failed = sample(setup, &listed, Provisioning::Failed).await?;
     let sound = sample(setup, &listed, Provisioning::Succeeded).await?;
@@ -119,8 +144,34 @@ async fn machines(setup: &Setup, scope: &ScopePath) -> CloudResult<[Finding; 5]>
         FAILED_POWER.among(short().filter(at_once).map(|vm| matches!(vm.power(), None | Some("deallocated")))),
         FAILED_NIC.among(have_macs(setup, short().filter(at_once)).await?.into_iter().map(|has| !has)),
         SERVED_NIC.among(have_macs(setup, sound.iter().filter(|vm| vm.is_running())).await?),
+        RESTING_NIC.among(have_macs(setup, sound.iter().filter(|vm| vm.power() == Some("deallocated"))).await?),
+        INSTANCE_NIC.among(instances_have_macs(setup, scope).await?),
+        LOG_CREATION.among(creations_are_logged(setup, &listed).await?),
         MEMBER.among(under_their_sets),
     ])
+}
+
+async fn instances_have_macs(setup: &Setup, scope: &ScopePath) -> CloudResult<Vec<bool>> {
+    let mut have = Vec::new();
+    for set in setup.arm.scale_sets(scope).await?.iter().filter(|set| !set.flexible).take(FEW) {
+        let (members, nics) = tokio::try_join!(setup.arm.members(set), setup.arm.instance_nics(&set.id))?;
+        let running = members.iter().filter(|member| member.power() == Some("running"));
+        have.extend(running.map(|member| nics.iter().any(|nic| nic.instance == member.id && nic.has_served)));
+    }
+    Ok(have)
+}
+
+/// Of VMs that are old enough to be in the log, and young enough to be there still.
+async fn creations_are_logged(setup: &Setup, listed: &[Machine]) -> CloudResult<Vec<bool>> {
+    let (mut logged, now) = (Vec::new(), Utc::now());
+    let ages = listed.iter().filter(|vm| vm.set.is_none()).filter_map(|vm| Some((vm, vm.created?)));
+    let in_reach = ages.filter(|(_, created)| (TimeDelta::hours(1)..TimeDelta::days(89)).contains(&(now - *created)));
+    for (vm, created) in in_reach.take(FEW) {
+        let (from, to) = (created - TimeDelta::minutes(10), created + TimeDelta::minutes(50));
+        let log = setup.arm.activity(&vm.id.group_path(), from, to).await?;
+        logged.push(log.iter().any(|it| it.resource == vm.id.folded() && history::was_creating(it, created)));
+    }
+    Ok(logged)
 }
 
 /// Some of those in a state, each read with its instance view.

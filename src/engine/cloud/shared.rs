@@ -51,16 +51,18 @@ pub struct SharedReads {
 impl SharedReads {
     /// `serves` is how long each read but the sizes does.
     pub fn new(cloud: Arc<PacedCloud>, records: Arc<Records>, clock: Arc<dyn Clock>, serves: TimeDelta) -> Self {
-        let list = Terms { serves, failure_serves: serves, patience: PATIENCE, outdated_is_kept: false };
+        let list =
+            Terms { serves, failure_serves: serves, patience: PATIENCE, outdated_is_kept: false, is_local: false };
+        let local = Terms { is_local: true, ..list };
         let detail = Terms { patience: PATIENCE_FOR_DETAIL, ..list };
         let sizes = Terms { serves: SIZES_SERVE, outdated_is_kept: true, ..detail };
         Self {
             nics: Shelf::new(&records, &clock, list, |nics| nics.len() <= LONGEST_STORED),
             ages: Shelf::new(&records, &clock, list, |ages| ages.len() <= LONGEST_STORED),
             log: Shelf::new(&records, &clock, list, |_| true),
-            activity: Shelf::new(&records, &clock, list, |_| false),
-            groups: Shelf::new(&records, &clock, list, |_| false),
-            runs: Shelf::new(&records, &clock, list, |_| false),
+            activity: Shelf::new(&records, &clock, local, |_| false),
+            groups: Shelf::new(&records, &clock, local, |_| false),
+            runs: Shelf::new(&records, &clock, local, |_| false),
             usages: Shelf::new(&records, &clock, detail, |_| true),
             sizes: Shelf::new(&records, &clock, sizes, |_| true),
             sets: Shelf::new(&records, &clock, Terms { outdated_is_kept: true, ..list }, |_| true),

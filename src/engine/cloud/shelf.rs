@@ -46,6 +46,8 @@ pub struct Terms {
     /// From the start of the fetch, so that those who ask later do not each wait as long.
     pub patience: Duration,
     pub outdated_is_kept: bool,
+    /// Each process makes the read for itself, and the store is not asked.
+    pub is_local: bool,
 }
 
 struct Kept<T> {
@@ -163,7 +165,11 @@ impl<T: Serialize + DeserializeOwned> Inner<T> {
         fetch: impl Future<Output = CloudResult<T>>,
     ) -> Shared<T> {
         let outdated = slot.take().and_then(|kept| kept.value).filter(|_| self.terms.outdated_is_kept);
-        let stored = self.records.get::<Fetched<T>>(&stored_key(name)).await.ok().flatten();
+        let stored = if self.terms.is_local {
+            None
+        } else {
+            self.records.get::<Fetched<T>>(&stored_key(name)).await.ok().flatten()
+        };
         let (stored, replaces) = stored.map(|it| ((it.record.at, Arc::new(it.record)), it.etag)).unzip();
         let kept = slot.insert(Kept { value: stored.or(outdated), failure: None, copy: StoredCopy::UpToDate });
         if let Some(value) = self.fresh_value(kept) {

@@ -60,7 +60,8 @@ pub(super) fn check(parent: Parent<'_>, parts: &[LinkedPart], policy: &Policy, n
 }
 
 fn has_served_another(parent: Parent<'_>, nic: &LinkedPart) -> bool {
-    let is_explained = parent.explains_a_mac && origin::is_as_young_as_its_machine(nic.age.created, parent.attempt.window);
+    let is_explained =
+        parent.explains_a_mac && origin::is_as_young_as_its_machine(nic.age.created, parent.attempt.window);
     nic.part.as_ref().is_some_and(|nic| nic.has_served) && !is_explained
 }
 

@@ -1,17 +1,17 @@
 //! A machine's scale set, and the minimum that it keeps.
 
 use super::ruling::{Finding, Found, keep, pass, wait};
-use crate::rules::delays;
 use crate::model::{
     Time,
-    case::Work,
     aks::NodePool,
+    case::Work,
     decision::Reason,
     excerpt,
     observed::{Machine, Provisioning, ScaleSet},
     policy::{Scope, Timing, Unfit},
     roster::Roster,
 };
+use crate::rules::delays;
 
 #[derive(Clone, Copy)]
 pub struct Fleet<'a> {
@@ -55,7 +55,10 @@ pub(super) fn trimming(fleet: Option<Fleet<'_>>, work: &Work, timing: &Timing, n
     fleet.filter(|fleet| fleet.set.trimming)?;
     let since = work.heard_at.unwrap_or(now);
     if now - since > delays::GIVE_UP_AFTER {
-        return Some((Finding::Block(Reason::GaveUp), "Its scale set has been changing for 24 hours. Ask Azure support.".into()));
+        return Some((
+            Finding::Block(Reason::GaveUp),
+            "Its scale set has been changing for 24 hours. Ask Azure support.".into(),
+        ));
     }
     let fact = "Its scale set overprovisions, and is being created or updated.";
     Some(wait(Reason::InTransition, delays::next_poll(timing, since, now), fact))

@@ -39,6 +39,8 @@ pub fn after_parent(
         true => vec![check("cascade", pass(format!("Azure would take it along with {label}.")))],
         false => as_if_freed(saved, part, attachments, background, policy, now).checks,
     };
+    // The grace may well be over by the time that its parent is gone.
+    checks.retain(|check| check.finding.reason() != Some(Reason::NicGrace));
     let goes_with = format!("It would go with {label}.");
     let found = match parent.verdict {
         Verdict::Wait(until) => wait(parent.reason, until, goes_with.clone()),
@@ -51,7 +53,14 @@ pub fn after_parent(
     Ruling::conclude(motive, scope, checks)
 }
 
-fn as_if_freed(saved: &SavedPart, part: &Part, attachments: &[LinkedPart], background: Option<&Background>, policy: &Policy, now: Time) -> Ruling {
+fn as_if_freed(
+    saved: &SavedPart,
+    part: &Part,
+    attachments: &[LinkedPart],
+    background: Option<&Background>,
+    policy: &Policy,
+    now: Time,
+) -> Ruling {
     let user = part.user.clone().filter(|user| !part::is_parent(saved, user));
     let mut saved = saved.clone();
     if let Claim::Machine { fate: fate @ Fate::Exists, .. } = &mut saved.claim {

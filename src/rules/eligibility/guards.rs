@@ -5,12 +5,23 @@ use super::{
     background::Background,
     ruling::{Check, Found, check, keep, pass},
 };
-use crate::model::{decision::Reason, excerpt, id::ResourceId, observed::{Group, Tags}, policy::Scope};
+use crate::model::{
+    decision::Reason,
+    excerpt,
+    id::ResourceId,
+    observed::{Group, Tags},
+    policy::Scope,
+};
 
 pub const KEEP_TAG: &str = "vm-janitor-keep";
 
 /// A screening has no `background`, and so says nothing of the group.
-pub(super) fn guards(id: &ResourceId, tags: &Tags, scope: Option<&Scope>, background: Option<&Background>) -> Vec<Check> {
+pub(super) fn guards(
+    id: &ResourceId,
+    tags: &Tags,
+    scope: Option<&Scope>,
+    background: Option<&Background>,
+) -> Vec<Check> {
     let Some(scope) = scope else {
         return vec![check("scope", keep(Reason::OutOfScope, "It is outside every scope, or in an ignored one."))];
     };
@@ -32,7 +43,9 @@ pub(super) fn guards(id: &ResourceId, tags: &Tags, scope: Option<&Scope>, backgr
 }
 
 fn aks(id: &ResourceId, tags: &Tags, group: Option<&Group>, scope: &Scope) -> Found {
-    let managed = is_aks_group(id.group()) || group.is_some_and(Group::is_managed_by_aks) || tags.matching("aks-managed-*").next().is_some();
+    let managed = is_aks_group(id.group())
+        || group.is_some_and(Group::is_managed_by_aks)
+        || tags.matching("aks-managed-*").next().is_some();
     match (managed, scope.allow_aks_managed) {
         _ if goes_through_aks(id, tags, scope) => pass("It is a node, and the scope deletes through AKS."),
         _ if !scope.deletes_directly() => {

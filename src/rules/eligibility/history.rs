@@ -32,11 +32,17 @@ const WITH_THE_CREATION: TimeDelta = TimeDelta::minutes(1);
 pub fn span(machine: &Machine, scope: &Scope, now: Time) -> Option<(Time, Time)> {
     let (created, failed) = machine.created.zip(machine.failed_at())?;
     let is_needed = if life::has_guest_code(machine) { scope.delete_booted } else { failed - created > SHORTEST_LIFE };
-    (is_needed && failed - created <= GUEST_WINDOW).then(|| (created - LONGEST_LEAD, now.min(failed + LONGEST_OPERATION)))
+    (is_needed && failed - created <= GUEST_WINDOW)
+        .then(|| (created - LONGEST_LEAD, now.min(failed + LONGEST_OPERATION)))
 }
 
 /// For a machine that seems never to have booted: the log must show that its creation failed, and that nothing worked since.
-pub(super) fn creation_failed(machine: &Machine, log: Option<&Fetched<Vec<Activity>>>, timing: &Timing, now: Time) -> Found {
+pub(super) fn creation_failed(
+    machine: &Machine,
+    log: Option<&Fetched<Vec<Activity>>>,
+    timing: &Timing,
+    now: Time,
+) -> Found {
     let Some(history) = History::of(machine, log, timing, now) else { return unreadable() };
     if let Some(found) = history.sign_of_use().or_else(|| history.unfinished()) {
         return found;
@@ -54,7 +60,12 @@ pub(super) fn creation_failed(machine: &Machine, log: Option<&Fetched<Vec<Activi
 }
 
 /// For a machine whose guest failed: the log must not show that it was created, and only broke later.
-pub(super) fn provisioning_failed(machine: &Machine, log: Option<&Fetched<Vec<Activity>>>, timing: &Timing, now: Time) -> Found {
+pub(super) fn provisioning_failed(
+    machine: &Machine,
+    log: Option<&Fetched<Vec<Activity>>>,
+    timing: &Timing,
+    now: Time,
+) -> Found {
     let Some(history) = History::of(machine, log, timing, now) else { return unreadable() };
     if let Some(found) = history.sign_of_use().or_else(|| history.unfinished()) {
         return found;
@@ -73,6 +84,12 @@ pub(super) fn provisioning_failed(machine: &Machine, log: Option<&Fetched<Vec<Ac
     }
     // A later write of its set can break any member that runs, so only its own writes are retries.
     history.failed_in_a_retry(history.own.iter())
+}
+
+/// Whether this is a write that was under way when a machine was created.
+pub fn was_creating(activity: &Activity, created: Time) -> bool {
+    let was_unfinished = activity.ended_at().is_none_or(|ended| ended + CLOCK_DOUBT >= created);
+    activity.is_write() && activity.accepted && activity.began - CLOCK_DOUBT <= created && was_unfinished
 }
 
 fn unreadable() -> Found {
@@ -98,7 +115,10 @@ impl<'a> History<'a> {
         let (created, failed, log) = (machine.created?, machine.failed_at()?, log?);
         let (creations, own, of_its_set, extensions) = Default::default();
         let mut history = Self { failed, creations, own, of_its_set, extensions, read_at: log.at, timing, now };
-        let under_its_set = machine.set.as_ref().map(|set| format!("{}/virtualmachines/{}", set.folded(), machine.id.leaf().to_lowercase()));
+        let under_its_set = machine
+            .set
+            .as_ref()
+            .map(|set| format!("{}/virtualmachines/{}", set.folded(), machine.id.leaf().to_lowercase()));
         let is_it = |id: &str| id == machine.id.folded() || Some(id) == under_its_set.as_deref();
         let is_its_set = |id: &str| Some(id) == machine.set.as_ref().map(ResourceId::folded);
         let is_since = |it: &&Activity| it.ended_at().is_none_or(|ended| ended + CLOCK_DOUBT >= created);
@@ -109,7 +129,7 @@ impl<'a> History<'a> {
             }
             if activity.is_extension_write() {
                 history.extensions.push(activity);
-            } else if activity.is_write() && activity.accepted && activity.began - CLOCK_DOUBT <= created {
+            } else if was_creating(activity, created) {
                 history.creations.push(activity);
             } else if is_it(subject) {
                 history.own.push(activity);

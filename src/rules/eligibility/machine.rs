@@ -155,7 +155,8 @@ impl Facts<'_> {
             }
         };
         let retried = creation::is_retried(machine, work, self.now);
-        let at_creation = creation::failed_within(if retried { OLDEST_RETRIED } else { CREATION_WINDOW }, machine, work);
+        let at_creation =
+            creation::failed_within(if retried { OLDEST_RETRIED } else { CREATION_WINDOW }, machine, work);
         let waited = match !retried && is_shortage(failure) && self.may_go_fast(scope) {
             true => pass("It failed for a shortage, so fast_delete lets it go at once."),
             false => self.waited(scope),
@@ -217,7 +218,10 @@ impl Facts<'_> {
             checks.push(check("protection", protection(machine)));
             checks.extend(self.parts.map(|parts| check("cascade", self.cascade(scope, parts))));
             checks.push(check("minimum", fleet::minimum(machine, self.fleet, scope, unfit)));
-            checks.extend(fleet::trimming(self.fleet, self.work, &self.policy.timing, self.now).map(|it| check("set at rest", it)));
+            checks.extend(
+                fleet::trimming(self.fleet, self.work, &self.policy.timing, self.now)
+                    .map(|it| check("set at rest", it)),
+            );
             checks.extend(once::of_machine(machine, reason, self.parts.unwrap_or_default(), self.policy));
         }
         if through_aks {
@@ -242,7 +246,12 @@ impl Facts<'_> {
         let touched = self.target().filter(|target| target.stage != Stage::Untouched);
         let window = touched.map_or(creation::window(self.machine), |target| target.window);
         let attempt = Attempt { window, vms: std::slice::from_ref(&self.machine.id), background: self.background };
-        let parent = Parent { scope, attachments: &self.machine.attachments, explains_a_mac: !self.machine.is_rebuilt(), attempt };
+        let parent = Parent {
+            scope,
+            attachments: &self.machine.attachments,
+            explains_a_mac: !self.machine.is_rebuilt(),
+            attempt,
+        };
         cascade::check(parent, parts, self.policy, self.now)
     }
 }

@@ -13,12 +13,7 @@ use crate::model::{
 };
 
 /// `motive` is why it would go.
-pub(super) fn of_machine(
-    machine: &Machine,
-    motive: Reason,
-    parts: &[LinkedPart],
-    policy: &Policy,
-) -> Vec<Check> {
+pub(super) fn of_machine(machine: &Machine, motive: Reason, parts: &[LinkedPart], policy: &Policy) -> Vec<Check> {
     let Some(once) = &policy.once else { return Vec::new() };
     let history = match motive {
         Reason::NeverRegistered => keep(Reason::NeedsHistory, "Only a running janitor has fresh rosters."),

@@ -9,15 +9,7 @@ use super::{
     runs::{Runs, Subject},
 };
 use crate::{
-    model::{
-        Time,
-        decision::Reason,
-        id::ResourceId,
-        observed::Part,
-        policy::Policy,
-        removal::Window,
-        spoken,
-    },
+    model::{Time, decision::Reason, id::ResourceId, observed::Part, policy::Policy, removal::Window, spoken},
     rules::delays,
 };
 
@@ -64,7 +56,11 @@ pub(super) fn made_for(attempt: Attempt<'_>, part: &Part, age: Age, policy: &Pol
     let made_with_it = pass("It was created with the attempt.");
     let Some(background) = attempt.background.filter(|_| !is_disk) else { return made_with_it };
     let Some(runs) = &background.runs else {
-        return if part.can_be_relied_on() { keep(Reason::MissingFact, "Its group's deployments have not been read.") } else { made_with_it };
+        return if part.can_be_relied_on() {
+            keep(Reason::MissingFact, "Its group's deployments have not been read.")
+        } else {
+            made_with_it
+        };
     };
     let objection = runs.objection(Subject { id: &part.id, created, vms: attempt.vms }, window, &policy.timing, now);
     // A deployment that is still running may turn out to be the failed run that made it.
@@ -76,7 +72,8 @@ fn address_predates(runs: &Runs, vms: &[ResourceId], attempt: Window, created: T
     let failed_runs = runs.failed_for(vms, attempt);
     if failed_runs.is_empty() {
         let lead = attempt.began - created;
-        return (lead > ADDRESS_LEAD).then(|| not_own(format!("It was created {} before the attempt began.", spoken(lead))));
+        return (lead > ADDRESS_LEAD)
+            .then(|| not_own(format!("It was created {} before the attempt began.", spoken(lead))));
     }
     let made_by_one = failed_runs.iter().any(|run| is_during(*run, created));
     (!made_by_one).then(|| not_own("It was not created during a failed run of its VM's deployment."))

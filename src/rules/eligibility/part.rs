@@ -93,7 +93,15 @@ pub fn judge(facts: &Facts<'_>) -> Ruling {
     let evidence = attachments.zip(facts.vms_read).zip(part.uid.clone()).map(|((linked, vms_read), identity)| {
         let other_reads = cascade::read_times(linked).chain([vms_read]).min();
         let (footprint, tags) = (Footprint::of_part(part), part.tags.clone());
-        Evidence { identity, own_read: part.read, other_reads, taken_along: cascade::ids(linked), node: None, footprint, tags }
+        Evidence {
+            identity,
+            own_read: part.read,
+            other_reads,
+            taken_along: cascade::ids(linked),
+            node: None,
+            footprint,
+            tags,
+        }
     });
     let (reason, sentence) = motive(&saved.claim);
     Ruling::conclude(Motive { resource: &part.id, reason, sentence: sentence.into(), evidence }, scope, checks)
@@ -212,11 +220,14 @@ pub(super) fn in_use(user: &str) -> Found {
 
 /// A disk, a public IP and an NSG do not show that they have served, so nobody may have had one since it was left.
 fn untouched(saved: &SavedPart, part: &Part) -> Found {
-    let moved_since_release = saved.released.zip(part.owner_changed).is_some_and(|(released, moved)| moved > released + DETACHED_WITHIN);
+    let moved_since_release =
+        saved.released.zip(part.owner_changed).is_some_and(|(released, moved)| moved > released + DETACHED_WITHIN);
     let has_changed = saved.free_as.as_ref().is_some_and(|version| *version != part.version());
-    // A template's address that was made for a NIC is first read on that NIC.
-    let had_a_nic = matches!(&saved.claim, Claim::Run { parts, .. } if parts.iter().any(|id| id.kind() == Kind::NIC));
-    let has_left_its_nic = had_a_nic && part.id.kind() != Kind::NIC && saved.via.is_none() && part.user.is_none();
+    // Only its NIC could show that an address has served. A template's may have been made for one that failed.
+    let never_had_a_nic =
+        matches!(&saved.claim, Claim::Run { parts, .. } if parts.iter().all(|id| id.kind() != Kind::NIC));
+    let is_of_a_nic = matches!(part.id.kind(), Kind::PUBLIC_IP | Kind::NSG) && !never_had_a_nic;
+    let has_left_its_nic = is_of_a_nic && saved.via.is_none() && part.user.is_none();
     if moved_since_release || has_changed {
         keep(Reason::Detached, "Someone has used or changed it since it was left.")
     } else if has_left_its_nic {
@@ -290,14 +301,17 @@ pub fn grace_ends(saved: &SavedPart, last_failure: Option<Time>, scope: &Scope) 
         (Claim::Orphan | Claim::Stray { .. }, _) => None,
         (Claim::DeletedVm { .. }, _) => latest(last_failure, Some(saved.seen)),
         // No retry takes a failed machine's disk again.
-        (Claim::Machine { .. }, Some(deleted)) if saved.id.kind().has_data() => last_failure.filter(|failure| *failure > deleted),
+        (Claim::Machine { .. }, Some(deleted)) if saved.id.kind().has_data() => {
+            last_failure.filter(|failure| *failure > deleted)
+        }
         (Claim::Machine { .. } | Claim::Name { .. } | Claim::Run { .. }, _) => latest(last_failure, own_failure),
     };
     from.map(|from| from + scope.nic_grace)
 }
 
 fn waited(facts: &Facts<'_>, scope: &Scope) -> Found {
-    let runs = facts.background.and_then(|background| background.runs.as_ref()).filter(|_| facts.part.id.kind().is_network());
+    let runs =
+        facts.background.and_then(|background| background.runs.as_ref()).filter(|_| facts.part.id.kind().is_network());
     let last_failure = latest(facts.last_failure, runs.and_then(|runs| runs.last_failure(&facts.saved.vms)));
     match grace_ends(facts.saved, last_failure, scope) {
         Some(ends) if facts.now < ends => {

@@ -30,7 +30,7 @@ pub struct Runs {
     pub listed: Arc<Fetched<Vec<Run>>>,
     /// Those of the case's failed writes. A template's modules all have the same one.
     pub correlations: Vec<String>,
-    /// Failed runs that have told the case of themselves, and may have been replaced since.
+    /// Failed runs that the case knows of, which may have been replaced since.
     pub told: Vec<Window>,
 }
 
@@ -60,7 +60,8 @@ impl Runs {
 
     /// Why a part that was made for this attempt must stay or wait all the same.
     pub(super) fn objection(&self, part: Subject<'_>, attempt: Window, timing: &Timing, now: Time) -> Option<Found> {
-        let is_since_it_was_made = |run: &&Run| run.window.is_none_or(|it| it.last_failure + CLOCK_DOUBT >= part.created);
+        let is_since_it_was_made =
+            |run: &&Run| run.window.is_none_or(|it| it.last_failure + CLOCK_DOUBT >= part.created);
         let runs = || self.listed.value.iter().filter(is_since_it_was_made);
         if let Some(other) = runs().flat_map(|run| run.dependents(part.id)).find(|it| is_another_user(it, part)) {
             let name = excerpt(other.rsplit("/providers/").next().unwrap_or(other));
@@ -75,7 +76,10 @@ impl Runs {
         };
         let is_running = self.listed.value.iter().filter(wants_it).any(|run| run.state == RunState::Running);
         if is_running && now - attempt.last_failure > delays::GIVE_UP_AFTER {
-            return Some(keep(Reason::RunReplaced, "A deployment that may want it is running, a day after the failure."));
+            return Some(keep(
+                Reason::RunReplaced,
+                "A deployment that may want it is running, a day after the failure.",
+            ));
         }
         let until = now + delays::retry_after_waiting(timing, now - attempt.last_failure);
         if is_running {

@@ -110,7 +110,8 @@ pub(super) fn never_ran(
         Some((ended, _)) => ended > it.unbooted,
         None => activity.is_write() || activity.is_start() || activity.began > it.unbooted,
     };
-    let taken_on = log.value.iter().filter(is_of_it).filter(|activity| !(activity.is_write() && activity.was_refused()));
+    let taken_on =
+        log.value.iter().filter(is_of_it).filter(|activity| !(activity.is_write() && activity.was_refused()));
     let (deletes, others): (Vec<_>, Vec<_>) = taken_on.partition(|activity| activity.is_delete());
     if let Some(other) = others.into_iter().find(is_since) {
         return keep(

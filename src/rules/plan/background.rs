@@ -32,12 +32,17 @@ use crate::{
 /// Queries of the log begin and end on these marks, so that a storm's cases share them.
 const LOG_GRID: TimeDelta = TimeDelta::minutes(5);
 
-pub fn of_machine(draft: &Draft<'_>, snapshot: &Snapshot, machine: &Machine, parts: &[LinkedPart]) -> Known<Background> {
+pub fn of_machine(
+    draft: &Draft<'_>,
+    snapshot: &Snapshot,
+    machine: &Machine,
+    parts: &[LinkedPart],
+) -> Known<Background> {
     // The rest are judged when their turn comes.
     let judged_now = || parts.iter().filter(|linked| linked.cascades || linked::are_forecast(draft));
-    let needs_runs = judged_now().filter_map(|linked| linked.part.as_ref()).any(|part| {
-        part.can_be_relied_on() || part.id.kind().is_network() && linked::are_forecast(draft)
-    });
+    let needs_runs = judged_now()
+        .filter_map(|linked| linked.part.as_ref())
+        .any(|part| part.can_be_relied_on() || part.id.kind().is_network() && linked::are_forecast(draft));
     let target = draft.work.target(machine.vm_id.as_ref());
     let verdict_stands = target.is_some_and(|target| life::standing(target, machine, &draft.work) == Standing::Stands);
     let span = draft.scope().and_then(|scope| history::span(machine, scope, draft.now)).filter(|_| !verdict_stands);
@@ -51,7 +56,12 @@ pub fn of_machine(draft: &Draft<'_>, snapshot: &Snapshot, machine: &Machine, par
     Ok(Background { groups, runs, log, instance_served })
 }
 
-pub fn of_part(draft: &Draft<'_>, snapshot: &Snapshot, saved: &SavedPart, attachments: &[LinkedPart]) -> Known<Background> {
+pub fn of_part(
+    draft: &Draft<'_>,
+    snapshot: &Snapshot,
+    saved: &SavedPart,
+    attachments: &[LinkedPart],
+) -> Known<Background> {
     let groups = groups(snapshot, attachments.iter().map(|linked| &linked.id).chain([&saved.id]));
     let needs_runs = saved.id.kind().is_network() && saved.claim.window().is_some();
     let runs = needs_runs.then(|| runs(draft, snapshot)).transpose();
@@ -66,11 +76,11 @@ fn groups<'a>(snapshot: &Snapshot, ids: impl Iterator<Item = &'a ResourceId>) ->
 }
 
 fn runs(draft: &Draft<'_>, snapshot: &Snapshot) -> Known<Runs> {
-    let heard = &draft.work.heard;
+    let (heard, traced) = (&draft.work.heard, draft.work.traced.iter().map(|run| run.window));
     Ok(Runs {
         listed: snapshot.runs(draft.resource.group_path())?,
         correlations: heard.runs.iter().filter_map(|(_, correlation)| correlation.clone()).collect(),
-        told: heard.told.iter().filter_map(|told| told.run).collect(),
+        told: heard.told.iter().filter_map(|told| told.run).chain(traced).collect(),
     })
 }
 

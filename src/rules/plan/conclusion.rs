@@ -32,7 +32,13 @@ use crate::{
 };
 
 /// Acts on a ruling. `parts` is `None` if it is only a screening.
-pub fn conclude(draft: &mut Draft<'_>, machine: &Machine, ruling: Ruling, background: Option<&Background>, parts: Option<&[LinkedPart]>) -> Vec<Task> {
+pub fn conclude(
+    draft: &mut Draft<'_>,
+    machine: &Machine,
+    ruling: Ruling,
+    background: Option<&Background>,
+    parts: Option<&[LinkedPart]>,
+) -> Vec<Task> {
     let staying = draft.round.staying;
     if !ruling.keeps() {
         count_as_leaving(draft, machine);
@@ -79,7 +85,13 @@ fn remember_judged(draft: &mut Draft<'_>, machine: &Machine, judged: Judged) {
 }
 
 /// In report mode: says what would follow the machine, and then comes to rest.
-fn report(draft: &mut Draft<'_>, machine: &Machine, ruling: &Ruling, background: Option<&Background>, parts: &[LinkedPart]) {
+fn report(
+    draft: &mut Draft<'_>,
+    machine: &Machine,
+    ruling: &Ruling,
+    background: Option<&Background>,
+    parts: &[LinkedPart],
+) {
     let forecasts = linked::forecasts(draft, ruling, parts, background);
     if let Some(until) = linked::note_forecasts(draft, &forecasts) {
         return revisit_after_a_poll(draft, machine, until);
@@ -93,7 +105,13 @@ fn report(draft: &mut Draft<'_>, machine: &Machine, ruling: &Ruling, background:
     let_stay(draft, machine);
 }
 
-fn add_to_preview(draft: &mut Draft<'_>, machine: &Machine, ruling: Ruling, background: Option<&Background>, parts: &[LinkedPart]) {
+fn add_to_preview(
+    draft: &mut Draft<'_>,
+    machine: &Machine,
+    ruling: Ruling,
+    background: Option<&Background>,
+    parts: &[LinkedPart],
+) {
     let forecasts = if ruling.keeps() { Vec::new() } else { linked::forecasts(draft, &ruling, parts, background) };
     if ruling.keeps() {
         let_stay(draft, machine);

@@ -145,7 +145,8 @@ pub fn after_save(draft: &mut Draft<'_>, snapshot: &mut Snapshot, intent: Intent
 /// A failed start can keep a machine, and a new failure of its VM extends a part's grace.
 fn could_change_the_verdict(draft: &Draft<'_>, intent: &Intent, inbox: &Heard) -> bool {
     let of_parts = intent.chosen.iter().all(|chosen| chosen.machine.is_none());
-    let failed_again = inbox.reported.is_some() || inbox.last_failure.is_some_and(|at| is_past(at, draft.work.heard.last_failure));
+    let failed_again =
+        inbox.reported.is_some() || inbox.last_failure.is_some_and(|at| is_past(at, draft.work.heard.last_failure));
     !inbox.start_failures.is_empty() || of_parts && failed_again && draft.resource.kind() == Kind::Vm
 }
 
@@ -193,7 +194,9 @@ fn read_support_of(draft: &mut Draft<'_>, snapshot: &Snapshot, chosen: &Chosen) 
 /// An autoscaler can scale in at any moment, so a set that has a minimum is listed again. `None` for any other.
 fn count_again(draft: &Draft<'_>, snapshot: &Snapshot, machine: &Machine) -> Known<Option<u64>> {
     let Some((listed, scope)) = draft.scene.set.as_ref().zip(draft.scope()) else { return Ok(None) };
-    let (Some(set), node_pool) = both(snapshot.scale_set(&listed.id), evidence::node_pool(draft, snapshot))? else { return Ok(None) };
+    let (Some(set), node_pool) = both(snapshot.scale_set(&listed.id), evidence::node_pool(draft, snapshot))? else {
+        return Ok(None);
+    };
     let fleet = Fleet { set: &set, members: &[], staying: 0, roster: None, node_pool: node_pool.as_deref() };
     if fleet.least(scope) == Ok(0) {
         return Ok(None);
@@ -260,7 +263,8 @@ fn approve_again(draft: &mut Draft<'_>, snapshot: &Snapshot, chosen: &Chosen, li
         }
         None => match parts::read_and_rule(draft, snapshot, chosen.id())? {
             PartReading::Ruled { ruling, attachments, .. }
-                if are_as_saved(draft, |part| part.via.as_ref() == Some(chosen.id()), &attachments) => {
+                if are_as_saved(draft, |part| part.via.as_ref() == Some(chosen.id()), &attachments) =>
+            {
                 *ruling
             }
             PartReading::Ruled { .. }
@@ -303,7 +307,8 @@ fn send(draft: &mut Draft<'_>, permit: Permit) -> Task {
         }
     }
     // Whose delete removed a machine or a NIC decides what becomes of its parts.
-    let has_parts = |id: &ResourceId| id.kind().is_machine() || draft.work.parts.iter().any(|part| part.via.as_ref() == Some(id));
+    let has_parts =
+        |id: &ResourceId| id.kind().is_machine() || draft.work.parts.iter().any(|part| part.via.as_ref() == Some(id));
     let must_be_saved = permit.approvals().iter().any(|approval| has_parts(approval.resource()));
     Task::command(Command::Request { permit, save: must_be_saved.then(|| Box::new(draft.work.clone())) })
 }

@@ -166,7 +166,14 @@ fn tell_what_failed_in(draft: &Draft<'_>, deployment: &Logged, at: Time, log: &[
     let of_the_run = log.iter().filter(|entry| deployment.ran && entry.correlation == deployment.correlation);
     let tell = |entry: &Logged| {
         let (resource, diagnosis, at) = (entry.resource.clone(), entry.diagnosis.clone(), entry.at.unwrap_or(at));
-        let told = Told { resource, correlation: entry.correlation.to_lowercase(), at, diagnosis, circumstances: None, run: None };
+        let told = Told {
+            resource,
+            correlation: entry.correlation.to_lowercase(),
+            at,
+            diagnosis,
+            circumstances: None,
+            run: None,
+        };
         Task::Tell { told: Box::new(told), nic: None }
     };
     let has_a_case = |entry: &&Logged| {

@@ -61,7 +61,7 @@ fn read_level(
 }
 
 /// Most NICs share an NSG that is there for good, so one is read only where it could go. A scale set's is in its model.
-fn is_unwanted_nsg(draft: &Draft<'_>, id: &ResourceId) -> bool {
+pub fn is_unwanted_nsg(draft: &Draft<'_>, id: &ResourceId) -> bool {
     let is_listed = draft.policy.scope(id).is_some_and(|scope| scope.parts.contains(&PartKind::Nsg));
     id.kind() == Kind::NSG && (!is_listed || draft.resource.kind() == Kind::ScaleSet)
 }
@@ -80,7 +80,8 @@ fn name_unwanted_nsg(draft: &mut Draft<'_>, nic: &Part) {
 
 /// A part's age is needed now only if it would be taken along, or for a forecast. Otherwise it can wait.
 fn with_age(draft: &Draft<'_>, snapshot: &Snapshot, mut linked: LinkedPart) -> Known<LinkedPart> {
-    let has_served = linked.part.as_ref().is_some_and(|part| part.has_served && part.attachments.iter().any(|it| it.cascades));
+    let has_served =
+        linked.part.as_ref().is_some_and(|part| part.has_served && part.attachments.iter().any(|it| it.cascades));
     let wanted = linked.cascades || has_served || are_forecast(draft);
     if wanted && linked.part.is_some() && linked.age.created.is_none() {
         // Waiting for a newer list would mean reading each of a large set's members twice.
@@ -181,14 +182,20 @@ pub fn save_unread(draft: &mut Draft<'_>, id: &ResourceId, claim: Claim, vms: &[
 }
 
 /// What would become of saved parts after the machine or NIC that `parent` rules on.
-pub fn forecasts(draft: &Draft<'_>, parent: &Ruling, linked: &[LinkedPart], background: Option<&Background>) -> Vec<Ruling> {
+pub fn forecasts(
+    draft: &Draft<'_>,
+    parent: &Ruling,
+    linked: &[LinkedPart],
+    background: Option<&Background>,
+) -> Vec<Ruling> {
     let mut rulings: Vec<Ruling> = Vec::new();
     // Parents come before their children in `linked`.
     for part in linked.iter().filter_map(|linked| linked.part.as_ref()) {
         let Some(saved) = draft.work.part(&part.id) else { continue };
         let parent = rulings.iter().find(|ruling| Some(&ruling.resource) == saved.via.as_ref()).unwrap_or(parent);
         let children: Vec<_> = linked.iter().filter(|it| it.via.as_ref() == Some(&part.id)).cloned().collect();
-        let ruling = draft.judge(|policy| forecast::after_parent(parent, saved, part, &children, background, policy, draft.now));
+        let ruling =
+            draft.judge(|policy| forecast::after_parent(parent, saved, part, &children, background, policy, draft.now));
         rulings.push(ruling);
     }
     rulings

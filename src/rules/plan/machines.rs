@@ -123,15 +123,27 @@ pub fn judge(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId) -> Pla
 }
 
 /// All that a ruling needs besides the machine and its scale set.
-pub fn read_surroundings(draft: &Draft<'_>, snapshot: &Snapshot, machine: &Machine) -> Known<(Background, Vec<LinkedPart>)> {
+pub fn read_surroundings(
+    draft: &Draft<'_>,
+    snapshot: &Snapshot,
+    machine: &Machine,
+) -> Known<(Background, Vec<LinkedPart>)> {
     let parts = linked::read(draft, snapshot, &machine.attachments, None);
     let (parts, _) = both(parts, background::of_machine(draft, snapshot, machine, &[]))?;
     Ok((background::of_machine(draft, snapshot, machine, &parts)?, parts))
 }
 
-pub fn rule(draft: &Draft<'_>, machine: &Machine, fleet: Option<Fleet<'_>>, background: Option<&Background>, parts: Option<&[LinkedPart]>) -> Ruling {
+pub fn rule(
+    draft: &Draft<'_>,
+    machine: &Machine,
+    fleet: Option<Fleet<'_>>,
+    background: Option<&Background>,
+    parts: Option<&[LinkedPart]>,
+) -> Ruling {
     let (work, now) = (&draft.work, draft.now);
-    draft.judge(|policy: &Policy| machine::judge(&machine::Facts { machine, fleet, work, background, parts, policy, now }))
+    draft.judge(|policy: &Policy| {
+        machine::judge(&machine::Facts { machine, fleet, work, background, parts, policy, now })
+    })
 }
 
 /// A machine in motion says nothing yet. If it vanishes, what was saved for it or its name is still wanted.

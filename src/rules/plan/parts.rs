@@ -3,8 +3,7 @@
 use chrono::TimeDelta;
 
 use super::{
-    HELPERS,
-    background,
+    HELPERS, background,
     command::Chosen,
     deletion,
     draft::{Draft, ROUND},
@@ -246,8 +245,10 @@ pub fn read_and_rule(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId
         true => None,
         false => Some(linked::read(draft, snapshot, &part.attachments, Some(id))?),
     };
-    let background = attachments.as_ref().map(|linked| background::of_part(draft, snapshot, &saved, linked)).transpose()?;
-    let facts = Facts { attachments: attachments.as_deref(), background: background.as_ref().or(facts.background), ..facts };
+    let background =
+        attachments.as_ref().map(|linked| background::of_part(draft, snapshot, &saved, linked)).transpose()?;
+    let facts =
+        Facts { attachments: attachments.as_deref(), background: background.as_ref().or(facts.background), ..facts };
     let ruling = draft.judge(|policy| part::judge(&Facts { policy, ..facts }));
     Ok(PartReading::Ruled {
         ruling: Box::new(ruling),
@@ -267,7 +268,12 @@ fn undecided(draft: &Draft<'_>, saved: &SavedPart, vm: &Machine) -> Option<PartR
     (unread || watched).then_some(PartReading::VmUndecided { unread })
 }
 
-fn conclude(draft: &mut Draft<'_>, ruling: Ruling, background: Option<&Background>, attachments: &[LinkedPart]) -> Vec<Task> {
+fn conclude(
+    draft: &mut Draft<'_>,
+    ruling: Ruling,
+    background: Option<&Background>,
+    attachments: &[LinkedPart],
+) -> Vec<Task> {
     if let Some(saved) = draft.work.part(&ruling.resource).cloned() {
         linked::save_all(draft, attachments, &saved.claim, &saved.vms);
     }
@@ -378,6 +384,7 @@ pub fn drop_target(draft: &mut Draft<'_>, vm_id: &VmId) {
 /// The parts that were saved with a machine or a NIC, and that it no longer points at.
 pub fn detached(draft: &Draft<'_>, was_its: impl Fn(&SavedPart) -> bool, linked: &[LinkedPart]) -> Vec<ResourceId> {
     let its_parts = draft.work.parts.iter().filter(|part| was_its(part) && !part.deletion.is_in_flight());
+    let its_parts = its_parts.filter(|part| !linked::is_unwanted_nsg(draft, &part.id));
     its_parts.map(|part| part.id.clone()).filter(|id| linked.iter().all(|linked| linked.id != *id)).collect()
 }
 
@@ -385,7 +392,7 @@ pub fn detached(draft: &Draft<'_>, was_its: impl Fn(&SavedPart) -> bool, linked:
 pub fn drop_detached(draft: &mut Draft<'_>, was_its: impl Fn(&SavedPart) -> bool, linked: &[LinkedPart]) {
     for id in detached(draft, was_its, linked) {
         draft.work.parts.retain(|part| part.id != id);
-        draft.note(&id, Outcome::Keep, Reason::Detached, "Someone has detached it, or deleted the NIC that had it.");
+        draft.note(&id, Outcome::Keep, Reason::Detached, "Someone has detached it.");
     }
 }
 
@@ -401,12 +408,9 @@ fn drop_gone(draft: &mut Draft<'_>, saved: &SavedPart) {
         draft.work.charged.remove(uid);
     }
     draft.work.parts.retain(|part| part.id != saved.id);
-    let was_on_it = |part: &SavedPart| part.via.as_ref() == Some(&saved.id);
-    if !by_us {
-        // Only the NIC could show whether they have served.
-        return drop_detached(draft, was_on_it, &[]);
-    }
-    for child in draft.work.parts.iter_mut().filter(|part| was_on_it(part)) {
+    for child in draft.work.parts.iter_mut().filter(|part| part.via.as_ref() == Some(&saved.id)) {
+        child.cascades &= by_us;
+        child.via.take_if(|_| !by_us);
         child.state = PartState::Due { at: draft.now };
     }
 }

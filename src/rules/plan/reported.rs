@@ -25,7 +25,12 @@ pub fn confirm(draft: &mut Draft<'_>, snapshot: &Snapshot) -> Known<()> {
     } else if draft.now < reported + timing.cause_timeout {
         draft.read_again(draft.now + delays::retry_after_waiting(timing, draft.now - reported));
     } else {
-        draft.note(&vm, Outcome::Keep, Reason::Unconfirmed, "Azure has no failure of it, so the report deletes nothing.");
+        draft.note(
+            &vm,
+            Outcome::Keep,
+            Reason::Unconfirmed,
+            "Azure has no failure of it, so the report deletes nothing.",
+        );
     }
     Ok(())
 }

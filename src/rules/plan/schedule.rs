@@ -53,7 +53,9 @@ pub fn admit(case: &Case, wake_up: &WakeUp, timing: &Timing, now: Time) -> Admis
         return Admission::NotBefore(until);
     }
     let reads = match &case.inbox {
-        Some(heard) if heard.last_failure.is_some() || heard.reported.is_some() || !heard.unexplained.is_empty() => Some(Urgency::NewFailure),
+        Some(heard) if heard.last_failure.is_some() || heard.reported.is_some() || !heard.unexplained.is_empty() => {
+            Some(Urgency::NewFailure)
+        }
         Some(_) => Some(Urgency::Routine),
         None => cleanup_due(&case.work).filter(|due| *due <= now).map(|_| Urgency::Routine),
     };

@@ -99,7 +99,14 @@ fn tell_and_trace(draft: &mut Draft<'_>, snapshot: &Snapshot, run: &Run) -> Plan
         let diagnosis = classify::of_write(&resource, write.error.as_ref()?);
         let at = write.ended.unwrap_or(window.last_failure);
         let nic = lineage::first_nic(run, &resource).filter(|_| resource.kind() == Kind::Vm);
-        let told = Told { resource, correlation: run.correlation.clone(), at, diagnosis, circumstances: None, run: Some(window) };
+        let told = Told {
+            resource,
+            correlation: run.correlation.clone(),
+            at,
+            diagnosis,
+            circumstances: None,
+            run: Some(window),
+        };
         has_a_case_to_tell(draft, &told.resource).then(|| Task::Tell { told: Box::new(told), nic })
     };
     let tells: Vec<_> = writes.iter().filter_map(tell).collect();

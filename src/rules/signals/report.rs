@@ -7,10 +7,10 @@ use crate::{
     model::{
         Time,
         case::Work,
-        is_past, latest,
         cause::{AzureError, Circumstances, Failure},
         hint::Heard,
         id::ResourceId,
+        is_past, latest,
         observed::{ScaleSet, Size},
         policy::{Policy, Scope},
         signal::{Backoff, Evidence},
@@ -73,9 +73,7 @@ pub fn could_be_of(reported: Time, logged: Time) -> bool {
 
 /// Whether the log merely repeats, with fewer facts, what the creator has reported.
 pub fn was_reported(logged: &Failure, heard: &Heard) -> bool {
-    heard
-        .reported
-        .is_some_and(|(at, fault)| fault == logged.diagnosis.fault && could_be_of(at, logged.at))
+    heard.reported.is_some_and(|(at, fault)| fault == logged.diagnosis.fault && could_be_of(at, logged.at))
 }
 
 /// Whether Azure is only now telling of the failure that a report has struck for.

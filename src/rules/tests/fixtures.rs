@@ -6,9 +6,10 @@ use proptest::{prelude::ProptestConfig, test_runner::RngSeed};
 use crate::{
     model::{
         Time,
+        activity::{Activity, Ending},
         cause::AzureError,
         id::{Kind, ResourceId, VmId},
-        observed::{Attachment, Machine, Part, Provisioning, ReadTime, ScaleSet, Size, Tags, View},
+        observed::{Attachment, Fetched, Group, Machine, Part, Provisioning, ReadTime, ScaleSet, Size, Tags, View},
         policy::{Policy, Scope},
         policy_file::Switches,
         pool::PoolId,
@@ -16,9 +17,12 @@ use crate::{
         signal::Priority,
     },
     rules::eligibility::{
-        cascade::{Age, LinkedPart},
+        background::Background,
+        cascade::LinkedPart,
         creation,
+        origin::Age,
         ruling::{Ruling, Verdict},
+        runs::Runs,
     },
 };
 
@@ -163,6 +167,7 @@ pub fn set() -> ScaleSet {
         subnet: None,
         pinned: false,
         reserved: false,
+        trimming: false,
         tags: Tags::default(),
         read: read(0),
     }
@@ -194,7 +199,7 @@ pub fn window(last_failure: i64) -> Window {
 
 /// The claim of a machine that began at -190 s.
 pub fn of_machine(fate: Fate) -> Claim {
-    Claim::Machine { vm_id: vm_id("first"), window: Some(window(-170)), fate }
+    Claim::Machine { vm_id: vm_id("first"), window: Some(Window { began: at(-190), last_failure: at(-180) }), fate }
 }
 
 /// Named for a VM whose rejection's grace has just ended.
@@ -210,6 +215,8 @@ pub fn saved(part: &Part) -> SavedPart {
         preexisting: false,
         cascades: false,
         had_served: false,
+        released: None,
+        free_as: None,
         state: PartState::Attached,
         deletion: Deletion::default(),
     }
@@ -224,6 +231,7 @@ pub fn part(kind: Kind) -> Part {
         location: text("eastus"),
         tags: Tags::default(),
         created: None,
+        began_blank: true,
         owner_changed: None,
         user: None,
         deleting: false,
@@ -241,7 +249,7 @@ pub fn part(kind: Kind) -> Part {
 
 /// A part that was made with the failed VM, and that Azure would delete along with its parent.
 pub fn cascading(part: Part) -> LinkedPart {
-    let age = Age { created: Some(at(-100)), asked_since: now(), preexisting: false };
+    let age = Age { created: Some(at(-90)), asked_since: now(), preexisting: false };
     LinkedPart { id: part.id.clone(), part: Some(part), age, cascades: true, via: None }
 }
 
@@ -259,6 +267,38 @@ impl LinkedPart {
 
 pub fn attachment(read: &LinkedPart) -> Attachment {
     Attachment { id: Some(read.id.clone()), cascades: read.cascades, preexisting: read.age.preexisting }
+}
+
+/// Ordinary groups with no deployment, and no log.
+pub fn background() -> Background {
+    let groups = ["fleet", "other", "disks", "mc_a"].map(|name| (group(name).to_lowercase(), Group::default())).into();
+    let runs =
+        Runs { listed: Fetched { at: now(), value: Vec::new() }.into(), correlations: Vec::new(), told: Vec::new() };
+    Background { groups, runs: Some(runs), ..Background::default() }
+}
+
+/// An operation that Azure accepted, such as `virtualmachines/write`.
+pub fn logged(resource: &ResourceId, operation: &str, began: i64, end: Option<(i64, Ending)>) -> Activity {
+    Activity {
+        resource: resource.folded().into(),
+        operation: format!("microsoft.compute/{operation}"),
+        correlation: format!("{began}"),
+        began: at(began),
+        accepted: true,
+        end: end.map(|(ended, ending)| (at(ended), ending)),
+    }
+}
+
+/// With a log which shows that this machine's creation failed.
+pub fn background_of(machine: &Machine) -> Background {
+    let end = machine.changed_at().map(|failed| (failed, Ending::Failed));
+    let creation = Activity {
+        began: machine.created.unwrap_or(now()),
+        end,
+        ..logged(&machine.id, "virtualmachines/write", 0, None)
+    };
+    let log = Fetched { at: now(), value: vec![creation] };
+    Background { log: Some(log.into()), instance_served: Some((false, now())), ..background() }
 }
 
 pub fn sizes() -> Vec<Size> {

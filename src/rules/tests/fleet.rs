@@ -24,7 +24,15 @@ const GOES: &str = "delete never-registered";
 
 fn judge(keys: &str, fleet: Fleet<'_>) -> String {
     let (machine, work, policy) = (&fleet.members[0], &Work::default(), &policy(keys));
-    word(&machine::judge(&Facts { machine, fleet: Some(fleet), work, parts: Some(&[]), policy, now: now() }))
+    word(&machine::judge(&Facts {
+        machine,
+        fleet: Some(fleet),
+        work,
+        background: Some(&background_of(machine)),
+        parts: Some(&[]),
+        policy,
+        now: now(),
+    }))
 }
 
 fn roster(first: i64, last: i64, listed: &[(&str, i64)]) -> Roster {
@@ -116,7 +124,15 @@ fn a_member_that_registers_after_its_deallocation_stays() {
     let judged = |roster: Option<Roster>| {
         let fleet = Fleet { set: &set(), members: &members, staying: 9, roster: roster.as_ref(), node_pool: None };
         let (machine, policy) = (&members[0], &policy(ROSTERS));
-        word(&machine::judge(&Facts { machine, fleet: Some(fleet), work, parts: Some(&[]), policy, now: now() }))
+        word(&machine::judge(&Facts {
+            machine,
+            fleet: Some(fleet),
+            work,
+            background: Some(&background_of(machine)),
+            parts: Some(&[]),
+            policy,
+            now: now(),
+        }))
     };
     assert_eq!(judged(Some(roster(-9000, 0, &[]))), "delete delete-unfinished");
     assert_eq!(judged(Some(roster(-9000, 0, &[("0", -30)]))), "keep registered");

@@ -83,7 +83,15 @@ fn what_its_case_has_heard_or_seen_voids_a_verdict_too() {
         let mut work = remembering(Grounds::NeverBooted, DELETE_FAILED);
         change(&mut work);
         let (policy, machine) = (&policy(""), &machine);
-        let ruling = machine::judge(&Facts { machine, fleet: None, work: &work, parts: Some(&[]), policy, now: now() });
+        let ruling = machine::judge(&Facts {
+            machine,
+            fleet: None,
+            work: &work,
+            background: Some(&background_of(machine)),
+            parts: Some(&[]),
+            policy,
+            now: now(),
+        });
         (standing(machine, &work), word(&ruling))
     };
     let stands = ("stands", "delete delete-unfinished".to_owned());
@@ -133,7 +141,15 @@ fn a_nic_that_has_served_since_the_verdict_keeps_its_machine() {
         let mut work = remembering(Grounds::NeverBooted, DELETE_FAILED);
         work.parts.push(SavedPart { had_served, ..saved(&nic) });
         let (machine, work, policy) = (&preempted(), &work, &policy(""));
-        word(&machine::judge(&Facts { machine, fleet: None, work, parts: Some(&[cascading(nic)]), policy, now: now() }))
+        word(&machine::judge(&Facts {
+            machine,
+            fleet: None,
+            work,
+            background: Some(&background_of(machine)),
+            parts: Some(&[cascading(nic)]),
+            policy,
+            now: now(),
+        }))
     };
     assert_eq!([judged(false, false), judged(true, true)], ["delete delete-unfinished"; 2]);
     assert_eq!(judged(true, false), "keep may-have-run");

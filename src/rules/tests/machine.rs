@@ -9,6 +9,7 @@ use crate::{
         removal::{Grounds, Stage, Target, Window},
     },
     rules::eligibility::{
+        background::Background,
         cascade::LinkedPart,
         creation,
         fleet::Fleet,
@@ -21,7 +22,15 @@ const GOES: &str = "delete failed-creation";
 const GUEST: &str = "OSProvisioningTimedOut";
 
 fn judge(keys: &str, machine: &Machine, work: &Work, parts: &[LinkedPart]) -> Ruling {
-    machine::judge(&Facts { machine, fleet: None, work, parts: Some(parts), policy: &policy(keys), now: now() })
+    machine::judge(&Facts {
+        machine,
+        fleet: None,
+        work,
+        background: Some(&background_of(machine)),
+        parts: Some(parts),
+        policy: &policy(keys),
+        now: now(),
+    })
 }
 
 fn first_look(keys: &str, machine: Machine) -> String {
@@ -121,21 +130,32 @@ fn only_a_failed_write_from_the_time_of_its_failure_ends_a_deallocated_machines_
 }
 
 #[test]
-fn a_deallocated_machine_that_had_time_to_run_stays_if_anything_says_that_it_may_have() {
+fn a_machine_that_had_time_to_run_stays_if_its_nic_has_served_whatever_its_power_state() {
     let nic = |has_served| [LinkedPart { cascades: false, ..cascading(Part { has_served, ..part(Kind::NIC) }) }];
     let judged = |machine: Machine, served| word(&judge("", &machine, &failed_write(failed().id, -60), &nic(served)));
-    let off = |created| failed().powered("deallocated").lived(created, -60);
-    assert_eq!([judged(off(-121), true), judged(off(-120), true)], ["keep may-have-run", GOES]);
-    assert_eq!([judged(off(-121), false), judged(failed().lived(-121, -60), true)], [GOES; 2]);
+    for machine in [failed(), failed().powered("deallocated")] {
+        let created = |when| machine.clone().lived(when, -60);
+        let words = [judged(created(-121), true), judged(created(-120), true), judged(created(-121), false)];
+        assert_eq!(words, ["keep may-have-run", GOES, GOES]);
+    }
 
-    let instance = |write| {
-        let (machine, work) = (&off(-121).numbered("0"), &failed_write(set().id, write));
+    let instance = |instance_served| {
+        let (machine, work) = (&failed().lived(-121, -60).numbered("0"), &Work::default());
         let fleet = Some(Fleet { set: &set(), members: &[], staying: 9, roster: None, node_pool: None });
-        word(&machine::judge(&Facts { machine, fleet, work, parts: Some(&[]), policy: &policy(""), now: now() }))
+        let background = Some(&Background { instance_served, ..background_of(machine) });
+        word(&machine::judge(&Facts {
+            machine,
+            fleet,
+            work,
+            background,
+            parts: Some(&[]),
+            policy: &policy(""),
+            now: now(),
+        }))
     };
     assert_eq!(
-        [-66, -60, 540, 541].map(instance),
-        ["keep may-have-run", GOES, "wait failed-grace 1140", "keep may-have-run"]
+        [Some((false, at(-65))), Some((false, at(-66))), Some((true, now())), None].map(instance),
+        [GOES, "wait stale-read 5", "keep may-have-run", "keep missing-fact"]
     );
 }
 
@@ -155,8 +175,6 @@ fn a_watched_creation_that_fails_again_goes_after_its_full_grace() {
     assert_eq!(retried(-3000, -1200, |work, _| work.targets[0].grounds = Grounds::GuestLate), later);
     assert_eq!(retried(-3000, -1200, |_, nic| nic.has_served = true), "keep may-have-run");
     assert_eq!(retried(-3000, -1200, |work, _| _ = work.worked.insert(vm_id("first"))), "keep seen-working");
-    let unheard = |failed_at| retried(-3000, failed_at, |work, _| work.heard.write_failures.clear());
-    assert_eq!([unheard(-1200), unheard(-1100)], [later, "wait failed-grace 100"]);
 }
 
 #[test]
@@ -173,7 +191,15 @@ fn with_delete_booted_a_guest_that_was_only_late_stays_once_its_agent_is_ready()
 fn a_screening_approves_nothing_and_a_ruling_names_its_grounds() {
     let ruling = |machine: &Machine, parts| {
         let (work, policy) = (&Work::default(), &policy("delete_booted = true"));
-        machine::judge(&Facts { machine, fleet: None, work, parts, policy, now: now() })
+        machine::judge(&Facts {
+            machine,
+            fleet: None,
+            work,
+            background: Some(&background_of(machine)),
+            parts,
+            policy,
+            now: now(),
+        })
     };
     assert!(ruling(&failed(), None).goes() && ruling(&failed(), None).approval().is_none());
     assert_eq!(ruling(&failed(), Some(&[])).approval().unwrap().evidence().identity, "first");

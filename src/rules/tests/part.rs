@@ -9,6 +9,7 @@ use crate::{
         removal::{Claim, Fate, SavedPart},
     },
     rules::eligibility::{
+        background::Background,
         cascade::LinkedPart,
         forecast,
         part::{self, Facts},
@@ -24,15 +25,16 @@ const GOES: &str = "delete left-by-rejection";
 #[derive(Clone)]
 pub struct Leftover {
     pub keys: &'static str,
-    saved: SavedPart,
+    pub saved: SavedPart,
     pub part: Part,
     pub vms_read: Time,
     namesakes: Vec<Machine>,
     pub addresses: Vec<LinkedPart>,
     last_failure: Option<Time>,
+    pub background: Background,
 }
 
-fn ours(kind: Kind) -> Part {
+pub fn ours(kind: Kind) -> Part {
     Part { tags: tags(&[("team", "ci")]), ..part(kind) }
 }
 
@@ -46,21 +48,25 @@ pub fn judge(change: impl FnOnce(&mut Leftover)) -> Ruling {
         namesakes: vec![],
         addresses: vec![],
         last_failure: None,
+        background: background(),
     };
     change(&mut it);
     it.part.attachments = it.addresses.iter().map(attachment).collect();
     let Leftover { keys, saved, part, addresses, namesakes, .. } = &it;
     let (vms_read, attachments, last_failure) = (Some(it.vms_read), Some(&addresses[..]), it.last_failure);
     let policy = &policy(keys);
-    let facts = Facts { namesakes, vms_read, attachments, last_failure, ..Facts::bare(saved, part, policy, now()) };
+    let background = Some(&it.background);
+    let facts =
+        Facts { namesakes, vms_read, attachments, last_failure, background, ..Facts::bare(saved, part, policy, now()) };
     settings::judge_and_name(facts.policy, |policy| part::judge(&Facts { policy, ..facts }))
 }
 
-fn after(change: impl FnOnce(&mut Leftover)) -> String {
+pub fn after(change: impl FnOnce(&mut Leftover)) -> String {
     word(&judge(change))
 }
 
-fn left_by_machine(it: &mut Leftover, deleted_by_us: Option<i64>) {
+pub fn left_by_machine(it: &mut Leftover, deleted_by_us: Option<i64>) {
+    it.saved.created = Some(at(-190));
     let by_us = |when| Fate::DeletedByUs { at: at(when), confirmed: true };
     it.saved.claim = of_machine(deleted_by_us.map_or(Fate::DeletedByOther, by_us));
 }
@@ -99,17 +105,18 @@ fn an_unknown_age_is_waited_for_and_then_blocks() {
 }
 
 #[test]
-fn a_machines_parts_follow_our_delete_at_once_unless_the_creator_is_back() {
+fn a_machines_disk_follows_our_delete_at_once_unless_the_creator_is_back_and_its_nic_waits() {
     let left = |kind, deleted, failure: Option<i64>| {
         after(|it| {
             left_by_machine(it, deleted);
             (it.part, it.last_failure) = (ours(kind), failure.map(at));
+            it.saved.id = it.part.id.clone();
         })
     };
     assert_eq!(left(Kind::DISK, Some(-10), Some(-10)), "delete left-by-machine");
     assert_eq!(left(Kind::DISK, Some(-10), Some(-9)), "wait nic-grace 171");
     assert_eq!(left(Kind::DISK, None, None), "keep machine-not-ours");
-    assert_eq!(left(Kind::NIC, None, None), "wait nic-grace 10");
+    assert_eq!(left(Kind::NIC, Some(-10), Some(-170)), "wait nic-grace 10");
     assert_eq!(
         after(|it| it.saved.claim = Claim::Machine { vm_id: vm_id("first"), window: None, fate: Fate::DeletedByOther }),
         "keep not-own-part"
@@ -163,7 +170,7 @@ fn a_part_that_was_there_before_its_machine_needs_the_owner_tags() {
     };
     let expected = ["keep not-owned", "delete left-by-machine"];
     assert_eq!([untagged(Kind::NIC, -191), untagged(Kind::NIC, -190)], expected);
-    assert_eq!([untagged(Kind::DISK, -196), untagged(Kind::DISK, -195)], expected);
+    assert_eq!([untagged(Kind::DISK, -196), untagged(Kind::DISK, -195)], ["keep not-own-part", expected[1]]);
 }
 
 #[test]
@@ -222,8 +229,8 @@ fn a_disk_goes_beside_a_successor_only_if_our_delete_succeeded_and_the_successor
 fn a_forecast_frees_the_part_follows_its_parent_and_approves_nothing() {
     let forecast = |parent: Ruling, user: &str, cascades| {
         let disk = Part { user: text(user), ..part(Kind::DISK) };
-        let saved = SavedPart { claim: of_machine(Fate::Exists), cascades, ..saved(&disk) };
-        let ruling = forecast::after_parent(&parent, &saved, &disk, &[], &policy(""), now());
+        let saved = SavedPart { claim: of_machine(Fate::Exists), cascades, created: Some(at(-190)), ..saved(&disk) };
+        let ruling = forecast::after_parent(&parent, &saved, &disk, &[], None, &policy(""), now());
         assert!(ruling.approval().is_none());
         word(&ruling)
     };

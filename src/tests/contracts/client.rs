@@ -132,6 +132,9 @@ async fn the_roles_grant_exactly_what_the_client_does() {
     rig.engine.scanner.scan(&[group_id("fleet").parse().unwrap()], |_| true, |_, _| {}).await.unwrap();
     let arm = rig.line.arm(rig.memory.clock);
     arm.machine(&parsed(&id(SETS, "pool/virtualMachines/0"))).await.unwrap();
+    for owner in ["pool", "pool/virtualMachines/0"] {
+        assert!(arm.instance_nics(&parsed(&id(SETS, owner))).await.unwrap().is_empty());
+    }
     for provider in ["Microsoft.Network", "Microsoft.ContainerService"] {
         let root = format!("http://127.0.0.1:1/subscriptions/{SUBSCRIPTION}/providers/{provider}");
         let url = format!("{root}/locations/eastus/operationResults/1?api-version=1");

@@ -102,12 +102,12 @@ async fn a_record_from_a_newer_version_is_left_untouched_and_hides_no_other() {
     let event = rig.order(failing("newer"));
     rig.send(&event).await;
     let (key, newer) =
-        (format!("cases/{}", parsed(&event.subject).fingerprint()), br#"{"version":4,"layout":"unknown"}"#);
+        (format!("cases/{}", parsed(&event.subject).fingerprint()), br#"{"version":5,"layout":"unknown"}"#);
     rig.memory.stored.lock().unwrap().records.get_mut(&key).unwrap().0 = newer.into();
     rig.provoke(failing("vm")).await;
     rig.sweep_for(minutes(90)).await;
     let hint = crate::http::events::read(&event.to_json(), rig.now()).unwrap();
-    assert!(rig.engine.intake.receive(vec![hint]).await.unwrap_err().to_string().contains("version 4, which is newer"));
+    assert!(rig.engine.intake.receive(vec![hint]).await.unwrap_err().to_string().contains("version 5, which is newer"));
     assert!(rig.engine.worker.work(r#"{"version":2}"#).await.is_err(), "a newer job waits for a newer worker");
     assert_eq!(rig.memory.stored.lock().unwrap().records[&key].0, newer);
     assert_eq!((rig.deleted().len(), rig.cases(State::Closed).await.len()), (3, 1));
@@ -131,7 +131,7 @@ async fn a_step_of_the_old_release_keeps_its_case_until_its_lease_ends_and_is_th
     rig.engine.sweeper.resume(None).await.unwrap();
     rig.run(minutes(20)).await;
     assert_eq!(rig.deleted(), ["0", "1", "rejected-nic", "vm", "vm-nic", "vm-os"]);
-    assert_eq!(stored_version(&rig, VM_CASE), 3);
+    assert_eq!(stored_version(&rig, VM_CASE), 4);
 }
 
 #[tokio::test(start_paused = true)]
@@ -155,7 +155,7 @@ async fn only_cases_have_a_new_version_so_the_old_release_shares_the_rest() {
     rig.provoke(failing("waiting").tagged("team", "ci")).await;
     let keys: Vec<_> = rig.memory.stored.lock().unwrap().records.keys().cloned().collect();
     for key in keys.iter().filter(|key| !key.starts_with("index/")) {
-        assert_eq!(stored_version(&rig, key), if key.starts_with("cases/") { 3 } else { 1 }, "{key}");
+        assert_eq!(stored_version(&rig, key), if key.starts_with("cases/") { 4 } else { 1 }, "{key}");
     }
     let job = BASE64_STANDARD.decode(rig.line.peek(WORK_QUEUE).await.unwrap().remove(0)).unwrap();
     assert!(keys.len() > 10 && job.starts_with(br#"{"version":1,"#));

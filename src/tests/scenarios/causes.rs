@@ -14,7 +14,7 @@ fn nearly_full(keys: &str) -> Rig {
 
 async fn logged(rig: &Rig, subject: &str, error: Value) {
     let event = rig.event("ResourceWriteFailure", subject, "write");
-    rig.world().log_failure(&event, &error);
+    rig.world().log_refusal(&event, &error);
     rig.send(&event).await;
 }
 
@@ -92,12 +92,12 @@ async fn an_entry_counts_only_for_its_own_resource_and_correlation() {
         Event { correlation: "another".into(), ..event.clone() },
         Event { verb: "delete", ..event.clone() },
     ];
-    others.iter().for_each(|other| rig.world().log_failure(other, &json!({ "code": "AllocationFailed" })));
+    others.iter().for_each(|other| rig.world().log_refusal(other, &json!({ "code": "AllocationFailed" })));
     let now = rig.now();
     rig.world()
         .log
         .push((now, json!({ "resourceGroupName": "fleet", "status": { "value": "Failed" }, "resourceId": 1 })));
-    rig.world().log_failure(&event, &json!({ "code": "PlatformImageNotFound" }));
+    rig.world().log_refusal(&event, &json!({ "code": "PlatformImageNotFound" }));
     rig.send(&event).await;
     rig.run_to_rest().await;
     assert_eq!(rig.said(), ["set config: pool fleet"]);

@@ -72,21 +72,21 @@ async fn what_appears_or_changes_after_the_plan_stays() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_deallocated_machine_goes_only_with_a_case_that_saw_its_write_fail() {
-    let rig = Rig::new("mode = \"report\"");
+async fn the_log_tells_clean_a_failed_creation_from_a_failed_start() {
+    let rig = Rig::new("");
     rig.world().conditions.failure_deallocates = true;
-    rig.provoke(Order { cascade: true, ..failing("heard") }).await;
-    rig.order(Order { cascade: true, ..failing("unheard") });
-    rig.run_to_rest().await;
-    assert_eq!(
-        staying(&laptop(&rig, "", false).plan().await.unwrap()),
-        ["heard needs-history", "unheard needs-history"]
-    );
+    rig.world().conditions.create_ms = 90_000;
+    rig.order(Order { cascade: true, ..failing("new") });
+    let worked = rig.order(Order { cascade: true, ..healthy("worked") }).subject;
+    rig.wait(minutes(3)).await;
+    rig.edit(&id(NICS, "worked-nic"), |nic| nic.has_mac = false);
+    rig.world().operate(&worked, "start/action", Some("AllocationFailed"), rig.now());
+    rig.wait(minutes(30)).await;
 
-    let laptop = laptop(&rig, "", true);
+    let laptop = laptop(&rig, "", false);
     let plan = laptop.plan().await.unwrap();
-    assert_eq!((staying(&plan), carry_out(&laptop, &plan).await), (vec!["unheard needs-history".to_owned()], vec![]));
-    assert_eq!(rig.deleted(), ["heard", "heard-nic", "heard-os"]);
+    assert_eq!((staying(&plan), carry_out(&laptop, &plan).await), (vec!["worked start-failed".to_owned()], vec![]));
+    assert_eq!(rig.deleted(), ["new", "new-nic", "new-os"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -123,17 +123,18 @@ async fn report_mode_the_pause_and_the_janitors_own_budget_hold() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_machine_that_booted_goes_only_with_a_case_that_saw_its_write_fail() {
-    let keys = "delete_booted = true";
-    let rig = Rig::new("mode = \"report\"");
-    let booted = |name| Order { cascade: true, ..failing(name).with_code("OSProvisioningTimedOut") };
-    rig.provoke(booted("heard")).await;
-    rig.order(booted("unheard"));
-    rig.run_to_rest().await;
-    let laptop = laptop(&rig, keys, true);
+async fn the_log_tells_clean_a_guest_that_failed_from_one_that_broke_later() {
+    let rig = Rig::new("");
+    rig.order(Order { cascade: true, ..failing("new").with_code("OSProvisioningTimedOut") });
+    let worked = rig.order(Order { cascade: true, ..healthy("worked") }).subject;
+    rig.wait(minutes(3)).await;
+    rig.world().operate(&worked, "write", Some("VMExtensionProvisioningError"), rig.now());
+    rig.wait(minutes(30)).await;
+
+    let laptop = laptop(&rig, "delete_booted = true", false);
     let plan = laptop.plan().await.unwrap();
-    assert_eq!((staying(&plan), carry_out(&laptop, &plan).await), (vec!["unheard needs-history".to_owned()], vec![]));
-    assert_eq!(rig.deleted(), ["heard", "heard-nic", "heard-os"]);
+    assert_eq!((staying(&plan), carry_out(&laptop, &plan).await), (vec!["worked seen-working".to_owned()], vec![]));
+    assert_eq!(rig.deleted(), ["new", "new-nic", "new-os"]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -114,7 +114,7 @@ async fn an_event_during_a_step_keeps_the_case_from_closing() {
     let vm = rig.order(healthy("vm")).subject;
     rig.world().conditions.log_lag_ms = 0;
     let event = rig.event("ResourceWriteFailure", &vm, "write");
-    rig.world().log_failure(&event, &json!({ "code": "BadRequest" }));
+    rig.world().log_refusal(&event, &json!({ "code": "BadRequest" }));
     rig.send(&event).await;
     rig.intercept(|call| (seconds(if call.ends_with("/values") { 4 } else { 0 }), Fate::Fine));
     let meanwhile = async {

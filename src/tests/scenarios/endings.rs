@@ -51,18 +51,20 @@ async fn the_old_disk_goes_beside_a_successor_unless_that_points_at_it() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_creation_that_fails_again_after_minute_ten_goes_after_a_full_grace_if_a_write_says_so() {
-    for (heard, served, word) in
-        [(true, false, "gone deleted"), (false, false, "keep failed-later"), (true, true, "keep may-have-run")]
+async fn a_creation_that_fails_again_after_minute_ten_goes_after_a_full_grace_if_the_log_has_that_write() {
+    for (logged, served, word) in
+        [(true, false, "gone deleted"), (false, false, "keep may-have-run"), (true, true, "keep may-have-run")]
     {
         let rig = Rig::new("");
         let vm = rig.provoke(healthy("vm").with_code("InternalExecutionError")).await;
         rig.run(minutes(12)).await;
-        rig.world().provision(&vm, "Updating", Some("ZonalAllocationFailed"), rig.now());
-        rig.edit(&id(NICS, "vm-nic"), |nic| nic.has_mac = served);
-        if heard {
-            rig.send(&rig.event("ResourceWriteFailure", &vm, "write")).await;
+        if logged {
+            rig.world().operate(&vm, "write", Some("ZonalAllocationFailed"), rig.now());
+        } else {
+            rig.world().provision(&vm, "Updating", Some("ZonalAllocationFailed"), rig.now());
         }
+        rig.edit(&id(NICS, "vm-nic"), |nic| nic.has_mac = served);
+        rig.send(&rig.event("ResourceWriteFailure", &vm, "write")).await;
         rig.run(minutes(19)).await;
         assert_eq!(rig.deleted(), NOTHING);
         rig.run_to_rest().await;
@@ -101,6 +103,7 @@ async fn a_machine_that_we_deallocated_rests_in_report_mode_and_goes_afterwards_
     const KEYS: &str = "delete_booted = true\ndeallocate_first = true\nfailed_grace = \"1m\"";
     for (has_run, deleted) in [(false, &["vm", "vm-nic", "vm-os"][..]), (true, &NOTHING)] {
         let mut rig = Rig::new(KEYS);
+        rig.world().conditions.log_lag_ms = 0;
         let vm = rig.provoke(healthy("vm").with_code("OSProvisioningClientError")).await;
         rig.run(seconds(62)).await;
         rig.restart(&format!("{KEYS}\nmode = \"report\""));

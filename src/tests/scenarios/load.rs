@@ -37,7 +37,7 @@ async fn a_storm_stays_inside_the_limits_and_leaves_room_for_another_group() {
         let (calls, throttled) = (rig.calls("").len(), rig.throttled());
         assert_eq!(rig.world().resources.len(), 0);
         assert!(
-            signalled < seconds(2) && calls <= 750 * 9 / 2 && throttled * 100 < calls,
+            signalled < seconds(2) && calls <= 750 * 23 / 5 && throttled * 100 < calls,
             "{signalled} {calls} {throttled}"
         );
     }

@@ -122,7 +122,8 @@ async fn a_machine_that_is_not_failed_stays() {
 
 #[tokio::test(start_paused = true)]
 async fn the_failure_must_come_within_ten_minutes_of_the_creation() {
-    assert_eq!(fate("", |rig, vm| rig.age(vm, minutes(10))).await, "gone deleted");
+    assert_eq!(fate("", |rig, vm| rig.age(vm, minutes(1))).await, "gone deleted");
+    assert_eq!(fate("", |rig, vm| rig.age(vm, minutes(10))).await, "keep log-incomplete");
     assert_eq!(fate("", |rig, vm| rig.age(vm, minutes(10) + seconds(1))).await, "keep failed-later");
     assert_eq!(fate("", |rig, vm| rig.age(vm, -minutes(11))).await, "keep failed-later");
 }

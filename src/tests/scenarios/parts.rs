@@ -68,7 +68,7 @@ async fn an_address_that_was_too_new_is_not_claimed_by_a_rejection_hours_later()
     rig.provoke(rejected("vm")).await;
     rig.run_to_rest().await;
     assert_eq!(rig.deleted_in_order(), ["vm-nic", "vm-nic"]);
-    assert_eq!(rig.last_word(&id(IPS, "vm-ip")).await, "keep not-own-part");
+    assert_eq!(rig.last_word(&id(IPS, "vm-ip")).await, "keep detached");
 }
 
 #[tokio::test(start_paused = true)]
@@ -276,7 +276,7 @@ async fn a_failed_write_of_a_nic_only_signals() {
     let rig = Rig::new("");
     rig.order(rejected("vm"));
     let event = rig.event("ResourceWriteFailure", &id(NICS, "vm-nic"), "write");
-    rig.world().log_failure(&event, &json!({ "code": "SubnetIsFull", "message": "Subnet workers has no room." }));
+    rig.world().log_refusal(&event, &json!({ "code": "SubnetIsFull", "message": "Subnet workers has no room." }));
     rig.send(&event).await;
     rig.run_to_rest().await;
     assert_eq!((rig.said(), rig.writes().len()), (vec!["set network: subnet workers".into()], 0));
@@ -347,13 +347,13 @@ async fn a_rejected_vms_address_needs_the_owner_tags_even_to_be_taken_along() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_address_goes_even_if_the_creator_deletes_its_nic_first() {
+async fn an_address_stays_if_someone_else_deletes_the_nic_that_would_show_its_use() {
     let rig = Rig::new("");
     rig.provoke(Order { public_ip: true, ..rejected("vm") }).await;
     rig.run(minutes(1)).await;
     rig.world().remove(&id(NICS, "vm-nic"));
     rig.run_to_rest().await;
-    assert_eq!(rig.deleted(), ["vm-ip"]);
+    assert_eq!((rig.deleted().len(), rig.last_word(&id(IPS, "vm-ip")).await.as_str()), (0, "keep detached"));
 }
 
 #[tokio::test(start_paused = true)]

@@ -80,7 +80,7 @@ async fn changing_any_key_changes_an_outcome() {
         ("", "max_stuck_deletes = 3", "stuck"),
         ("mode = \"report\"", "max_machines = 1", "set"),
         ("[timing]", "poll = \"20s\"", "failed"),
-        ("[timing]", "nic_reservation = \"10m\"", "failed"),
+        ("nic_grace = \"0s\"\n[timing]", "nic_reservation = \"10m\"", "failed"),
         ("[timing]", "cause_timeout = \"1m\"", "late log"),
         ("[timing]", "stuck_after = \"5m\"", "stuck"),
         ("[timing]", "sweep_every = \"10m\"", "stuck"),

@@ -5,7 +5,6 @@ use crate::{
     model::{case::State, decision::Outcome, policy::Policy},
     rules::{
         review::{Filter, Search},
-        warnings,
     },
     tests::support::rig::*,
 };
@@ -133,7 +132,6 @@ async fn a_groups_own_scope_beats_a_pattern_and_a_longer_pattern_a_shorter() {
         scope(group_id("pkr-keep-not"), deleting),
         scope(group_id("pkr-keep*"), "mode = \"ignore\""),
         scope(group_id("PKR-*"), deleting),
-        scope(group_id("lone"), "mode = \"delete\"\nowner_tags = { team = \"ci-*\" }"),
     ];
     let rig = Rig::with(Policy::parse(&scopes.concat(), Default::default()).unwrap());
     let orders = [
@@ -143,7 +141,6 @@ async fn a_groups_own_scope_beats_a_pattern_and_a_longer_pattern_a_shorter() {
         ("pkr-keep-1", "build"),
         ("pkr-keep-not", "ci-"),
         ("pk", "build"),
-        ("lone", "ci-linux"),
     ];
     for (group, team) in orders {
         rig.order(Order { group: group.into(), cascade: true, ..failing(group) }.tagged("team", team));
@@ -153,7 +150,10 @@ async fn a_groups_own_scope_beats_a_pattern_and_a_longer_pattern_a_shorter() {
         rig.deleted().iter().filter(|name| !name.ends_with("-nic") && !name.ends_with("-os")).collect::<Vec<_>>(),
         ["pkr-1", "pkr-2", "pkr-keep-not"]
     );
-    assert!(rig.calls("*").is_empty() && warnings::futile(&rig.engine.policy).concat().contains("[\"ci-*\"]"));
+    assert!(rig.calls("*").is_empty());
+    let refusal = |keys: &str| Policy::parse(&scope(group_id("a"), keys), Default::default()).unwrap_err().to_string();
+    assert!(refusal("owner_tags = { team = \"ci-*\" }").contains("write [\"ci-*\"]"));
+    assert!(refusal(&crate::model::decode_text(b"owner_tags = { team = \"b\xfcro\" }")).contains("UTF-8"));
     for bad in [
         scope(group_id("*"), ""),
         scope(group_id("a*b*"), ""),
@@ -213,7 +213,7 @@ async fn a_backtest_counts_what_holds_would_have_spared_and_delayed_inside_the_l
     }
     rig.order_ago(healthy("veteran"), TimeDelta::days(200));
     let update = rig.world().event("", &id(VMS, "veteran"), "write", rig.now() - at(5));
-    rig.world().log_failure(&update, &json!({ "code": "ZonalAllocationFailed" }));
+    rig.world().log_refusal(&update, &json!({ "code": "ZonalAllocationFailed" }));
     rig.add_fault(Fault { status: 429, retry_after: Some(40), times: Some(1), ..matching_all(&["eventtypes"]) });
 
     let (arm, scopes) = (rig.line.arm(rig.memory.clock), [format!("/subscriptions/{SUBSCRIPTION}").parse().unwrap()]);

@@ -36,7 +36,7 @@ async fn a_failed_update_or_a_caller_without_rights_ties_no_nic() {
         rig.order_ago(healthy("old"), minutes(9000));
         rig.order(stray());
         let event = rig.event("ResourceWriteFailure", &id(VMS, vm), "write");
-        rig.world().log_failure(&event, &json!({ "code": code }));
+        rig.world().log_refusal(&event, &json!({ "code": code }));
         rig.send(&event).await;
         rig.sweep_for(minutes(60)).await;
         assert!(rig.writes().is_empty(), "{code}");
@@ -127,7 +127,10 @@ async fn an_abandoned_disk_stays_if_another_vm_has_had_it_since() {
         rig.world().link(&rescuer, Link { id: disk.clone(), cascade: false, attach: true });
         rig.world().remove(&rescuer);
         rig.run_to_rest().await;
-        assert_eq!(rig.last_word(&disk).await, "keep may-have-run");
+        assert_eq!(
+            rig.last_word(&disk).await,
+            if delete_is_heard_first { "keep detached" } else { "keep may-have-run" }
+        );
     }
 }
 

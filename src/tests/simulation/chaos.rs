@@ -35,13 +35,13 @@ impl Hook for Chaos {
             run.trace(|| format!("worker {}: {call} hangs", self.worker));
             return std::future::pending().await;
         }
-        let stalls = storm && may_stall && run.chance(0.004);
-        run.wait(run.up_to(if stalls {
-            seconds(60)
-        } else {
-            TimeDelta::milliseconds(if to_azure { 300 } else { 20 })
-        }))
-        .await;
+        let (began, stalls) = (run.now(), storm && may_stall && run.chance(0.004));
+        let takes =
+            run.up_to(if stalls { seconds(60) } else { TimeDelta::milliseconds(if to_azure { 300 } else { 20 }) });
+        if stalls {
+            run.referee.lock().unwrap().mishaps.strike(self.worker, began, began + takes);
+        }
+        run.wait(takes).await;
         if self.dead.is_cancelled() {
             return Fate::FailBefore;
         }
@@ -65,6 +65,10 @@ impl Hook for Chaos {
             Fate::Fine
         };
         run.referee.lock().unwrap().counts.mishaps += usize::from(stalls || fate != Fate::Fine);
+        let is_lost = changes_azure && fate == Fate::FailAfter || call.starts_with("put cases/") && fate != Fate::Fine;
+        if is_lost {
+            run.referee.lock().unwrap().mishaps.strike(self.worker, began, run.now());
+        }
         if fate != Fate::Fine || to_azure || stalls {
             let (stalled, died) =
                 (if stalls { " after a stall" } else { "" }, if self.dead.is_cancelled() { ", and dies" } else { "" });
@@ -76,7 +80,9 @@ impl Hook for Chaos {
     async fn after_answer(&self) {
         let run = &self.run;
         if run.setup.pace == Pace::Instant && run.now() < run.calm_from && run.chance(0.004) {
-            run.wait(run.up_to(seconds(60))).await;
+            let stall = run.up_to(seconds(60));
+            run.referee.lock().unwrap().mishaps.strike(self.worker, run.now(), run.now() + stall);
+            run.wait(stall).await;
         }
     }
 

@@ -64,12 +64,12 @@ impl Creator {
     pub fn change<T>(&self, what: &str, change: impl FnOnce(&mut World) -> T) -> T {
         let (now, mut world) = (self.run.now(), self.run.memory.world.lock().unwrap());
         world.advance(now);
-        self.referee().see_world(&world);
+        self.referee().truth.see(&world);
         let result = change(&mut world);
         world.advance(now);
         let mut referee = self.referee();
         referee.trace(now, || format!("creator {} {what}", self.name));
-        referee.see_world(&world);
+        referee.truth.see(&world);
         result
     }
 
@@ -100,14 +100,16 @@ impl Creator {
         self.order_ago(order, TimeDelta::zero()).await
     }
 
-    /// Starts or updates a machine, which cancels its delete, and waits for the end. Says whether it is still there.
     pub async fn start(&self, id: &str, error: Option<&str>) -> bool {
+        self.operate(id, "start/action", error).await
+    }
+
+    /// Starts or updates a machine, which cancels its delete, and waits for the end. Says whether it is still there.
+    pub async fn operate(&self, id: &str, verb: &'static str, error: Option<&str>) -> bool {
         let (takes, uid) = (self.takes(5, 60), self.read(id, |it| it.uid.clone()));
-        self.change(&format!("starts {id}: {error:?}"), |world| {
+        self.change(&format!("asks {verb} of {id}: {error:?}"), |world| {
             world.conditions.create_ms = takes.num_milliseconds();
-            world.provision(id, "Updating", error, self.run.now());
-            let event = world.event("", id, "start/action", self.run.now() + takes);
-            world.log_success(&event);
+            world.operate(id, verb, error, self.run.now());
         });
         self.run.wait(takes).await;
         self.read(id, |it| Some(&it.uid) == uid.as_ref() && !it.deleting).unwrap_or(false)
@@ -182,7 +184,7 @@ impl Creator {
     /// All that it has made so far, and that `wanted` picks, must stay.
     pub fn treasure(&self, wanted: impl Fn(&str) -> bool) {
         let picked = self.made().into_iter().filter(|(id, _)| wanted(id));
-        self.referee().precious.extend(picked.map(|(_, uid)| uid));
+        self.referee().truth.precious.extend(picked.map(|(_, uid)| uid));
     }
 
     pub fn expect_signal(&self, key: String) {

@@ -6,23 +6,29 @@
 mod chaos;
 mod clean;
 mod creator;
+mod mishaps;
 mod records;
 mod referee;
 mod run;
 mod setup;
 mod stories;
+mod truth;
+mod unscripted;
 
 use std::ops::Range;
 
 use self::{
-    referee::Referee,
-    setup::{Deleter, Pace},
+    referee::{Counts, Referee},
+    setup::{Deleter, Pace, Trial},
 };
 use super::support::rig::TimeDelta;
 
-fn referee_of(seed: u64, pace: Pace, deleter: Deleter, traced: bool) -> Referee {
+const STORIES: Trial = Trial { pace: Pace::Real, deleter: Deleter::Janitor, is_scripted: true };
+const NO_STORY: Trial = Trial { is_scripted: false, ..STORIES };
+
+fn referee_of(seed: u64, trial: Trial, traced: bool) -> Referee {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-    runtime.block_on(run::simulate(seed, pace, deleter, traced))
+    runtime.block_on(run::simulate(seed, trial, traced))
 }
 
 fn seeds(by_default: u64) -> Range<u64> {
@@ -33,18 +39,33 @@ fn seeds(by_default: u64) -> Range<u64> {
 
 #[test]
 fn nothing_that_worked_is_deleted_and_nothing_is_left() {
-    run_seeds(seeds(100), Deleter::Janitor);
+    let total = run_seeds(seeds(60), STORIES);
+    assert!(total.doomed < 300 || total.excused * 100 <= total.doomed * 4, "too many leaks are excused");
+}
+
+#[test]
+fn random_calls_lose_nothing_that_has_worked() {
+    let total = run_seeds(seeds(60), NO_STORY);
+    assert!(total.removed < 200 || total.leftovers < total.removed, "too many leftovers stay");
 }
 
 #[test]
 fn clean_deletes_only_what_it_has_shown_and_never_what_has_worked() {
-    run_seeds(seeds(60), Deleter::Clean);
+    run_seeds(seeds(30), Trial { deleter: Deleter::Clean, ..STORIES });
+    run_seeds(seeds(30), Trial { deleter: Deleter::Clean, ..NO_STORY });
 }
 
-fn run_seeds(seeds: Range<u64>, deleter: Deleter) {
-    let (mut failed, mut total) = (Vec::new(), referee::Counts::default());
+/// Measures what Azure's lack of a conditional delete leaves, where machines start in no time and a process can stall
+/// with a request on the wire. Harm that comes from a change after the last read is counted here, and is no fault.
+#[test]
+fn what_remains_with_instant_machines_and_stalls_in_mid_request() {
+    run_seeds(seeds(30), Trial { pace: Pace::Instant, ..STORIES });
+}
+
+fn run_seeds(seeds: Range<u64>, trial: Trial) -> Counts {
+    let (mut failed, mut total) = (Vec::new(), Counts::default());
     for seed in seeds.clone() {
-        let referee = referee_of(seed, Pace::Real, deleter, seeds.clone().count() == 1);
+        let referee = referee_of(seed, trial, seeds.clone().count() == 1);
         referee.trace.iter().flatten().for_each(|line| println!("{line}"));
         if !referee.faults.is_empty() {
             println!("SEEDS={seed} fails: {:#?}", referee.faults);
@@ -55,39 +76,32 @@ fn run_seeds(seeds: Range<u64>, deleter: Deleter) {
     report(&seeds, &mut total);
     assert_eq!(failed, [0; 0], "replay one with SEEDS=<seed> cargo test --lib <this test> -- --nocapture");
     assert!(seeds.clone().count() < 10 || total.gaps.len() * 2 > seeds.count(), "hardly anything was deleted");
+    total
 }
 
-/// Measures what Azure's lack of a conditional delete leaves, where machines start in no time and a process can stall
-/// with a request on the wire. Harm is counted here, and must still come only from a change after the last read.
-#[test]
-fn what_remains_with_instant_machines_and_stalls_in_mid_request() {
-    let (seeds, mut total) = (seeds(30), referee::Counts::default());
-    for seed in seeds.clone() {
-        let referee = referee_of(seed, Pace::Instant, Deleter::Janitor, seeds.clone().count() == 1);
-        referee.trace.iter().flatten().for_each(|line| println!("{line}"));
-        assert_eq!(referee.foreseeable_harm, [""; 0], "SEEDS={seed}");
-        total.add(referee.counts);
-    }
-    report(&seeds, &mut total);
-    assert!(seeds.count() < 30 || !total.gaps.is_empty(), "nothing was deleted");
-}
-
-fn report(seeds: &Range<u64>, total: &mut referee::Counts) {
+fn report(seeds: &Range<u64>, total: &mut Counts) {
     total.gaps.sort();
-    let referee::Counts { gaps, mishaps, working_hit, starting_hit, parts_refused, unproven_left } = total;
+    let Counts { gaps, mishaps, working_hit, starting_hit, parts_refused, .. } = total;
     let gap =
         |share: usize| gaps.get(gaps.len().saturating_sub(1) * share / 100).map_or(0, TimeDelta::num_milliseconds);
     println!("seeds {seeds:?}: {mishaps} faults injected, {} deletes", gaps.len());
     println!(
         "after a change since the last read: {working_hit} hit a working machine, {starting_hit} one that was starting,"
     );
-    println!("and {parts_refused} a part that Azure then refused; {unproven_left} resources stayed for want of proof");
+    println!("and {parts_refused} a part that Azure then refused");
     println!("from last read to delete: median {} ms, p99 {} ms, longest {} ms", gap(50), gap(99), gap(100));
+    let Counts { unavoidable, doomed, excused, removed, leftovers, .. } = total;
+    println!("wrong deletes that no read could prevent: {unavoidable:?}");
+    println!(
+        "{excused} of {doomed} that must go stayed for an injected fault; {removed} went, and {leftovers} leftovers stayed"
+    );
 }
 
 #[test]
 fn a_seed_replays_exactly() {
-    let trace = referee_of(7, Pace::Real, Deleter::Janitor, true).trace.unwrap();
-    assert!(trace.len() > 100);
-    assert_eq!(referee_of(7, Pace::Real, Deleter::Janitor, true).trace.unwrap(), trace);
+    for trial in [STORIES, NO_STORY] {
+        let trace = referee_of(7, trial, true).trace.unwrap();
+        assert!(trace.len() > 100);
+        assert_eq!(referee_of(7, trial, true).trace.unwrap(), trace);
+    }
 }

@@ -32,13 +32,6 @@ pub struct Deletion {
 #[derive(Deserialize)]
 pub struct DeletionState {
     pub is: String,
-    pub operation: Option<String>,
-}
-
-impl DeletionState {
-    pub fn has_left(&self) -> bool {
-        self.is == "sent" || self.is == "accepted"
-    }
 }
 
 #[derive(Deserialize)]

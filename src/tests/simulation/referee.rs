@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use tokio::sync::oneshot;
 
 use super::{
+    mishaps::Mishaps,
     records::{self, DeletionState, Saved, Timeline},
     run::STORM,
     setup::{Pace, Setup},
+    truth::{Truth, Unavoidable, with_parts},
 };
 use crate::{
     model::{Time, signal::Class},
@@ -27,10 +29,8 @@ const MOST_READS: usize = 200;
 
 #[derive(Default)]
 pub struct Referee {
-    /// The uids of what has worked, existed before the attempt, or is someone else's.
-    pub precious: BTreeSet<String>,
-    /// The uids of machines that run but have never done their job, where the policy lets such a one go.
-    pub duds: BTreeSet<String>,
+    pub truth: Truth,
+    pub mishaps: Mishaps,
     pub must_go: Vec<(String, String)>,
     /// Fragments of the keys that must be signalled.
     pub must_signal: BTreeSet<String>,
@@ -38,8 +38,6 @@ pub struct Referee {
     pub waiting_for_intent: HashMap<String, oneshot::Sender<()>>,
     pub paused_since: Option<Time>,
     pub faults: Vec<String>,
-    /// Those faults that are deletes of something precious which had not changed since it was last read.
-    pub foreseeable_harm: Vec<String>,
     pub counts: Counts,
     pub trace: Option<Vec<String>>,
     setup: Setup,
@@ -53,10 +51,6 @@ pub struct Referee {
     saved_parts: HashMap<String, Vec<String>>,
     /// By a machine's uid: the last that any case stored of its delete.
     recorded: HashMap<String, DeletionState>,
-    /// The uids of the machines whose last request no case has stored as having left.
-    unrecorded: BTreeSet<String>,
-    /// By the uid of a disk, or of a NIC with a MAC address or a part of one: the id and the uid of its machine.
-    made_with: HashMap<String, (String, String)>,
 }
 
 /// A resource's uid, how often it has been attached or detached, and when and how a machine last changed.
@@ -71,12 +65,17 @@ pub struct Counts {
     pub mishaps: usize,
     /// From the last read of each resource to its delete.
     pub gaps: Vec<TimeDelta>,
-    /// Deletes that a creator overtook after the last read. The first of these also fails a run at the real pace.
+    /// Deletes that a creator overtook after the last read. At the real pace, the first of these is a fault instead.
     pub working_hit: usize,
     pub starting_hit: usize,
     pub parts_refused: usize,
-    /// What stays because a fault kept the janitor from knowing of its own request.
-    pub unproven_left: usize,
+    pub unavoidable: BTreeMap<Unavoidable, usize>,
+    /// What the stories say must go, and how much of it stays because of an injected fault.
+    pub doomed: usize,
+    pub excused: usize,
+    /// What the janitor removed, and what failed attempts have left in the end, whether or not a story named it.
+    pub removed: usize,
+    pub leftovers: usize,
 }
 
 impl Counts {
@@ -86,7 +85,11 @@ impl Counts {
         self.working_hit += other.working_hit;
         self.starting_hit += other.starting_hit;
         self.parts_refused += other.parts_refused;
-        self.unproven_left += other.unproven_left;
+        other.unavoidable.into_iter().for_each(|(kind, count)| *self.unavoidable.entry(kind).or_default() += count);
+        self.doomed += other.doomed;
+        self.excused += other.excused;
+        self.removed += other.removed;
+        self.leftovers += other.leftovers;
     }
 }
 
@@ -98,23 +101,6 @@ impl Referee {
     pub fn trace(&mut self, now: Time, line: impl FnOnce() -> String) {
         if let Some(trace) = &mut self.trace {
             trace.push(format!("{} {}", now.format("%T%.3f"), line().replace(&crate::sandbox::group_id("fleet"), "")));
-        }
-    }
-
-    /// Notes what works now. Only a creator or the janitor can stop a machine, and this is called before either does.
-    pub fn see_world(&mut self, world: &World) {
-        for resource in world.resources.values() {
-            let Some(machine) = resource.machine() else { continue };
-            if machine.power.as_deref() == Some("running") && !self.duds.contains(&resource.uid) {
-                self.precious.extend(with_parts(world, resource, false).iter().map(|it| it.uid.clone()));
-            }
-            for disk in resource.links.iter().filter_map(|link| world.get(&link.id)).filter(|it| is_disk(it)) {
-                self.made_with.entry(disk.uid.clone()).or_insert_with(|| (resource.id.clone(), resource.uid.clone()));
-            }
-            for nic in resource.links.iter().filter_map(|link| world.get(&link.id)).filter(|it| it.has_mac) {
-                let parts = with_parts(world, nic, false).into_iter();
-                self.made_with.extend(parts.map(|it| (it.uid.clone(), (resource.id.clone(), resource.uid.clone()))));
-            }
         }
     }
 
@@ -144,7 +130,7 @@ impl Referee {
         if request.method == "GET" {
             return self.see_read(worker, world, request, path);
         }
-        self.see_world(world);
+        self.truth.see(world);
         if self.paused_since.is_some_and(|since| now - since > PAUSE_TAKES) {
             self.faults.push(format!("{path} was deleted during a pause"));
         }
@@ -159,6 +145,7 @@ impl Referee {
                 self.faults.push(format!("{id} was deleted {gap} after its last read"));
             }
             if let Some(resource) = world.get(&id) {
+                self.mishaps.note_request(worker, &resource.uid, now);
                 let overtaken = read.is_some_and(|(_, seen)| seen != Some(version(resource)));
                 self.judge_delete(world, resource, overtaken, now);
             }
@@ -185,18 +172,12 @@ impl Referee {
     /// A deallocation does a working machine as much harm as a delete.
     fn judge_delete(&mut self, world: &World, resource: &Resource, overtaken: bool, now: Time) {
         let id = &resource.id;
+        let mut lost = with_parts(world, resource, true);
+        lost.retain(|it| self.truth.must_stay(&it.uid, now));
         if resource.holder.is_some() && overtaken {
             self.counts.parts_refused += 1;
-        } else if with_parts(world, resource, true).iter().any(|it| self.precious.contains(&it.uid)) {
-            let harm = format!("{now}: {id} has worked, or takes along what must stay");
-            self.counts.working_hit += usize::from(overtaken);
-            self.foreseeable_harm.extend((!overtaken).then(|| harm.clone()));
-            self.faults.push(harm);
-            if self.setup.pace == Pace::Instant {
-                // The janitor cannot know, so the machine's parts follow it. They are the same loss.
-                with_parts(world, resource, false).iter().for_each(|lost| _ = self.precious.remove(&lost.uid));
-                self.duds.insert(resource.uid.clone());
-            }
+        } else if !lost.is_empty() {
+            self.judge_harm(world, resource, &lost, overtaken, now);
         } else if resource.holder.is_some() {
             self.faults.push(format!("{now}: {id} is in use"));
         } else if resource.machine().is_some() {
@@ -206,14 +187,27 @@ impl Referee {
         }
     }
 
+    fn judge_harm(&mut self, world: &World, resource: &Resource, lost: &[&Resource], overtaken: bool, now: Time) {
+        let excuses: Option<Vec<_>> = lost.iter().map(|it| self.truth.unavoidable(&it.uid, now)).collect();
+        if overtaken && self.setup.pace == Pace::Instant {
+            self.counts.working_hit += 1;
+            // The janitor cannot know, so the machine's parts follow it. They are the same loss.
+            with_parts(world, resource, false).iter().for_each(|lost| _ = self.truth.precious.remove(&lost.uid));
+            self.truth.duds.insert(resource.uid.clone());
+        } else if let Some(kind) = excuses.and_then(|kinds| kinds.into_iter().max()) {
+            *self.counts.unavoidable.entry(kind).or_default() += 1;
+        } else {
+            let names: Vec<_> = lost.iter().map(|it| it.name()).collect();
+            self.faults
+                .push(format!("{now}: deleting {} loses {names:?}, which has worked or is someone's", resource.id));
+        }
+    }
+
     fn judge_delete_of_machine(&mut self, resource: &Resource, overtaken: bool, now: Time) {
         let (id, machine) = (&resource.id, resource.machine().unwrap());
         if machine.outcome.is_some() {
             self.counts.starting_hit += 1;
             self.faults.extend((!overtaken).then(|| format!("{now}: {id} was seen to be starting")));
-        }
-        if !self.recorded.get(&resource.uid).is_some_and(DeletionState::has_left) {
-            self.unrecorded.insert(resource.uid.clone());
         }
         let first = !self.machines.contains_key(&resource.uid);
         let needs_grace = machine.error.as_ref().is_some_and(|(code, _)| code == "InternalExecutionError");
@@ -241,7 +235,6 @@ impl Referee {
             return;
         }
         let Saved { targets, parts } = records::work(new);
-        self.unrecorded.retain(|uid| !targets.iter().any(|it| it.vm_id == *uid && it.deletion.state.has_left()));
         self.recorded.extend(targets.into_iter().map(|target| (target.vm_id, target.deletion.state)));
         let parts: Vec<_> = parts.into_iter().map(|part| part.id).collect();
         let mut dropped = self.saved_parts.insert(key.to_owned(), parts.clone()).unwrap_or_default();
@@ -263,44 +256,27 @@ impl Referee {
         }
     }
 
-    /// What must go and is still there, each with whether that is only for want of proof.
+    /// What must go and is still there, each with whether an injected fault excuses that.
     fn remaining(&self, world: &World) -> Vec<(String, bool)> {
         let remains = |(id, uid): &(String, String)| {
-            let resource = world.get(id).filter(|it| it.uid == *uid && !self.precious.contains(uid))?;
+            let resource = world.get(id).filter(|it| it.uid == *uid && !self.truth.precious.contains(uid))?;
             let may_go = !self.setup.disks_only || is_disk(resource) || resource.machine().is_some();
-            may_go.then(|| (id.clone(), self.is_unproven(world, uid) || self.was_changed_unrecorded(world, uid)))
+            may_go.then(|| (id.clone(), self.is_excused(resource)))
         };
         self.must_go.iter().filter_map(remains).collect()
     }
 
-    /// Such a part stays if the store never learned that its machine's delete had left or, beside a successor, never
-    /// learned that delete's operation. It takes a crash, a lost lease, a failed write or a lost reply.
-    fn is_unproven(&self, world: &World, part: &str) -> bool {
-        let Some((id, uid)) = self.made_with.get(part) else { return false };
-        let Some(recorded) = self.recorded.get(uid).filter(|_| self.machines.contains_key(uid)) else { return false };
-        if world.get(id).is_some_and(|machine| machine.uid == *uid) {
-            return false;
-        }
-        let had_successor = self.made_with.values().any(|(other_id, other)| other_id == id && other != uid);
-        if had_successor { recorded.operation.is_none() } else { recorded.is == "intended" || recorded.is == "notSent" }
-    }
-
-    /// For the same causes, our deallocation or our failed delete can pass for its owner's doing. That machine stays,
-    /// and so do its parts.
-    fn was_changed_unrecorded(&self, world: &World, uid: &str) -> bool {
-        let unrecorded = |it: &&Resource| self.unrecorded.contains(&it.uid);
-        let changed = |it: &&Resource| {
-            let preempted = |error: &(String, String)| error.0 == "OperationPreempted";
-            it.machine().is_some_and(|it| it.state == "Succeeded" || it.error.as_ref().is_some_and(preempted))
-        };
-        let machines = world.resources.values().filter(unrecorded).filter(changed);
-        machines.flat_map(|machine| with_parts(world, machine, false)).any(|it| it.uid == uid)
+    /// A request that the janitor could not record counts as someone else's, whose parts stay. So does a machine that
+    /// such a request has changed.
+    fn is_excused(&self, resource: &Resource) -> bool {
+        let parents = std::iter::successors(self.truth.parents.get(&resource.uid), |uid| self.truth.parents.get(*uid));
+        parents.chain(resource.machine().map(|_| &resource.uid)).any(|uid| self.mishaps.hid_a_request_for(uid))
     }
 
     /// What the janitor has yet to do.
     pub fn owed(&self, memory: &Memory, deleting: bool) -> Vec<String> {
         let remaining = self.remaining(&memory.world.lock().unwrap());
-        let leaked = remaining.iter().filter(|(_, unproven)| deleting && !unproven);
+        let leaked = remaining.iter().filter(|(_, excused)| deleting && !excused);
         let mut owed: Vec<_> = leaked.map(|(id, _)| format!("{id} leaked")).collect();
         let (signals, copies) = (Rig::signals_in(memory, "signals"), Rig::signals_in(memory, "copies"));
         let missing =
@@ -324,8 +300,14 @@ impl Referee {
 
     /// The checks that need the run to be over.
     pub fn close(&mut self, memory: &Memory) {
-        let remaining = self.remaining(&memory.world.lock().unwrap());
-        self.counts.unproven_left = remaining.iter().filter(|(_, unproven)| *unproven).count();
+        let (world, now) = (memory.world.lock().unwrap(), memory.clock.now());
+        self.counts.doomed = self.must_go.len();
+        self.counts.excused = self.remaining(&world).iter().filter(|(_, excused)| *excused).count();
+        self.counts.removed = world.deleted.len();
+        let leftovers = world.resources.values().filter(|it| self.truth.is_leftover(&world, it, now));
+        let leftovers: Vec<_> = leftovers.map(|it| it.id.clone()).collect();
+        self.counts.leftovers = leftovers.len();
+        self.trace(now, || format!("left: {leftovers:?}"));
         // No story has enough deletes fail or hang to freeze a pool; many are pre-empted.
         let frozen = Rig::signals_in(memory, "signals").into_iter().filter(|it| it.backoff.class == Class::Frozen);
         self.faults.extend(frozen.take(1).map(|signal| format!("{} was frozen", signal.backoff.pool)));
@@ -353,12 +335,6 @@ fn subjects(world: &World, path: String, body: &[u8]) -> Vec<String> {
         }
         None => vec![path],
     }
-}
-
-/// A resource and its parts: all of them, or only what would be deleted along with it.
-fn with_parts<'a>(world: &'a World, resource: &'a Resource, cascading: bool) -> Vec<&'a Resource> {
-    let parts = resource.links.iter().filter(|link| link.cascade || !cascading).filter_map(|link| world.get(&link.id));
-    std::iter::once(resource).chain(parts.flat_map(|part| with_parts(world, part, cascading))).collect()
 }
 
 #[tokio::test(start_paused = true)]

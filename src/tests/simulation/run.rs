@@ -13,8 +13,8 @@ use super::{
     chaos::Chaos,
     clean,
     referee::Referee,
-    setup::{self, Deleter, Modes, Pace, Setup},
-    stories,
+    setup::{self, Deleter, Modes, Setup, Trial},
+    stories, unscripted,
 };
 use crate::{
     engine::Engine,
@@ -108,6 +108,7 @@ impl Run {
             self.processes.lock().unwrap()[worker] = Some((engine.clone(), dead.clone()));
             dead.run_until_cancelled(engine.worker.clone().run_queue(CancellationToken::new())).await;
             self.processes.lock().unwrap()[worker] = None;
+            self.referee.lock().unwrap().mishaps.strike(worker, self.now(), self.now());
             self.wait(self.up_to(seconds(20))).await;
         }
     }
@@ -175,14 +176,14 @@ impl Run {
     }
 }
 
-pub async fn simulate(seed: u64, pace: Pace, deleter: Deleter, traced: bool) -> Referee {
+pub async fn simulate(seed: u64, Trial { pace, deleter, is_scripted }: Trial, traced: bool) -> Referee {
     let (memory, mut random) = (Memory::new(), Rng::with_seed(seed));
-    let mut setup = Setup::choose(&mut random, pace);
+    let mut setup = Setup::choose(&mut random, pace, is_scripted);
     if deleter == Deleter::Clean {
         setup.modes = Modes::ReportFirst;
         setup.has_clean = true;
     }
-    setup::choose_conditions(&mut random, &mut memory.world.lock().unwrap());
+    setup::choose_conditions(&mut random, is_scripted, &mut memory.world.lock().unwrap());
     let run = Arc::new(Run {
         referee: Mutex::new(Referee::new(setup, traced)),
         random: Mutex::new(random),
@@ -204,7 +205,8 @@ pub async fn simulate(seed: u64, pace: Pace, deleter: Deleter, traced: bool) -> 
 }
 
 async fn play(run: Arc<Run>, deleter: Deleter) {
-    let (mut workers, mut actors) = (JoinSet::new(), stories::start(&run));
+    let mut workers = JoinSet::new();
+    let mut actors = if run.setup.is_scripted { stories::start(&run) } else { unscripted::start(&run) };
     (0..WORKERS).for_each(|worker| _ = workers.spawn_local(run.clone().supervise(worker)));
     if run.chance(0.3) && deleter == Deleter::Janitor {
         actors.spawn_local(run.clone().pause_for_a_while());
@@ -228,8 +230,16 @@ async fn play(run: Arc<Run>, deleter: Deleter) {
         return;
     }
     if run.setup.modes == Modes::ReportFirst && run.come_to_rest(false).await {
+        if !run.setup.is_scripted {
+            run.wait(run.up_to(TimeDelta::days(3))).await;
+        }
         run.deploy(false).await;
     }
     run.come_to_rest(true).await;
+    // No story says what is owed, so the sweep gets the time that it takes to find an orphan.
+    if !run.setup.is_scripted {
+        run.wait(minutes(60)).await;
+        run.come_to_rest(true).await;
+    }
     assert!(workers.try_join_next().is_none(), "a worker panicked");
 }

@@ -22,6 +22,15 @@ pub enum Deleter {
     Clean,
 }
 
+/// What is tried with each seed.
+#[derive(Clone, Copy)]
+pub struct Trial {
+    pub pace: Pace,
+    pub deleter: Deleter,
+    /// The creators act out stories, rather than make random calls.
+    pub is_scripted: bool,
+}
+
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Modes {
     #[default]
@@ -35,12 +44,14 @@ pub enum Modes {
 #[derive(Clone, Copy, Default)]
 pub struct Setup {
     pub pace: Pace,
+    pub is_scripted: bool,
     pub modes: Modes,
     /// An operator runs `clean`.
     pub has_clean: bool,
     pub budget: usize,
     pub fast_delete: bool,
-    /// The policy has `delete_booted`, `clean_after_delete` and `delete_unregistered`.
+    pub delete_booted: bool,
+    /// The policy also has `clean_after_delete` and `delete_unregistered`, which may delete what has worked.
     pub opted_in: bool,
     pub deallocate_first: bool,
     /// The policy has the `terraform` preset.
@@ -54,10 +65,13 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub fn choose(random: &mut Rng, pace: Pace) -> Self {
+    pub fn choose(random: &mut Rng, pace: Pace, is_scripted: bool) -> Self {
+        let delete_booted = random.u8(..3) == 0;
         let budget = if random.u8(..6) == 0 { 3 } else { 1000 };
         Self {
             pace,
+            is_scripted,
+            delete_booted,
             modes: match random.u8(..10) {
                 0 | 1 => Modes::ReportFirst,
                 2 => Modes::Interlude,
@@ -68,7 +82,7 @@ impl Setup {
             trace_parts: random.u8(..3) > 0,
             has_aks: budget > 100 && random.bool(),
             fast_delete: random.u8(..4) > 0,
-            opted_in: random.u8(..3) == 0,
+            opted_in: delete_booted && is_scripted,
             deallocate_first: random.bool(),
             disks_only: random.u8(..12) == 0,
             wrong_clocks: random.u8(..5) == 0,
@@ -77,7 +91,7 @@ impl Setup {
 
     /// Short with the opt-ins, so that their deletes fall in the storm.
     pub fn failed_grace(&self) -> TimeDelta {
-        minutes(if self.opted_in { 7 } else { 20 })
+        minutes(if self.delete_booted { 7 } else { 20 })
     }
 
     /// Whether a machine that may go does so within minutes.
@@ -86,7 +100,7 @@ impl Setup {
     }
 
     pub fn policy(&self, reporting: bool) -> Policy {
-        let Self { budget, fast_delete, opted_in, deallocate_first, trace_parts, .. } = self;
+        let Self { budget, fast_delete, delete_booted, opted_in, deallocate_first, trace_parts, .. } = self;
         let mode = if reporting { "report" } else { "delete" };
         let preset = match (self.disks_only, trace_parts) {
             (true, _) => format!("preset = \"terraform\"\ntrace_parts = {trace_parts}"),
@@ -96,7 +110,7 @@ impl Setup {
         let keys = format!(
             "mode = \"{mode}\"\n{preset}\nowner_tags = {{ team = \"ci\" }}\nmachines_per_hour = {budget}
              fast_delete = {fast_delete}\nfailed_grace = \"{}m\"\ndeallocate_first = {deallocate_first}
-             delete_booted = {opted_in}\nclean_after_delete = {opted_in}\ndelete_unregistered = {opted_in}
+             delete_booted = {delete_booted}\nclean_after_delete = {opted_in}\ndelete_unregistered = {opted_in}
              register_within = \"5m\"",
             self.failed_grace().num_minutes()
         );
@@ -106,7 +120,7 @@ impl Setup {
 }
 
 /// Picks one of the ways in which Azure may behave, the unconfirmed ones included.
-pub fn choose_conditions(random: &mut Rng, world: &mut World) {
+pub fn choose_conditions(random: &mut Rng, is_scripted: bool, world: &mut World) {
     let conditions = &mut world.conditions;
     conditions.quotas.insert("standardESv5Family".into(), (64, 64));
     conditions.list_lag_ms = if random.u8(..10) < 3 { random.i64(0..240_000) } else { 0 };
@@ -116,5 +130,9 @@ pub fn choose_conditions(random: &mut Rng, world: &mut World) {
     conditions.trim_members = random.u8(..4) > 0;
     conditions.failure_assigns_mac = random.u8(..4) == 0;
     conditions.failure_deallocates = random.bool();
+    conditions.failure_hides_power = random.bool();
+    conditions.log_jitter_ms = if random.bool() { random.u64(0..300_000) } else { 0 };
+    // The stories expect every failed member to be found at once.
+    conditions.list_drops_one_in = if !is_scripted && random.bool() { 8 } else { 0 };
     conditions.log_refuses_status = random.u8(..4) == 0;
 }

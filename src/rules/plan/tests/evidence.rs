@@ -2,8 +2,8 @@
 
 use super::harness::*;
 use crate::model::{
+    activity::{Activity, Ending},
     aks::{ClusterId, NodePool, POOL_TAG},
-    observed::Activity,
 };
 
 const AKS: &str = "preset = \"aks\"\nfast_delete = true";
@@ -39,14 +39,17 @@ fn unbooted_vm(keys: &str) -> World {
     World::about(failed().id, keys).with(machine).with_disk().stepped()
 }
 
+fn done(resource: &ResourceId, operation: &str, when: i64) -> Activity {
+    logged(resource, operation, when, Some((when, Ending::Succeeded)))
+}
+
 /// The VM was read unbooted at 0, and was found gone at 400.
 fn abandoned_disk(keys: &str) -> World {
     let mut world = unbooted_vm(keys);
     world.remove("vm");
     world.nudge();
     world.step_at(400);
-    let (resource, operation) = (failed().id.to_string(), "microsoft.compute/virtualmachines/delete".into());
-    world.activity = vec![Activity { resource, operation, at: Some(at(390)), succeeded: true, failed: false }];
+    world.activity = vec![done(&failed().id, "virtualmachines/delete", 390)];
     world
 }
 
@@ -64,15 +67,25 @@ fn the_log_of_an_abandoned_disk_is_read_once_it_has_filled() {
 fn that_log_runs_from_just_before_the_last_read_until_after_the_machine_was_gone() {
     let is_kept_by_a_start_at = |when| {
         let mut world = abandoned_disk(TRACING);
-        let start = Activity { operation: "start/action".into(), at: Some(at(when)), ..world.activity[0].clone() };
-        world.activity.push(start);
+        world.activity.push(done(&failed().id, "virtualmachines/start/action", when));
         world.step().outline().contains("disk keep may-have-run")
     };
     assert_eq!([1, 899, 901].map(is_kept_by_a_start_at), [true, true, false]);
 
     let mut world = abandoned_disk(TRACING);
-    world.activity[0].at = Some(at(-4));
+    world.activity[0] = done(&failed().id, "virtualmachines/delete", -4);
     assert!(world.step().outline().starts_with("DELETE disk"));
+}
+
+#[test]
+fn a_write_that_azure_refused_outright_is_no_use_of_an_abandoned_disk() {
+    let goes_after_a_failed_write = |accepted| {
+        let mut world = abandoned_disk(TRACING);
+        let write = logged(&failed().id, "virtualmachines/write", 500, Some((500, Ending::Failed)));
+        world.activity.push(Activity { accepted, ..write });
+        world.step().outline().starts_with("DELETE disk")
+    };
+    assert_eq!([false, true].map(goes_after_a_failed_write), [true, false]);
 }
 
 #[test]
@@ -82,8 +95,7 @@ fn an_operation_on_its_scale_set_keeps_a_members_disk() {
     world.remove("vm");
     world.nudge();
     world.step_at(400);
-    let (resource, operation) = (set().id.to_string(), "start/action".into());
-    world.activity = vec![Activity { resource, operation, at: Some(at(100)), succeeded: true, failed: false }];
+    world.activity = vec![done(&set().id, "virtualmachinescalesets/start/action", 100)];
     assert_eq!(world.step().outline(), "disk keep may-have-run; closed");
 }
 

@@ -21,6 +21,7 @@ fn logged(resource: ResourceId, fault: Fault) -> Logged {
         correlation: "abc".into(),
         diagnosis: Diagnosis::bare(fault, &format!("{fault:?}")),
         ran: false,
+        is_write: true,
         at: None,
     }
 }
@@ -145,7 +146,9 @@ fn hear_of_write(world: &mut World, correlation: &str, when: i64) {
 
 fn tell(world: &mut World, correlation: &str) {
     let (resource, diagnosis) = (world.case.resource.clone(), Diagnosis::bare(Fault::SkuUnavailable, "Told"));
-    world.deliver(Told { resource, correlation: correlation.into(), at: now(), diagnosis, circumstances: None }.into());
+    world.deliver(
+        Told { resource, correlation: correlation.into(), at: now(), diagnosis, circumstances: None, run: None }.into(),
+    );
 }
 
 #[test]

@@ -17,7 +17,9 @@ const SENT_AT_THE_SECOND_TRY: &str = "intend vm; save; read vm; DELETE vm; vm de
 fn approval(machine: &Machine) -> Approval {
     let (work, policy) = (&Work::default(), &policy(""));
     let machine = &Machine { set: None, ..machine.clone() };
-    let facts = machine::Facts { machine, fleet: None, work, parts: Some(&[]), policy, now: now() };
+    let background = background();
+    let background = Some(&background);
+    let facts = machine::Facts { machine, fleet: None, work, background, parts: Some(&[]), policy, now: now() };
     machine::judge(&facts).approval().unwrap().clone()
 }
 

@@ -102,7 +102,7 @@ fn the_second_search_takes_a_list_at_hand_if_it_is_from_after_the_grace() {
 
 #[test]
 fn one_reserved_nic_puts_off_its_sets_others_until_their_own_reservations_end() {
-    let mut world = World::flexible(&["a", "b"], "");
+    let mut world = World::flexible(&["a", "b"], NO_GRACE);
     world.change("b", |b| b.lived(-90, -50));
     for member in ["a", "b"] {
         world.attach(member, Kind::NIC, &format!("{member}-nic"));

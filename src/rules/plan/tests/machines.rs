@@ -22,13 +22,21 @@ fn a_machine_that_stays_has_no_part_read() {
 }
 
 #[test]
-fn a_machine_that_was_seen_working_is_remembered_for_as_long_as_it_exists() {
-    let mut world = World::about(failed().id, "").with(failed().working()).stepped().with(failed());
+fn a_machine_that_was_seen_working_is_remembered_until_no_read_has_shown_it_for_six_hours() {
+    let mut world = World::flexible(&[], "").with(member("a").working()).stepped().with(member("a"));
+    world.unlisted = vec!["a"];
     world.nudge();
-    assert_eq!(world.step().outline(), "vm keep seen-working; closed");
-    world.remove("vm");
+    world.step();
+    world.unlisted.clear();
     world.nudge();
-    assert!(world.stepped().work().worked.is_empty());
+    assert!(world.step().outline().contains("a keep seen-working"));
+    world.remove("a");
+    let mut remembered_at = |when| {
+        world.nudge();
+        world.step_at(when);
+        world.work().worked.len() + world.work().unseen.len()
+    };
+    assert_eq!([100, 21_700, 21_701].map(&mut remembered_at), [2, 2, 0]);
 }
 
 #[test]

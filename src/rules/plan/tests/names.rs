@@ -73,12 +73,12 @@ fn a_second_nic_that_the_first_list_missed_is_found_in_a_later_one() {
 }
 
 #[test]
-fn the_address_of_a_nic_that_its_creator_deleted_still_goes() {
+fn the_address_of_a_nic_that_its_creator_deleted_may_have_served() {
     let mut world = World::rejected_vm(0, "");
     world.attach("vm-nic", Kind::PUBLIC_IP, "ip");
     world.step();
     world.remove("vm-nic");
-    assert_eq!(world.step().outline(), "vm-nic gone deleted-by-other; DELETE ip; ip delete left-by-rejection; next 5");
+    assert_eq!(world.step().outline(), "vm-nic gone deleted-by-other; ip keep detached; closed");
 }
 
 #[test]

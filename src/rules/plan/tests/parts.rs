@@ -5,7 +5,7 @@ use crate::model::{rejections::Rejections, removal::PartState};
 
 /// The world just after our delete has removed `vm`, which had the NIC `vm-nic` with the address `ip`.
 fn machine_gone(keys: &str, prepare: impl FnOnce(&mut World)) -> World {
-    let mut world = World::failed_vm(keys);
+    let mut world = World::failed_vm(&if keys.contains("nic_grace") { keys.into() } else { format!("{NO_GRACE}\n{keys}") });
     world.attach("vm", Kind::NIC, "vm-nic");
     world.attach("vm-nic", Kind::PUBLIC_IP, "ip");
     prepare(&mut world);
@@ -77,7 +77,7 @@ fn a_part_that_only_the_policy_keeps_goes_under_a_later_one() {
     let mut world = machine_gone("parts = [\"disk\"]", |_| {});
     assert_eq!(world.step().outline(), "vm gone deleted; ip keep holder-kept; vm-nic keep not-in-parts; closed");
     assert_eq!(world.work().kept_by_policy, Some(world.policy.fingerprint()));
-    world.policy = one_nic_policy("");
+    world.policy = one_nic_policy(NO_GRACE);
     world.nudge();
     assert_eq!(world.step().outline(), NIC_GOES);
 }
@@ -176,15 +176,18 @@ fn a_failed_read_of_one_part_does_not_hold_up_the_next() {
 }
 
 #[test]
-fn a_disk_that_someone_detached_is_forgotten_but_a_nic_is_not() {
+fn what_someone_detached_is_forgotten() {
     let mut world = World::failed_vm("").with_disk();
     world.attach("vm", Kind::DISK, "data");
     world.attach("vm", Kind::NIC, "vm-nic");
     world.brake = Some(paused());
     world.step();
     world.machines.get_mut("vm").unwrap().attachments.truncate(1);
-    assert_eq!(world.step().outline(), "data keep not-own-part; DELETE vm; vm delete failed-creation; next 5");
-    assert_eq!(world.saved_parts(), ["disk", "vm-nic"]);
+    assert_eq!(
+        world.step().outline(),
+        "data keep detached; vm-nic keep detached; DELETE vm; vm delete failed-creation; next 5"
+    );
+    assert_eq!(world.saved_parts(), ["disk"]);
 }
 
 #[test]
@@ -203,7 +206,7 @@ fn an_orphan_needs_no_age_but_stays_for_a_vm_of_its_name() {
 #[test]
 fn a_members_nic_stays_for_a_working_successor_and_waits_for_a_failed_one() {
     let outline = |successor: Machine| {
-        let mut world = World::flexible(&["a", "b"], "");
+        let mut world = World::flexible(&["a", "b"], NO_GRACE);
         world.attach("a", Kind::NIC, "a-nic");
         world.step();
         world.remove("a");
@@ -235,7 +238,7 @@ fn a_disk_that_was_left_behind_does_not_wait_for_a_successor_that_has_failed() {
 
 #[test]
 fn a_failure_after_our_delete_gives_the_parts_a_grace() {
-    let mut world = machine_gone("", |_| {});
+    let mut world = machine_gone("nic_grace = \"3m\"", |_| {});
     world.now = at(60);
     world.hear(News::SeenFailed, 60);
     assert_eq!(world.step().outline(), "vm gone deleted; next 180");
@@ -287,6 +290,7 @@ fn an_nsg_that_two_nics_share_stays_with_the_one_that_stays() {
     let mut world = machine_gone("parts = [\"nic\", \"nsg\"]", |world| {
         add_nsg(world);
         world.attach("vm", Kind::NIC, "other");
+        world.part("other").attachments = world.part("vm-nic").attachments.clone();
     })
     .stepped();
     world.case.work.part_mut(&id(Kind::NIC, "other")).unwrap().state = PartState::Resting;

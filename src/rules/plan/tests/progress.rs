@@ -186,7 +186,7 @@ fn an_operation_that_does_not_say_is_waited_for_until_it_is_stuck() {
 
 #[test]
 fn the_operation_is_not_asked_where_no_disk_is_left() {
-    let mut world = World::failed_vm("");
+    let mut world = World::failed_vm(NO_GRACE);
     world.attach("vm", Kind::DISK, "disk").cascades = true;
     world.attach("vm", Kind::NIC, "vm-nic");
     world.step();

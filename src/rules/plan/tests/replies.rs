@@ -163,7 +163,7 @@ fn a_reserved_nic_waits_for_the_reservation_and_at_least_a_poll() {
 #[test]
 fn a_reservation_that_outlasts_its_machines_own_is_waited_for_anew() {
     let wait_at = |when| {
-        let mut world = World::failed_vm("");
+        let mut world = World::failed_vm(NO_GRACE);
         world.attach("vm", Kind::NIC, "vm-nic");
         world.step();
         world.remove("vm");

@@ -173,7 +173,7 @@ fn an_instance_that_registers_during_a_slow_save_stays() {
 
 #[test]
 fn a_failure_of_the_set_during_the_save_does_not_stop_the_delete_of_a_members_part() {
-    let mut world = World::flexible(&["a"], "");
+    let mut world = World::flexible(&["a"], NO_GRACE);
     world.attach("a", Kind::NIC, "a-nic");
     world.step();
     world.remove("a");

@@ -48,10 +48,11 @@ pub async fn deploy_a_template(it: &mut Creator) {
     it.change("runs it again", |world| _ = world.begin_run(&deployment, it.run.now()));
     // A request rests on a read of the deployment that is a few seconds old.
     it.run.wait(seconds(20)).await;
-    let wanted: Vec<_> = it.made().into_iter().filter(|(_, uid)| it.referee().precious.insert(uid.clone())).collect();
+    let wanted: Vec<_> =
+        it.made().into_iter().filter(|(_, uid)| it.referee().truth.precious.insert(uid.clone())).collect();
     it.wait_up_to(minutes(6)).await;
     // This run fails too if its NIC was already being deleted. If not, its parts are those of a VM that works.
-    wanted.iter().for_each(|(_, uid)| _ = it.referee().precious.remove(uid));
+    wanted.iter().for_each(|(_, uid)| _ = it.referee().truth.precious.remove(uid));
     run_template(it, &deployment, &[working]).await;
 }
 
@@ -97,7 +98,7 @@ pub async fn delete_a_failed_vm_first(it: &mut Creator) {
     it.delete(&vm).await;
     if it.run.setup.opted_in && !order.public_ip {
         let nic = it.read(&order.nic_id(), |nic| nic.uid.clone()).unwrap_or_default();
-        it.referee().precious.remove(&nic);
+        it.referee().truth.precious.remove(&nic);
     }
     it.announce(it.event("ResourceDeleteSuccess", &vm, "delete"), 0.5);
     it.expect_gone_except(|id| !was_seen || id != disk);

@@ -25,7 +25,7 @@ fn order_duds(it: &mut Creator, order: &Order, duds: usize) -> Vec<(String, Stri
         let event = it.place(order, seconds(0), world);
         let new = world.resources.iter().filter(|(id, it)| !before.contains(*id) && it.machine().is_some());
         let new: Vec<_> = new.map(|(_, it)| (it.id.clone(), it.uid.clone())).collect();
-        it.referee().duds.extend(new.iter().take(duds).map(|(_, uid)| uid.clone()));
+        it.referee().truth.duds.extend(new.iter().take(duds).map(|(_, uid)| uid.clone()));
         (event, new)
     });
     it.announce(event, LOSS);
@@ -48,7 +48,7 @@ pub async fn boot_a_vm_that_fails_to_provision(it: &mut Creator) {
             // Our request came first, or in the moment between. What that leaves is kept or not as the guest says.
             return;
         }
-        it.referee().duds.remove(&uid);
+        it.referee().truth.duds.remove(&uid);
         let succeeds = it.run.chance(0.5);
         it.change_machine("has it working", &vm, |vm| _ = succeeds.then(|| vm.enter("Succeeded", None, it.run.now())));
     }
@@ -62,7 +62,7 @@ pub async fn delete_a_working_vm(it: &mut Creator) {
     it.delete(&vm).await;
     let nic = it.read(&id(NICS, &format!("{}-nic", it.name)), |nic| nic.uid.clone()).unwrap();
     if it.run.setup.opted_in && !order.public_ip {
-        it.referee().precious.remove(&nic);
+        it.referee().truth.precious.remove(&nic);
     }
     it.announce(it.event("ResourceDeleteSuccess", &vm, "delete"), LOSS);
     it.wait_up_to(seconds(260)).await;

@@ -98,7 +98,7 @@ pub async fn retry_a_failed_creation(it: &mut Creator) {
     it.run.wait(minutes(10) + it.run.up_to(minutes(5))).await;
     let uid = it.read(&vm, |vm| vm.uid.clone()).unwrap_or_default();
     let seen_to_fail = it.referee().is_target(&uid);
-    if it.run.setup.opted_in || !it.start(&vm, Some("InternalExecutionError")).await {
+    if it.run.setup.opted_in || !it.operate(&vm, "write", Some("InternalExecutionError")).await {
         return;
     }
     let heard = it.announce(it.event("ResourceWriteFailure", &vm, "write"), LOSS);

@@ -13,8 +13,11 @@ impl World {
             match next {
                 Next::Read(needs) => {
                     let asked = self.now;
-                    if !matches!(needs[..], [Need::NicsAtHand(_)]) {
-                        self.take_cue(&transcript.note_reads(&needs));
+                    // Nearly every step has these, which are shared.
+                    let is_routine = |need: &Need| matches!(need, Need::NicsAtHand(_) | Need::Group(_) | Need::Runs(_));
+                    let shown: Vec<_> = needs.iter().filter(|need| !is_routine(need)).cloned().collect();
+                    if !shown.is_empty() {
+                        self.take_cue(&transcript.note_reads(&shown));
                     }
                     needs.iter().for_each(|need| planner.observe(need, self.answer(need, asked), self.now));
                     self.now += std::mem::take(&mut self.stall);
@@ -55,7 +58,15 @@ impl World {
                 Answer::Protection(self.machines.get(member.leaf()).and_then(|it| it.protected))
             }
             Need::ScaleSet(_) => Answer::ScaleSet(self.set.clone().map(|set| Box::new(ScaleSet { read, ..set }))),
-            Need::Members(set) => {
+            Need::Group(_) => Answer::Group(self.shared(Some(Group::default()))),
+            Need::Runs(_) => {
+                Answer::Runs(Arc::new(Fetched { at: self.now, value: self.run.iter().cloned().collect() }))
+            }
+            Need::InstanceNics(_) => {
+                let nic = |it: &Machine| InstanceNic { instance: it.id.clone(), has_served: false };
+                Answer::InstanceNics(Arc::new(self.machines.values().map(nic).collect()))
+            }
+            Need::Members(set) | Need::Recount(set) => {
                 let members = self.machines.values().filter(|it| it.set.is_some() && is_listed(&it.id)).map(machine);
                 let bare = |it| if set.flexible { Machine { size: None, tags: tags(&[]), ..it } } else { it };
                 Answer::Members(Arc::new(members.map(bare).collect()))
@@ -76,8 +87,9 @@ impl World {
                 self.log.clone().map_or(Answer::Failed(CloudError::Slow), |it| Answer::Log(self.shared(it)))
             }
             Need::Activity(_, from, to) => {
-                let asked_for = self.activity.iter().filter(|it| it.at.is_none_or(|at| (*from..=*to).contains(&at)));
-                Answer::Activity(self.shared(asked_for.cloned().collect()))
+                let asked_for = self.activity.iter().filter(|it| (*from..=*to).contains(&it.began));
+                let creations = self.machines.values().flat_map(|it| background_of(it).log.unwrap().value.clone());
+                Answer::Activity(self.shared(asked_for.cloned().chain(creations).collect()))
             }
             Need::Run(_) => Answer::Run(self.run.clone().map(Arc::new)),
             Need::RunWrites(_) => Answer::RunWrites(Arc::new(self.writes.clone())),

@@ -22,10 +22,11 @@ pub use crate::{
 };
 use crate::{
     model::{
+        activity::Activity,
         aks::NodePool,
         case::Case,
         cause::Logged,
-        observed::{Activity, Fetched, ReadTime, Usage},
+        observed::{Fetched, Group, InstanceNic, ReadTime, Usage},
         policy::Policy,
         rejections::Rejections,
         reply::Polled,
@@ -112,7 +113,7 @@ impl World {
             set: None,
             machines: BTreeMap::new(),
             parts: BTreeMap::new(),
-            operation: Polled { status: Status::Running, retry_at: None },
+            operation: Polled { status: Status::Running, ended: None, retry_at: None },
             usages: Vec::new(),
             log: Some(Vec::new()),
             activity: Vec::new(),
@@ -338,4 +339,5 @@ pub fn failure(code: &str) -> Status {
     Status::Failed { code: code.into() }
 }
 
+pub const NO_GRACE: &str = "nic_grace = \"0s\"";
 pub const DAY: i64 = 86_400;

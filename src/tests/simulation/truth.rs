@@ -1,0 +1,119 @@
+//! What has really happened to each thing: whether it has run, held data or served, and whose it is. All by uid.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{
+    model::Time,
+    sandbox::{Body, Resource, World},
+    tests::support::rig::{TimeDelta, minutes, seconds},
+};
+
+/// A request can rest on reads that are this old, so a person's word binds only after it.
+const NOTICE: TimeDelta = TimeDelta::seconds(20);
+
+#[derive(Default)]
+pub struct Truth {
+    /// What has worked, existed before the attempt, or is someone else's.
+    pub precious: BTreeSet<String>,
+    /// Machines that run but have never done their job, where the policy lets such a one go.
+    pub duds: BTreeSet<String>,
+    /// What a person has reserved, attached, detached or tagged, and since when.
+    wanted: BTreeMap<String, Time>,
+    /// Addresses that a DNS record names.
+    published: BTreeSet<String>,
+    /// The machines with which each thing has worked, itself included.
+    worked_with: BTreeMap<String, BTreeSet<String>>,
+    /// Machines that worked, and then failed within a minute of their creation.
+    broke_at_once: BTreeSet<String>,
+    /// Of each part: the machine or the NIC that last had it.
+    pub parents: BTreeMap<String, String>,
+}
+
+/// A wrong delete that no read could have prevented. `docs/safety.md` lists each kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unavoidable {
+    FirstMinute,
+}
+
+impl Truth {
+    /// Only a creator or the janitor can stop a machine, and this is called before either does.
+    pub fn see(&mut self, world: &World) {
+        for resource in world.resources.values() {
+            for part in resource.links.iter().filter_map(|link| world.get(&link.id)) {
+                if self.parents.get(&part.uid) != Some(&resource.uid) {
+                    self.parents.insert(part.uid.clone(), resource.uid.clone());
+                }
+            }
+            let Some(machine) = resource.machine() else { continue };
+            if machine.power.as_deref() == Some("running") && !self.duds.contains(&resource.uid) {
+                for it in with_parts(world, resource, false) {
+                    self.precious.insert(it.uid.clone());
+                    self.worked_with.entry(it.uid.clone()).or_default().insert(resource.uid.clone());
+                }
+            }
+            if machine.state == "Failed" && machine.error.as_ref().is_some_and(|(code, _)| code != "OperationPreempted")
+            {
+                match machine.changed - resource.created <= seconds(60) && self.precious.contains(&resource.uid) {
+                    true => self.broke_at_once.insert(resource.uid.clone()),
+                    false => self.broke_at_once.remove(&resource.uid),
+                };
+            }
+        }
+    }
+
+    pub fn want(&mut self, resource: &Resource, now: Time) {
+        let is_new = resource.created == now;
+        self.wanted.entry(resource.uid.clone()).or_insert(if is_new { now } else { now + NOTICE });
+    }
+
+    pub fn publish(&mut self, address: &Resource, now: Time) {
+        self.published.insert(address.uid.clone());
+        self.want(address, now);
+    }
+
+    /// Its owner hands a NIC over, with its address.
+    pub fn give_up(&mut self, world: &World, nic: &str) {
+        self.give_up_if(world, nic, |_| true);
+    }
+
+    /// What was made just before a request is that request's. A template's own parts are only those that it makes.
+    pub fn use_for_an_attempt(&mut self, world: &World, nic: &str, by_template: bool, now: Time) {
+        self.give_up_if(world, nic, |part| !by_template && now - part.created <= minutes(10));
+    }
+
+    fn give_up_if(&mut self, world: &World, nic: &str, is_given_up: impl Fn(&Resource) -> bool) {
+        for part in world.get(nic).into_iter().flat_map(|nic| with_parts(world, nic, false)) {
+            if is_given_up(part) && !part.tags.contains_key("vm-janitor-keep") && !self.published.contains(&part.uid) {
+                self.wanted.remove(&part.uid);
+            }
+        }
+    }
+
+    pub fn must_stay(&self, uid: &str, now: Time) -> bool {
+        self.precious.contains(uid) || self.wanted.get(uid).is_some_and(|since| *since <= now)
+    }
+
+    /// For something that must stay: why no read could have shown that, if so.
+    pub fn unavoidable(&self, uid: &str, now: Time) -> Option<Unavoidable> {
+        let machines = self.worked_with.get(uid).filter(|_| self.wanted.get(uid).is_none_or(|since| now < *since))?;
+        machines.is_subset(&self.broke_at_once).then_some(Unavoidable::FirstMinute)
+    }
+
+    /// Whether a failed attempt left it, and nobody has a use for it.
+    pub fn is_leftover(&self, world: &World, resource: &Resource, now: Time) -> bool {
+        let is_unused = match &resource.body {
+            Body::Machine(machine) => machine.state == "Failed",
+            Body::ScaleSet { .. } | Body::Network => false,
+            _ => {
+                resource.holder.as_ref().and_then(|it| world.get(it)).is_none_or(|it| self.is_leftover(world, it, now))
+            }
+        };
+        is_unused && with_parts(world, resource, true).iter().all(|it| !self.must_stay(&it.uid, now))
+    }
+}
+
+/// A resource and its parts: all of them, or only what would be deleted along with it.
+pub fn with_parts<'a>(world: &'a World, resource: &'a Resource, cascading: bool) -> Vec<&'a Resource> {
+    let parts = resource.links.iter().filter(|link| link.cascade || !cascading).filter_map(|link| world.get(&link.id));
+    std::iter::once(resource).chain(parts.flat_map(|part| with_parts(world, part, cascading))).collect()
+}
