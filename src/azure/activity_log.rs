@@ -148,3 +148,29 @@ fn failed_operation(entry: &Value) -> Option<LogEntry> {
         error: Some(error_of(&entry["properties"])).filter(|it| !it.code.is_empty() || !it.details.is_empty())?,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn entries_in_any_order_make_the_operations_of_one_correlation_id() {
+        let entry = |(second, status): (u32, &str)| {
+            let entry = json!({
+                "resourceId": "/subscriptions/1/resourceGroups/a/providers/Microsoft.Compute/virtualMachines/VM",
+                "operationName": { "value": "Microsoft.Compute/virtualMachines/write" },
+                "eventTimestamp": format!("2026-01-01T00:00:{second:02}Z"),
+                "status": { "value": status },
+                "correlationId": "one",
+            });
+            on_a_machine(&entry, Time::MAX_UTC).unwrap()
+        };
+        let refused_twice_logged = [(1, "Failed"), (1, "Started"), (2, "Failed")];
+        let accepted = [(30, "Succeeded"), (10, "Started"), (11, "Accepted"), (40, "Started")];
+        let operations = into_operations(accepted.into_iter().chain(refused_twice_logged).map(entry).collect());
+        let shown: Vec<_> = operations.iter().map(|it| (it.was_refused(), it.succeeded(), it.end.is_some())).collect();
+        assert_eq!(shown, [(true, false, true), (false, true, true), (false, false, false)]);
+    }
+}

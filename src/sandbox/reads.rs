@@ -7,7 +7,12 @@ use super::world::{Body, LOCATION, Reply, Request, Resource, SIZES, World, after
 impl World {
     pub(super) fn read(&self, request: &Request<'_>) -> Reply {
         let path = request.path();
-        if self.missing_groups.iter().any(|group| format!("{path}/").starts_with(&format!("{group}/"))) {
+        if self
+            .conditions
+            .missing_groups
+            .iter()
+            .any(|group| format!("{path}/").starts_with(&format!("{}/", group.to_lowercase())))
+        {
             return Reply::error(404, "ResourceGroupNotFound");
         }
         let with_view = request.query("$expand").is_some_and(|expand| expand == "instanceView");

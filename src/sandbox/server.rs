@@ -28,7 +28,7 @@ use super::{
 
 /// Shaped like a JWT whose only claim is the object id `sandbox-principal`.
 pub const TOKEN: &str = "sandbox.eyJvaWQiOiJzYW5kYm94LXByaW5jaXBhbCJ9.sandbox-token";
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 #[derive(Clone)]
 pub struct Sandbox {

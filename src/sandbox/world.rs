@@ -52,9 +52,8 @@ pub struct World {
     pub deployments: BTreeMap<String, Deployment>,
     /// By the id of the node group, in lower case.
     pub clusters: BTreeMap<String, Cluster>,
-    /// By the group's id, in lower case. Any group exists, unless it is among the missing.
+    /// By the group's id, in lower case.
     pub group_tags: BTreeMap<String, BTreeMap<String, String>>,
-    pub missing_groups: BTreeSet<String>,
     pub conditions: Conditions,
     pub operations: BTreeMap<String, Operation>,
     /// The unfinished operations, by when they finish.
@@ -88,6 +87,8 @@ pub struct Conditions {
     pub quotas: BTreeMap<String, (u64, u64)>,
     /// Sizes and zones that the subscription may not ask for. An empty zone is the whole location.
     pub restrictions: BTreeSet<(String, String)>,
+    /// Every other group exists.
+    pub missing_groups: Vec<String>,
     /// Ids under which nothing can be deleted.
     pub locks: Vec<String>,
     pub deny_assignments: Vec<String>,
@@ -132,6 +133,7 @@ impl Default for Conditions {
             stock_outs: BTreeSet::new(),
             quotas: BTreeMap::new(),
             restrictions: BTreeSet::new(),
+            missing_groups: Vec::new(),
             locks: Vec::new(),
             deny_assignments: Vec::new(),
             not_actions: Vec::new(),

@@ -42,8 +42,20 @@ fn in_the_sandbox_it_needs_a_yes_and_then_confirms_the_whole_chain() {
     let ran = desk.run(&["canary", "--sandbox", "--yes", "--json"]);
     let confirmed = those(&ran.json(), "confirmed");
     assert_eq!(
-        confirmed[..9],
-        ["rejection", "event", "cause", "signal", "nic", "new-nic", "nic-age", "log-filter", "doctor"]
+        confirmed[..11],
+        [
+            "rejection",
+            "event",
+            "cause",
+            "signal",
+            "nic",
+            "new-nic",
+            "nic-age",
+            "log-filter",
+            "log-refusal",
+            "group",
+            "doctor"
+        ]
     );
     assert!(ran.json()["findings"][3]["seconds"].is_number() && ran.code == 0);
 }

@@ -16,6 +16,7 @@ mod host;
 mod interrupted;
 #[cfg(feature = "agent")]
 mod kubernetes;
+mod mistakes;
 mod operating;
 mod page;
 #[cfg(feature = "agent")]

@@ -15,6 +15,7 @@ const KEYS: &str = "owner_tags = { team = \"ci\" }\ndelete_unregistered = true\n
 const VERSION_1: &str = include_str!("../../../tests/fixtures/version-1.json");
 const VERSION_2: &str = include_str!("../../../tests/fixtures/version-2.json");
 const VERSION_3: &str = include_str!("../../../tests/fixtures/version-3.json");
+const VERSION_4: &str = include_str!("../../../tests/fixtures/version-4.json");
 
 /// Every field of a version 1 case is there: as it was, or where version 2 has it.
 fn assert_opens_whole(old: &Value, new: &Value) {
@@ -184,4 +185,35 @@ async fn version_3_opens_whole_and_its_work_is_finished() {
     queue_jobs(&rig, &saved).await;
     rig.run_to_rest().await;
     assert_eq!(rig.deleted(), ["vm", "vm-nic", "vm-os", "web-ip", "web-nsg", "web548_z1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_an_old_release_claimed_on_a_report_alone_is_looked_for_again() {
+    let (rig, saved) = restored(VERSION_2, |saved| {
+        let cases = saved["records"].as_object_mut().unwrap().values_mut().map(|stored| &mut stored["record"]);
+        let case = cases.into_iter().find(|case| case["resource"] == id(VMS, "rejected")).unwrap();
+        let heard = &mut case["work"]["heard"];
+        heard["reported"] = json!([heard["last_failure"], crate::model::cause::Fault::FamilyQuota]);
+        heard["write_failures"] = json!({});
+        saved["subscription"]["log"] = json!([]);
+    });
+    rig.wait(seconds(20)).await;
+    queue_jobs(&rig, &saved).await;
+    rig.run_to_rest().await;
+    assert!(rig.world().get(&id(NICS, "rejected-nic")).is_some());
+    assert_eq!(rig.last_word(&id(VMS, "rejected")).await, "keep unconfirmed");
+}
+
+#[tokio::test(start_paused = true)]
+async fn version_4_opens_whole_and_its_work_is_finished() {
+    let (mut rig, saved) = restored(VERSION_4, |_| {});
+    rig.restart("");
+    rig.wait(seconds(90)).await;
+    for (key, stored) in saved["records"].as_object().unwrap().iter().filter(|(key, _)| key.starts_with("cases/")) {
+        assert_eq!(stored["record"], json!(rig.engine.cases.get(&key[6..]).await.unwrap()));
+    }
+    queue_jobs(&rig, &saved).await;
+    rig.engine.sweeper.resume(None).await.unwrap();
+    rig.run_to_rest().await;
+    assert_eq!(rig.deleted(), ["vm-ip", "vm-nic", "vm-os"]);
 }

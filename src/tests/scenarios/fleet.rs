@@ -30,10 +30,10 @@ pub async fn report_for(rig: &Rig, registered: &[&str], span: TimeDelta) {
 
 /// A set whose only instance was created after the first roster, and never joins.
 pub async fn lone_stranger(rig: &Rig, set: Order) {
-    rig.order(set.times(0));
+    rig.order(set.clone().times(0));
     roster(rig, &[]).await;
     rig.run(seconds(1)).await;
-    rig.order(healthy("pool").times(1));
+    rig.order(Order { flexible: set.flexible, ..healthy("pool") }.times(1));
 }
 
 #[tokio::test(start_paused = true)]

@@ -3,6 +3,7 @@
 mod aks;
 mod asking;
 mod backoffs;
+mod brakes;
 mod causes;
 mod clean;
 mod cost;
@@ -17,6 +18,7 @@ mod operator;
 mod parts;
 mod policy;
 mod preview;
+mod proof;
 mod review;
 mod slow;
 mod sweep;

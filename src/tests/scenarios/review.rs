@@ -3,9 +3,7 @@
 use crate::{
     backtest::Backtester,
     model::{case::State, decision::Outcome, policy::Policy},
-    rules::{
-        review::{Filter, Search},
-    },
+    rules::review::{Filter, Search},
     tests::support::rig::*,
 };
 

@@ -5,7 +5,8 @@ use crate::model::{rejections::Rejections, removal::PartState};
 
 /// The world just after our delete has removed `vm`, which had the NIC `vm-nic` with the address `ip`.
 fn machine_gone(keys: &str, prepare: impl FnOnce(&mut World)) -> World {
-    let mut world = World::failed_vm(&if keys.contains("nic_grace") { keys.into() } else { format!("{NO_GRACE}\n{keys}") });
+    let mut world =
+        World::failed_vm(&if keys.contains("nic_grace") { keys.into() } else { format!("{NO_GRACE}\n{keys}") });
     world.attach("vm", Kind::NIC, "vm-nic");
     world.attach("vm-nic", Kind::PUBLIC_IP, "ip");
     prepare(&mut world);
@@ -290,7 +291,6 @@ fn an_nsg_that_two_nics_share_stays_with_the_one_that_stays() {
     let mut world = machine_gone("parts = [\"nic\", \"nsg\"]", |world| {
         add_nsg(world);
         world.attach("vm", Kind::NIC, "other");
-        world.part("other").attachments = world.part("vm-nic").attachments.clone();
     })
     .stepped();
     world.case.work.part_mut(&id(Kind::NIC, "other")).unwrap().state = PartState::Resting;

@@ -1,0 +1,113 @@
+//! Only proof deletes, although events are lost and Azure's views say little.
+
+use crate::model::case::State;
+use crate::tests::support::rig::*;
+
+/// Creations take two minutes, and a failure shows no power state.
+fn slow(keys: &str) -> Rig {
+    let rig = Rig::new(keys);
+    rig.world().conditions.create_ms = 120_000;
+    rig.world().conditions.failure_hides_power = true;
+    rig
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_failure_is_signalled_at_once_and_goes_when_the_log_has_it() {
+    for order in [failing("vm"), failing("pool").times(1), Order { flexible: true, ..failing("pool") }.times(1)] {
+        let rig = slow("");
+        let event = rig.order(order);
+        rig.wait(minutes(2)).await;
+        rig.send(&event).await;
+        rig.run(seconds(119)).await;
+        assert_eq!((rig.signals().len(), rig.writes().len()), (1, 0));
+        rig.run_to_rest().await;
+        assert!(rig.world().resources.values().all(|it| matches!(it.body, Body::ScaleSet { .. })));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_instance_that_ran_and_was_evicted_while_its_scale_out_failed_stays() {
+    let rig = slow("");
+    let (event, lucky) = (rig.order(failing("pool").times(2)), id(SETS, "pool/virtualMachines/1"));
+    rig.world().conditions.create_ms = 20_000;
+    rig.world().provision(&lucky, "Creating", None, rig.now());
+    rig.wait(seconds(90)).await;
+    rig.world().provision(&lucky, "Updating", Some("AllocationFailed"), rig.now());
+    rig.wait(seconds(30)).await;
+    rig.send(&event).await;
+    rig.run_to_rest().await;
+    assert_eq!((rig.deleted(), rig.last_word(&lucky).await.as_str()), (vec!["0".into()], "keep may-have-run"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_log_that_may_not_be_read_keeps_and_one_that_is_down_is_asked_again() {
+    for (status, word) in [(403, "keep log-incomplete"), (500, "gone deleted")] {
+        let rig = slow("");
+        let vm = rig.order(failing("vm")).subject;
+        rig.fault(&["eventtypes"], status, "No", None);
+        rig.sweep_for(minutes(30)).await;
+        assert_eq!(rig.deleted(), NOTHING);
+        rig.heal();
+        rig.run_to_rest().await;
+        assert_eq!(rig.last_word(&vm).await, word);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_copied_disk_stays_and_keeps_the_machine_that_would_take_it_along() {
+    for (cascade, deleted) in [(false, &["vm", "vm-nic"][..]), (true, &NOTHING)] {
+        let rig = Rig::new("");
+        let event = rig.order(Order { cascade, ..failing("vm") });
+        rig.world().resources.values_mut().for_each(|it| it.source = Some("Restore".into()));
+        rig.send(&event).await;
+        rig.run_to_rest().await;
+        assert_eq!(rig.deleted(), deleted);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_report_deletes_a_nic_only_once_the_log_confirms_it() {
+    for (is_true, deleted) in [(true, &["vm-nic"][..]), (false, &NOTHING)] {
+        let (rig, order) = (Rig::new(""), rejected("vm"));
+        rig.order(order.clone());
+        rig.world().log.retain(|_| is_true);
+        let report = report_of(&order, &json!({ "code": "AllocationFailed" }));
+        rig.engine.holds.report(&report).await.unwrap().unwrap();
+        rig.run_to_rest().await;
+        assert_eq!(rig.deleted(), deleted);
+        assert!(is_true || rig.last_word(&order.id()).await == "keep unconfirmed");
+        assert_eq!(rig.cases(State::Open).await.len(), 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_address_that_someone_detaches_while_it_waits_stays() {
+    for order in [rejected("vm"), failing("vm")] {
+        let rig = Rig::new("");
+        rig.provoke(Order { public_ip: true, ..order }).await;
+        rig.run(minutes(1)).await;
+        rig.world().unlink(&id(NICS, "vm-nic"), &id(IPS, "vm-ip"));
+        rig.run_to_rest().await;
+        assert_eq!(rig.last_word(&id(NICS, "vm-nic")).await, "gone deleted");
+        assert_eq!(rig.last_word(&id(IPS, "vm-ip")).await, "keep detached");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_address_that_a_template_only_updated_stays_although_the_deployments_event_is_lost() {
+    let rig = Rig::new("");
+    rig.world().ensure(id(IPS, "vm-ip"), Body::PublicIp, &Default::default(), rig.now() - minutes(1));
+    let events = rig.world().deploy(&id(DEPLOYMENTS, "main"), &[Order { public_ip: true, ..failing("vm") }], rig.now());
+    rig.send(&events[0]).await;
+    rig.run_to_rest().await;
+    assert_eq!(rig.deleted(), ["vm", "vm-nic", "vm-os"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancelled_write_has_its_nic_looked_for_and_holds_nothing() {
+    let rig = Rig::new("");
+    let event = rig.order(rejected("vm"));
+    rig.send(&Event { kind: "ResourceWriteCancel", ..event }).await;
+    rig.run_to_rest().await;
+    assert_eq!((rig.deleted(), rig.signals().len()), (vec!["vm-nic".into()], 0));
+}
