@@ -79,11 +79,17 @@ pub(super) fn provisioning_failed(
     if history.creations.iter().any(|creation| creation.succeeded()) {
         return history.or_later(keep(Reason::SeenWorking, "The Activity Log shows that its creation succeeded."));
     }
-    if history.creations.iter().any(|creation| history.has_its_failure(creation)) {
-        return pass("The Activity Log shows that its creation failed.");
+    let failed_in_its_creation = history.creations.iter().any(|creation| history.has_its_failure(creation));
+    if machine.set.is_none() {
+        let failed = pass("The Activity Log shows that its creation failed.");
+        return if failed_in_its_creation { failed } else { history.failed_in_a_retry(history.own.iter()) };
     }
-    // A later write of its set can break any member that runs, so only its own writes are retries.
-    history.failed_in_a_retry(history.own.iter())
+    // A scale set's write can fail for another member, while this one works and is broken by a later write.
+    let own_writes = history.own.iter().filter(|it| it.is_write());
+    if !failed_in_its_creation || own_writes.chain(&history.extensions).any(|it| history.has_its_failure(it)) {
+        return history.or_later(keep(Reason::MayHaveRun, "A later write may have caused its failure."));
+    }
+    history.or_later(pass("It failed during the write that created it, and during no other of its own."))
 }
 
 /// Whether this is a write that was under way when a machine was created.

@@ -111,7 +111,12 @@ fn a_guest_that_failed_goes_unless_the_log_shows_that_it_was_created_and_broke_l
     assert_eq!(with_extension(-2800, "-3000"), [goes; 2]);
 
     let set_broke_it = [of_set("write", -3000, -2900, Failed), of_set("write", -2800, -2700, Failed)];
-    assert_eq!(early_and_late(&booted.numbered("0"), &set_broke_it), [WAITS, "keep may-have-run"]);
+    let member = booted.numbered("0");
+    assert_eq!(early_and_late(&member, &set_broke_it), [WAITS, "keep may-have-run"]);
+    let its_own_write = logged(&member.id, "virtualmachines/write", -2800, Some((-2700, Failed)));
+    let log = [of_set("write", -3000, -2600, Failed), its_own_write];
+    assert_eq!(early_and_late(&member, &log), [WAITS, "keep may-have-run"]);
+    assert_eq!(early_and_late(&member, &log[..1]), [WAITS, goes]);
 }
 
 #[test]
