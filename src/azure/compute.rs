@@ -73,6 +73,7 @@ pub fn vm(body: Value, read: ReadTime) -> Option<Machine> {
     Some(Machine {
         protected: set.is_none().then_some(false),
         set,
+        nics_listed: vm.network_profile.is_some(),
         disks_listed: vm.storage_profile.is_some(),
         os_disk: vm.storage_profile.as_ref().and_then(os_disk),
         priority: Some(priority(vm.priority.as_ref())),

@@ -74,9 +74,16 @@ pub struct Told {
     pub diagnosis: Diagnosis,
     /// For a VM: what its NIC shows.
     pub circumstances: Option<Circumstances>,
-    /// When the deployment ran. A later run under its name leaves no trace of that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub run: Option<Window>,
+    pub run: Option<ToldRun>,
+}
+
+/// What a failed run shows of a VM's parts. A later run under its name leaves no trace of that.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToldRun {
+    pub window: Window,
+    /// Those that something else of the run depends on.
+    pub needed: Vec<ResourceId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

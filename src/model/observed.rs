@@ -97,6 +97,8 @@ pub struct Machine {
     pub attachments: Vec<Attachment>,
     /// Whether the body had a storage profile, so that `attachments` has all of its disks.
     pub disks_listed: bool,
+    /// The same for its network profile and its NICs.
+    pub nics_listed: bool,
     pub os_disk: Option<ResourceId>,
     pub read: ReadTime,
 }
@@ -121,6 +123,7 @@ impl Machine {
             protected: None,
             attachments: Vec::new(),
             disks_listed: false,
+            nics_listed: false,
             os_disk: None,
             read,
         }
@@ -229,9 +232,9 @@ pub struct Part {
     pub tags: Tags,
     /// Only a disk's body has it.
     pub created: Option<Time>,
-    /// A disk that was made from an image or empty, and so began with nothing of anyone's.
+    /// A disk that was made from an image or empty, and that no second machine shares.
     #[serde(default)]
-    pub began_blank: bool,
+    pub is_pristine: bool,
     /// When a disk was last attached or detached.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner_changed: Option<Time>,

@@ -183,9 +183,15 @@ pub struct SavedPart {
     /// For a disk: when our delete of its machine ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub released: Option<Time>,
-    /// For a disk, a public IP or an NSG: its version when it was first read unattached.
+    /// As first read since the failure, or since it lost its holder. Nobody may have changed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub free_as: Option<String>,
+    pub version: Option<String>,
+    /// For a NIC: what it pointed at when it was first read since the failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pointed_at: Option<Vec<ResourceId>>,
+    /// Someone has attached or detached it since the failure.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub moved: bool,
     pub state: PartState,
     pub deletion: Deletion,
 }

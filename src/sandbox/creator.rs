@@ -185,7 +185,7 @@ impl World {
 
     pub(super) fn set_holder(&mut self, part: &str, holder: Option<String>) {
         let now = self.clock;
-        if let Some(part) = self.get_mut(part) {
+        if let Some(part) = self.get_mut(part).filter(|part| part.holder != holder) {
             part.holder = holder;
             part.holder_changed = Some(now);
             part.changes += 1;

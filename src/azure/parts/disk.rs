@@ -41,7 +41,7 @@ impl PartApi for Disks {
             gib: disk.disk_size_gb.and_then(|gib| gib.try_into().ok()),
             uid: disk.unique_id,
             created: time(disk.time_created),
-            began_blank: is_blank(&disk.creation_data.create_option),
+            is_pristine: is_blank(&disk.creation_data.create_option) && managed_by_extended.len() < 2,
             owner_changed: time(disk.last_ownership_update_time),
             user: managed_by.into_iter().chain(managed_by_extended).find(|id| !id.is_empty()).or(busy),
             deleting: is(disk.provisioning_state.as_ref(), "Deleting"),

@@ -44,7 +44,7 @@ fn bare(id: Option<&str>, location: Option<&str>, tag_values: Option<&Value>, re
         location: location.map(location_name),
         tags: tags(tag_values),
         created: None,
-        began_blank: false,
+        is_pristine: false,
         owner_changed: None,
         user: None,
         deleting: false,

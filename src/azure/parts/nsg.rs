@@ -33,13 +33,14 @@ impl PartApi for Nsgs {
     }
 
     fn translate(&self, body: Value, read: ReadTime) -> Option<Part> {
-        let sdk::NetworkSecurityGroup { resource, properties, .. } = parse(body)?;
+        let sdk::NetworkSecurityGroup { resource, properties, etag, .. } = parse(body)?;
         let nsg = properties?;
         let subnet = nsg.subnets.first().map(|it| it.sub_resource.id.clone().unwrap_or("a subnet has it".into()));
         let nic = nsg.network_interfaces.first().map(|it| it.resource.id.clone().unwrap_or("a NIC has it".into()));
         let flow_log = (!nsg.flow_logs.is_empty()).then(|| "a flow log has it".into());
         Some(Part {
             uid: nsg.resource_guid,
+            etag,
             user: subnet.or(nic).or(flow_log),
             deleting: is(nsg.provisioning_state.as_ref(), "Deleting"),
             ..bare(resource.id.as_deref(), resource.location.as_deref(), resource.tags.as_ref(), read)?

@@ -33,13 +33,14 @@ impl PartApi for PublicIps {
     }
 
     fn translate(&self, body: Value, read: ReadTime) -> Option<Part> {
-        let sdk::PublicIpAddress { resource, properties, .. } = parse(body)?;
+        let sdk::PublicIpAddress { resource, properties, etag, .. } = parse(body)?;
         let address = properties?;
         let parent =
             address.ip_configuration.map(|it| it.sub_resource.id.unwrap_or("an IP configuration has it".into()));
         Some(Part {
             addresses: address.ip_address.into_iter().collect(),
             uid: address.resource_guid,
+            etag,
             user: address.nat_gateway.map(|_| "a NAT gateway has it".into()).or(parent),
             deleting: is(address.provisioning_state.as_ref(), "Deleting"),
             cascades: is(address.delete_option.as_ref(), "Delete"),

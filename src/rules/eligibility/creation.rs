@@ -108,7 +108,9 @@ pub(super) fn no_nic_has_served(
         Some((false, asked)) if machine.failed_at().is_some_and(|failed| failed > asked + CLOCK_DOUBT) => {
             wait(Reason::StaleRead, now + timing.poll, "Its NICs were read before it failed.")
         }
-        None if machine.id.kind() == Kind::Instance => keep(Reason::MissingFact, "Its NICs have not been read."),
+        None if machine.id.kind() == Kind::Instance || !machine.nics_listed => {
+            keep(Reason::MissingFact, "Azure does not show its NICs.")
+        }
         Some((false, _)) | None => pass("None of its NICs has served."),
     }
 }

@@ -71,7 +71,12 @@ pub(super) fn provisioning_failed(
         return found;
     }
     if history.creations.is_empty() {
-        return history.or_later(pass("The Activity Log does not show that its creation succeeded."));
+        // A write whose beginning is not in the log could be the one.
+        let may_have_succeeded = history.of_its_set.iter().any(|it| it.is_write() && it.succeeded() && !it.accepted);
+        return history.or_later(match may_have_succeeded {
+            true => keep(Reason::SeenWorking, "The Activity Log has a write of its scale set that succeeded."),
+            false => pass("The Activity Log does not show that its creation succeeded."),
+        });
     }
     if history.extensions.iter().any(|it| history.has_its_failure(it) && history.came_with_the_creation(it)) {
         return pass("The extension that failed came with its creation.");
@@ -142,6 +147,11 @@ impl<'a> History<'a> {
             } else {
                 history.of_its_set.push(activity);
             }
+        }
+        // The doubt between clocks is for finding its creation, and not for adding the write before that.
+        let outlasted_it = |it: &&Activity| it.ended_at().is_none_or(|ended| ended >= created);
+        if history.creations.iter().any(outlasted_it) {
+            history.creations.retain(outlasted_it);
         }
         Some(history)
     }

@@ -37,12 +37,14 @@ pub struct Age {
     pub asked_since: Time,
     /// A disk that existed before its machine, and was only attached.
     pub preexisting: bool,
+    /// Someone has attached or detached it since the failure.
+    pub moved: bool,
 }
 
 pub(super) fn made_for(attempt: Attempt<'_>, part: &Part, age: Age, policy: &Policy, now: Time) -> Found {
     let is_disk = part.id.kind().has_data();
-    if age.preexisting || is_disk && !part.began_blank {
-        return not_own("It existed before, or was copied or restored from something that did.");
+    if age.preexisting || is_disk && !part.is_pristine {
+        return not_own("It existed before, was copied or restored, or is shared.");
     }
     let Some(window) = attempt.window else { return not_own("Nothing ties it to a failed attempt.") };
     let Some(created) = age.created else { return age_unknown(age, policy, now) };
@@ -52,6 +54,9 @@ pub(super) fn made_for(attempt: Attempt<'_>, part: &Part, age: Age, policy: &Pol
     }
     if !window.covers(created) || is_disk && created + CLOCK_DOUBT < window.began {
         return too_early();
+    }
+    if age.moved {
+        return keep(Reason::Detached, "Someone has moved it since the failure.");
     }
     let made_with_it = pass("It was created with the attempt.");
     let Some(background) = attempt.background.filter(|_| !is_disk) else { return made_with_it };
@@ -69,14 +74,13 @@ pub(super) fn made_for(attempt: Attempt<'_>, part: &Part, age: Age, policy: &Pol
 }
 
 fn address_predates(runs: &Runs, vms: &[ResourceId], attempt: Window, created: Time) -> Option<Found> {
-    let failed_runs = runs.failed_for(vms, attempt);
-    if failed_runs.is_empty() {
-        let lead = attempt.began - created;
-        return (lead > ADDRESS_LEAD)
-            .then(|| not_own(format!("It was created {} before the attempt began.", spoken(lead))));
+    let (failed_runs, lead) = (runs.failed_for(vms, attempt), attempt.began - created);
+    if failed_runs.is_empty() && lead > ADDRESS_LEAD {
+        return Some(not_own(format!("It was created {} before the attempt began.", spoken(lead))));
     }
-    let made_by_one = failed_runs.iter().any(|run| is_during(*run, created));
-    (!made_by_one).then(|| not_own("It was not created during a failed run of its VM's deployment."))
+    let failed_runs = if failed_runs.is_empty() { runs.suspected_failures(attempt) } else { failed_runs };
+    let made_by_none = !failed_runs.is_empty() && !failed_runs.iter().any(|run| is_during(*run, created));
+    made_by_none.then(|| not_own("It was not created during a failed run of its VM's deployment."))
 }
 
 pub(super) fn is_during(run: Window, created: Time) -> bool {

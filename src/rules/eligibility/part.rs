@@ -222,7 +222,7 @@ pub(super) fn in_use(user: &str) -> Found {
 fn untouched(saved: &SavedPart, part: &Part) -> Found {
     let moved_since_release =
         saved.released.zip(part.owner_changed).is_some_and(|(released, moved)| moved > released + DETACHED_WITHIN);
-    let has_changed = saved.free_as.as_ref().is_some_and(|version| *version != part.version());
+    let has_changed = saved.version.as_ref().is_some_and(|version| *version != part.version());
     // Only its NIC could show that an address has served. A template's may have been made for one that failed.
     let never_had_a_nic =
         matches!(&saved.claim, Claim::Run { parts, .. } if parts.iter().all(|id| id.kind() != Kind::NIC));
@@ -263,7 +263,12 @@ fn own(facts: &Facts<'_>) -> Found {
             keep(Reason::MachineNotOurs, "Someone else deleted its machine, and may have meant to keep the disk.")
         }
         Claim::Machine { .. } | Claim::Name { .. } | Claim::Stray { .. } | Claim::Run { .. } => {
-            let age = Age { created: saved.created, asked_since: saved.seen, preexisting: saved.preexisting };
+            let age = Age {
+                created: saved.created,
+                asked_since: saved.seen,
+                preexisting: saved.preexisting,
+                moved: saved.moved,
+            };
             origin::made_for(facts.attempt(), part, age, policy, now)
         }
     }

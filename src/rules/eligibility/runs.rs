@@ -13,6 +13,7 @@ use crate::{
         Time,
         decision::Reason,
         excerpt,
+        hint::ToldRun,
         id::{Kind, ResourceId},
         observed::Fetched,
         policy::Timing,
@@ -25,69 +26,97 @@ use crate::{
 /// A write's event can be stamped after the end of its run.
 const EVENT_AFTER_RUN: TimeDelta = TimeDelta::minutes(1);
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Runs {
-    pub listed: Arc<Fetched<Vec<Run>>>,
+    /// For the group of the VM, and that of each part.
+    pub lists: Vec<Arc<Fetched<Vec<Run>>>>,
     /// Those of the case's failed writes. A template's modules all have the same one.
     pub correlations: Vec<String>,
-    /// Failed runs that the case knows of, which may have been replaced since.
-    pub told: Vec<Window>,
+    /// Failed runs that the case knows of, which may have been replaced or deleted since.
+    pub told: Vec<ToldRun>,
 }
 
 impl Runs {
+    fn listed(&self) -> impl Iterator<Item = &Run> {
+        self.lists.iter().flat_map(|list| &list.value)
+    }
+
+    fn in_state(&self, state: RunState) -> impl Iterator<Item = &Run> {
+        self.listed().filter(move |run| run.state == state)
+    }
+
     /// When each failed run that was to create one of these VMs ran. Empty unless the attempt was in one of them.
     pub(super) fn failed_for(&self, vms: &[ResourceId], attempt: Window) -> Vec<Window> {
-        let windows: Vec<_> = self.failures(vms).collect();
-        let had_the_attempt = |run: &Window| {
-            run.began - CLOCK_DOUBT <= attempt.last_failure && attempt.began <= run.last_failure + EVENT_AFTER_RUN
-        };
-        if windows.iter().any(had_the_attempt) { windows } else { Vec::new() }
+        let naming = self.in_state(RunState::Failed).filter(|run| names_any(run, vms)).map(|run| &run.correlation);
+        let correlations: Vec<_> = naming.chain(&self.correlations).collect();
+        let listed = self.in_state(RunState::Failed).filter(|run| correlations.contains(&&run.correlation));
+        let windows: Vec<_> =
+            listed.filter_map(|run| run.window).chain(self.told.iter().map(|run| run.window)).collect();
+        if windows.iter().any(|run| overlaps(*run, attempt)) { windows } else { Vec::new() }
+    }
+
+    /// A module that makes a VM need not name it. So with no event to say which run failed, any of that time may have.
+    fn is_suspected(&self, run: &Run, attempt: Window) -> bool {
+        self.correlations.is_empty() && run.window.is_some_and(|window| overlaps(window, attempt))
+    }
+
+    pub(super) fn suspected_failures(&self, attempt: Window) -> Vec<Window> {
+        self.in_state(RunState::Failed)
+            .filter(|run| self.is_suspected(run, attempt))
+            .filter_map(|run| run.window)
+            .collect()
     }
 
     /// The end of the last failed run that named one of these VMs.
     pub(super) fn last_failure(&self, vms: &[ResourceId]) -> Option<Time> {
-        let failed = self.listed.value.iter().filter(|run| run.state == RunState::Failed && names_any(run, vms));
+        let failed = self.in_state(RunState::Failed).filter(|run| names_any(run, vms));
         failed.filter_map(|run| run.window).map(|window| window.last_failure).max()
-    }
-
-    fn failures(&self, vms: &[ResourceId]) -> impl Iterator<Item = Window> {
-        let failed = || self.listed.value.iter().filter(|run| run.state == RunState::Failed);
-        let naming = failed().filter(|run| names_any(run, vms)).map(|run| &run.correlation);
-        let correlations: Vec<_> = naming.chain(&self.correlations).collect();
-        let listed = failed().filter(move |run| correlations.contains(&&run.correlation));
-        listed.filter_map(|run| run.window).chain(self.told.iter().copied())
     }
 
     /// Why a part that was made for this attempt must stay or wait all the same.
     pub(super) fn objection(&self, part: Subject<'_>, attempt: Window, timing: &Timing, now: Time) -> Option<Found> {
-        let is_since_it_was_made =
-            |run: &&Run| run.window.is_none_or(|it| it.last_failure + CLOCK_DOUBT >= part.created);
-        let runs = || self.listed.value.iter().filter(is_since_it_was_made);
-        if let Some(other) = runs().flat_map(|run| run.dependents(part.id)).find(|it| is_another_user(it, part)) {
-            let name = excerpt(other.rsplit("/providers/").next().unwrap_or(other));
-            return Some(keep(Reason::DependedOn, format!("A deployment has {name}, which depends on it.")));
-        }
-        let is_later = |run: &Run| run.window.is_some_and(|window| window.began > attempt.last_failure);
-        if runs().any(|run| run.state == RunState::Over && is_later(run) && run.mentions(part.id)) {
-            return Some(keep(Reason::RunReplaced, "A later deployment that did not fail has it."));
-        }
-        let wants_it = |run: &&Run| {
-            run.mentions(part.id) || names_any(run, part.vms) || self.correlations.contains(&run.correlation)
-        };
-        let is_running = self.listed.value.iter().filter(wants_it).any(|run| run.state == RunState::Running);
-        if is_running && now - attempt.last_failure > delays::GIVE_UP_AFTER {
-            return Some(keep(
-                Reason::RunReplaced,
-                "A deployment that may want it is running, a day after the failure.",
-            ));
-        }
-        let until = now + delays::retry_after_waiting(timing, now - attempt.last_failure);
-        if is_running {
-            return Some(wait(Reason::RunningAgain, until, "A deployment that may want it is running."));
-        }
-        let is_outdated = self.listed.at < attempt.last_failure.min(now - timing.poll);
-        is_outdated.then(|| wait(Reason::StaleRead, until, "The list of deployments is from before the failure."))
+        self.claim_of_another(part).or_else(|| self.reason_to_wait(part, attempt, timing, now))
     }
+
+    fn claim_of_another(&self, part: Subject<'_>) -> Option<Found> {
+        let had_it = |run: Window| run.last_failure + CLOCK_DOUBT >= part.created;
+        let mut runs = self.listed().filter(|run| run.window.is_none_or(had_it) && run.mentions(part.id));
+        let depended_on = |by: &str| keep(Reason::DependedOn, format!("A deployment has {by}, which depends on it."));
+        if self.told.iter().any(|run| had_it(run.window) && run.needed.contains(part.id)) {
+            return Some(depended_on("something else"));
+        }
+        runs.find_map(|run| match run.dependents(part.id).find(|dependent| is_another_user(dependent, part)) {
+            Some(other) => Some(depended_on(&excerpt(other.rsplit("/providers/").next().unwrap_or(other)))),
+            None => self.did_not_fail(run).then(|| keep(Reason::RunReplaced, "A deployment that did not fail has it.")),
+        })
+    }
+
+    /// A module can succeed in a run that fails.
+    fn did_not_fail(&self, run: &Run) -> bool {
+        let mut of_the_same_run = self.listed().filter(|other| other.correlation == run.correlation);
+        of_the_same_run.all(|other| other.state == RunState::Over) && !self.correlations.contains(&run.correlation)
+    }
+
+    fn reason_to_wait(&self, part: Subject<'_>, attempt: Window, timing: &Timing, now: Time) -> Option<Found> {
+        let may_want_it = |run: &Run| {
+            let names_it = run.mentions(part.id) || names_any(run, part.vms);
+            names_it || self.correlations.contains(&run.correlation) || self.is_suspected(run, attempt)
+        };
+        let until = now + delays::retry_after_waiting(timing, now - attempt.last_failure);
+        if !self.in_state(RunState::Running).any(may_want_it) {
+            let is_outdated = self.lists.iter().any(|list| list.at < attempt.last_failure.min(now - timing.poll));
+            return is_outdated
+                .then(|| wait(Reason::StaleRead, until, "The list of deployments is from before the failure."));
+        }
+        Some(match now - attempt.last_failure > delays::GIVE_UP_AFTER {
+            true => keep(Reason::RunReplaced, "A deployment that may want it is running, a day after the failure."),
+            false => wait(Reason::RunningAgain, until, "A deployment that may want it is running."),
+        })
+    }
+}
+
+fn overlaps(run: Window, attempt: Window) -> bool {
+    run.began - CLOCK_DOUBT <= attempt.last_failure && attempt.began <= run.last_failure + EVENT_AFTER_RUN
 }
 
 /// A part, with the VMs that it was made for.
@@ -102,8 +131,8 @@ fn names_any(run: &Run, vms: &[ResourceId]) -> bool {
     vms.iter().any(|vm| run.dependencies.contains_key(vm.folded()))
 }
 
-/// A VM or a NIC that uses a part shows on the part itself, and a part's own children go with it.
+/// A NIC that uses a part shows on the part itself. The children of the part and of its VMs go with those.
 fn is_another_user(dependent: &str, part: Subject<'_>) -> bool {
-    let shows_its_use = ResourceId::owning(dependent).is_some_and(|id| matches!(id.kind(), Kind::Vm | Kind::NIC));
-    !shows_its_use && !part.id.contains(dependent)
+    let is_a_nic = ResourceId::owning(dependent).is_some_and(|id| id.kind() == Kind::NIC);
+    !is_a_nic && !part.vms.iter().chain([part.id]).any(|id| id.contains(dependent))
 }

@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// A disk's detachment can be stamped after its VM is gone. No other VM can start with it and end in this time.
-pub(super) const DETACHED_WITHIN: TimeDelta = TimeDelta::minutes(1);
+pub const DETACHED_WITHIN: TimeDelta = TimeDelta::minutes(1);
 
 pub(super) fn is_allowed(claim: &Claim, scope: &Scope) -> Found {
     let (reason, what) = match claim {

@@ -13,7 +13,8 @@ use crate::{
     model::{
         Time,
         activity::Activity,
-        id::{Kind, ResourceId},
+        hint::ToldRun,
+        id::{Kind, ResourceId, ScopePath},
         observed::{Group, Machine},
         removal::{Claim, Fate, SavedPart},
         reply::CloudError,
@@ -48,11 +49,11 @@ pub fn of_machine(
     let span = draft.scope().and_then(|scope| history::span(machine, scope, draft.now)).filter(|_| !verdict_stands);
     let needs_nics = span.is_some() && machine.id.kind() == Kind::Instance && !life::has_guest_code(machine);
 
-    let groups = groups(snapshot, judged_now().map(|linked| &linked.id).chain([&machine.id]));
-    let runs = needs_runs.then(|| runs(draft, snapshot)).transpose();
+    let paths = paths_of(judged_now().map(|linked| &linked.id).chain([&machine.id]));
+    let runs = needs_runs.then(|| runs(draft, snapshot, &paths)).transpose();
     let log = span.map_or(Ok(None), |(from, to)| log(draft, snapshot, from, to));
-    let served = needs_nics.then(|| instance_served(snapshot, &machine.id)).transpose();
-    let ((groups, runs), (log, instance_served)) = both(both(groups, runs), both(log, served))?;
+    let served = if needs_nics { instance_served(snapshot, &machine.id) } else { Ok(None) };
+    let ((groups, runs), (log, instance_served)) = both(both(groups(snapshot, &paths), runs), both(log, served))?;
     Ok(Background { groups, runs, log, instance_served })
 }
 
@@ -62,25 +63,32 @@ pub fn of_part(
     saved: &SavedPart,
     attachments: &[LinkedPart],
 ) -> Known<Background> {
-    let groups = groups(snapshot, attachments.iter().map(|linked| &linked.id).chain([&saved.id]));
+    let paths = paths_of(attachments.iter().map(|linked| &linked.id).chain([&saved.id]));
     let needs_runs = saved.id.kind().is_network() && saved.claim.window().is_some();
-    let runs = needs_runs.then(|| runs(draft, snapshot)).transpose();
-    let ((groups, runs), log) = both(both(groups, runs), log_of_abandoned(draft, snapshot, saved))?;
+    let runs = needs_runs.then(|| runs(draft, snapshot, &paths)).transpose();
+    let ((groups, runs), log) = both(both(groups(snapshot, &paths), runs), log_of_abandoned(draft, snapshot, saved))?;
     Ok(Background { groups, runs, log, instance_served: None })
 }
 
-fn groups<'a>(snapshot: &Snapshot, ids: impl Iterator<Item = &'a ResourceId>) -> Known<BTreeMap<String, Group>> {
-    let paths: BTreeMap<_, _> = ids.map(ResourceId::group_path).map(|path| (path.folded(), path)).collect();
-    let read = all(paths.values().map(|path| snapshot.group(path.clone())))?;
-    Ok(paths.into_keys().zip(read).filter_map(|(path, group)| Some((path, group.value.clone()?))).collect())
+type Paths = BTreeMap<String, ScopePath>;
+
+fn paths_of<'a>(ids: impl Iterator<Item = &'a ResourceId>) -> Paths {
+    ids.map(ResourceId::group_path).map(|path| (path.folded(), path)).collect()
 }
 
-fn runs(draft: &Draft<'_>, snapshot: &Snapshot) -> Known<Runs> {
-    let (heard, traced) = (&draft.work.heard, draft.work.traced.iter().map(|run| run.window));
+fn groups(snapshot: &Snapshot, paths: &Paths) -> Known<BTreeMap<String, Group>> {
+    let read = all(paths.values().map(|path| snapshot.group(path.clone())))?;
+    Ok(paths.keys().zip(read).filter_map(|(path, group)| Some((path.clone(), group.value.clone()?))).collect())
+}
+
+fn runs(draft: &Draft<'_>, snapshot: &Snapshot, paths: &Paths) -> Known<Runs> {
+    let (heard, mut paths) = (&draft.work.heard, paths.clone());
+    paths.extend(paths_of(std::iter::once(&draft.resource)));
+    let traced = draft.work.traced.iter().map(|run| ToldRun { window: run.window, needed: Vec::new() });
     Ok(Runs {
-        listed: snapshot.runs(draft.resource.group_path())?,
+        lists: all(paths.into_values().map(|path| snapshot.runs(path)))?,
         correlations: heard.runs.iter().filter_map(|(_, correlation)| correlation.clone()).collect(),
-        told: heard.told.iter().filter_map(|told| told.run).chain(traced).collect(),
+        told: heard.told.iter().filter_map(|told| told.run.clone()).chain(traced).collect(),
     })
 }
 
@@ -106,10 +114,11 @@ fn log_of_abandoned(draft: &Draft<'_>, snapshot: &Snapshot, saved: &SavedPart) -
 }
 
 /// One list serves the whole set. An instance that it leaves out is asked for by itself.
-fn instance_served(snapshot: &Snapshot, instance: &ResourceId) -> Known<(bool, Time)> {
+fn instance_served(snapshot: &Snapshot, instance: &ResourceId) -> Known<Option<(bool, Time)>> {
     let (mut nics, mut asked) = snapshot.instance_nics(&instance.top_level())?;
     if nics.iter().all(|nic| nic.instance != *instance) {
         (nics, asked) = snapshot.instance_nics(instance)?;
     }
-    Ok((nics.iter().any(|nic| nic.instance == *instance && nic.has_served), asked))
+    let served = nics.iter().filter(|nic| nic.instance == *instance).map(|nic| nic.has_served).max();
+    Ok(served.map(|served| (served, asked)))
 }

@@ -52,12 +52,23 @@ fn read_level(
             created: part.as_ref().and_then(|part| part.created).or(known.and_then(|saved| saved.created)),
             asked_since: known.map_or(first_read, |saved| saved.seen),
             preexisting: attachment.preexisting,
+            moved: part.as_ref().is_some_and(|part| has_moved(draft, part, via)),
         };
         let cascades = attachment.cascades || part.as_ref().is_some_and(|part| part.cascades);
         Ok(LinkedPart { id: id.clone(), part, age, cascades, via: via.cloned() })
     };
     let wanted = attachments.iter().filter_map(|attachment| Some((attachment.id.as_ref()?, attachment)));
     all(wanted.filter(|(id, _)| !is_unwanted_nsg(draft, id)).map(|(id, attachment)| read_one(id, attachment)))
+}
+
+/// Whether a part has been put on its NIC since the failure, or has been elsewhere in the meantime.
+fn has_moved(draft: &Draft<'_>, part: &Part, via: Option<&ResourceId>) -> bool {
+    let nic_pointed_at = via.and_then(|nic| draft.work.part(nic)?.pointed_at.as_ref());
+    let saved = draft.work.part(&part.id).filter(|saved| saved.uid == part.uid);
+    match saved {
+        Some(saved) => saved.moved || saved.version.as_ref().is_some_and(|version| *version != part.version()),
+        None => nic_pointed_at.is_some_and(|ids| !ids.contains(&part.id)),
+    }
 }
 
 /// Most NICs share an NSG that is there for good, so one is read only where it could go. A scale set's is in its model.
@@ -120,7 +131,9 @@ pub fn read_age(draft: &Draft<'_>, snapshot: &Snapshot, id: &ResourceId, seen: T
 pub fn save_all(draft: &mut Draft<'_>, linked: &[LinkedPart], claim: &Claim, vms: &[ResourceId]) {
     for linked in linked {
         let Some(part) = &linked.part else { continue };
+        let is_of_a_retry = draft.work.part(&part.id).is_some_and(|saved| saved.claim.window() != claim.window());
         let saved = save(draft, part, claim.clone(), vms);
+        saved.moved = linked.age.moved && !is_of_a_retry;
         saved.via = linked.via.clone();
         saved.seen = linked.age.asked_since;
         saved.created = linked.age.created;
@@ -136,6 +149,11 @@ pub fn save<'d>(draft: &'d mut Draft<'_>, part: &Part, claim: Claim, vms: &[Reso
     let parts = &mut draft.work.parts;
     let index = parts.iter().position(|saved| saved.id == part.id);
     let earlier = index.map(|index| parts.remove(index)).filter(|saved| saved.uid == part.uid);
+    // A retry may change anything, so each failure has its own first read.
+    let first_read = earlier.as_ref().filter(|saved| saved.claim.window() == claim.window());
+    let version = (part.id.kind() == Kind::PUBLIC_IP).then(|| part.version());
+    let pointed_at =
+        (part.id.kind() == Kind::NIC).then(|| part.attachments.iter().filter_map(|it| it.id.clone()).collect());
     let saved = SavedPart {
         id: part.id.clone(),
         claim,
@@ -148,7 +166,9 @@ pub fn save<'d>(draft: &'d mut Draft<'_>, part: &Part, claim: Claim, vms: &[Reso
         cascades: false,
         had_served: part.has_served,
         released: None,
-        free_as: None,
+        version: first_read.map_or(version, |saved| saved.version.clone()),
+        pointed_at: first_read.map_or(pointed_at, |saved| saved.pointed_at.clone()),
+        moved: false,
         state: PartState::Attached,
         deletion: earlier.map_or_else(Deletion::default, |saved| saved.deletion),
     };
@@ -175,7 +195,9 @@ pub fn save_unread(draft: &mut Draft<'_>, id: &ResourceId, claim: Claim, vms: &[
         cascades: false,
         had_served: false,
         released: None,
-        free_as: None,
+        version: None,
+        pointed_at: None,
+        moved: false,
         state: PartState::Attached,
         deletion: Deletion::default(),
     });

@@ -23,7 +23,10 @@ use crate::{
     rules::{
         attempt,
         delays::{self, GIVE_UP_AFTER},
-        eligibility::{background::Background, cascade::LinkedPart, fleet::Fleet, life, machine, ruling::Ruling},
+        eligibility::{
+            background::Background, cascade::LinkedPart, fleet::Fleet, life, machine, ruling::Ruling,
+            trace::DETACHED_WITHIN,
+        },
     },
 };
 
@@ -99,7 +102,7 @@ pub fn judge(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId) -> Pla
         draft.revisit(id, until);
         return Ok(Vec::new());
     }
-    let parts_unsaved = target.is_none_or(|target| !target.parts_saved);
+    let parts_unsaved = target.is_none_or(|target| !target.parts_saved || has_lost_a_part(draft, machine, target));
     let wants_parts = screening.goes() || !screening.keeps() && parts_unsaved || draft.preview.is_some();
     if !wants_parts {
         return Ok(conclude(draft, machine, screening, None, None));
@@ -122,6 +125,11 @@ pub fn judge(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId) -> Pla
     Ok(conclude(draft, machine, ruling, Some(&background), Some(&parts)))
 }
 
+fn has_lost_a_part(draft: &Draft<'_>, machine: &Machine, target: &Target) -> bool {
+    let mut its_own = draft.work.parts.iter().filter(|part| part.claim.is_by(&target.vm_id) && part.via.is_none());
+    its_own.any(|part| machine.attachments.iter().all(|attachment| attachment.id.as_ref() != Some(&part.id)))
+}
+
 /// All that a ruling needs besides the machine and its scale set.
 pub fn read_surroundings(
     draft: &Draft<'_>,
@@ -129,7 +137,14 @@ pub fn read_surroundings(
     machine: &Machine,
 ) -> Known<(Background, Vec<LinkedPart>)> {
     let parts = linked::read(draft, snapshot, &machine.attachments, None);
-    let (parts, _) = both(parts, background::of_machine(draft, snapshot, machine, &[]))?;
+    let (mut parts, _) = both(parts, background::of_machine(draft, snapshot, machine, &[]))?;
+    // A boot moves a disk's stamp too, and so does a request of ours.
+    let is_untouched = draft.work.target(machine.vm_id.as_ref()).is_none_or(|target| target.deletion.tries.is_none());
+    let settled = machine.failed_at().filter(|_| is_untouched && !life::has_power(machine)).map(|failed| failed + DETACHED_WITHIN);
+    for linked in &mut parts {
+        let owner_changed = linked.part.as_ref().and_then(|part| part.owner_changed);
+        linked.age.moved |= owner_changed.zip(settled).is_some_and(|(changed, settled)| changed > settled);
+    }
     Ok((background::of_machine(draft, snapshot, machine, &parts)?, parts))
 }
 

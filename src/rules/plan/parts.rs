@@ -133,11 +133,11 @@ pub fn judge(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId) -> Pla
     Ok(Vec::new())
 }
 
-/// A NIC shows by its MAC address that it has served. Any other part can only show that it has changed.
+/// A NIC shows that it has served by getting a MAC address. One that has it, and any other part, can only show a change.
 fn note_if_free(draft: &mut Draft<'_>, part: &Part) {
-    let is_free = part.user.is_none() && part.id.kind() != Kind::NIC;
+    let is_free = part.user.is_none() && (part.id.kind() != Kind::NIC || part.has_served);
     if let Some(saved) = draft.work.part_mut(&part.id).filter(|_| is_free) {
-        saved.free_as.get_or_insert_with(|| part.version());
+        saved.version.get_or_insert_with(|| part.version());
     }
 }
 
@@ -181,7 +181,9 @@ fn after_the_rest(draft: &Draft<'_>, saved: &SavedPart) -> Option<Time> {
 /// Spares the reads for a delete that could not start yet anyway.
 fn earliest_try(draft: &Draft<'_>, snapshot: &Snapshot, saved: &SavedPart) -> Known<Option<Time>> {
     let Some(scope) = draft.policy.scope(&saved.id) else { return Ok(None) };
-    let grace_ends = part::grace_ends(saved, last_failure(draft), scope).filter(|ends| draft.now < *ends);
+    let is_to_be_watched = saved.had_served && saved.version.is_none();
+    let grace_ends =
+        part::grace_ends(saved, last_failure(draft), scope).filter(|ends| draft.now < *ends && !is_to_be_watched);
     match latest(grace_ends, saved.deletion.postponed_past(draft.now)).or(after_the_rest(draft, saved)) {
         Some(later) => Ok(Some(later)),
         None => snapshot.turn(&saved.id, Lane::of_delete(&saved.id)),
@@ -218,7 +220,9 @@ pub fn read_and_rule(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId
         saved.created = linked::read_age(draft, snapshot, id, saved.seen)?;
         draft.work.part_mut(id).into_iter().for_each(|part| part.created = saved.created);
     }
-    saved.claim = attempt::claim_by_retry(&saved, &draft.work).unwrap_or(saved.claim);
+    if let Some(claim) = attempt::claim_by_retry(&saved, &draft.work) {
+        saved = SavedPart { claim, moved: false, ..saved };
+    }
     let (run, _) = both(evidence::run(draft, snapshot, &saved), background::of_part(draft, snapshot, &saved, &[]))?;
     let namesakes: Vec<_> = all(saved.vms.iter().map(|vm| snapshot.machine(vm)))?.into_iter().flatten().collect();
     if let Some(undecided) = namesakes.iter().find_map(|vm| undecided(draft, &saved, vm)) {
@@ -411,6 +415,7 @@ fn drop_gone(draft: &mut Draft<'_>, saved: &SavedPart) {
     for child in draft.work.parts.iter_mut().filter(|part| part.via.as_ref() == Some(&saved.id)) {
         child.cascades &= by_us;
         child.via.take_if(|_| !by_us);
+        child.version = None;
         child.state = PartState::Due { at: draft.now };
     }
 }

@@ -14,7 +14,7 @@ use crate::{
         Time,
         case::TracedRun,
         decision::{Outcome, Reason},
-        hint::{Heard, Told},
+        hint::{Heard, Told, ToldRun},
         id::{Kind, ResourceId},
         policy::Scope,
         removal::Claim,
@@ -94,18 +94,23 @@ fn tell_and_trace(draft: &mut Draft<'_>, snapshot: &Snapshot, run: &Run) -> Plan
     if writes.iter().any(|write| write.ended.is_some_and(|ended| ended > window.last_failure + CLOCK_DOUBT)) {
         return Ok(leave_replaced(draft));
     }
+    let lineages = lineage::trace(&draft.resource, run, &writes);
     let tell = |write: &RunWrite| {
         let resource: ResourceId = write.resource.parse().ok()?;
         let diagnosis = classify::of_write(&resource, write.error.as_ref()?);
         let at = write.ended.unwrap_or(window.last_failure);
         let nic = lineage::first_nic(run, &resource).filter(|_| resource.kind() == Kind::Vm);
+        let of_it = lineages.iter().filter(|lineage| lineage.vms.contains(&resource));
+        let depended_on =
+            of_it.flat_map(|lineage| &lineage.needed).filter(|(_, reason, _)| *reason == Reason::DependedOn);
+        let needed = depended_on.map(|(part, ..)| part.clone()).collect();
         let told = Told {
             resource,
             correlation: run.correlation.clone(),
             at,
             diagnosis,
             circumstances: None,
-            run: Some(window),
+            run: Some(ToldRun { window, needed }),
         };
         has_a_case_to_tell(draft, &told.resource).then(|| Task::Tell { told: Box::new(told), nic })
     };

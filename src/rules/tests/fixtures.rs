@@ -106,6 +106,7 @@ pub fn failed() -> Machine {
         vm_id: Some(vm_id("first")),
         protected: Some(false),
         disks_listed: true,
+        nics_listed: true,
         location: text("eastus"),
         size: text("Standard_D8s_v5"),
         zone: text("2"),
@@ -216,7 +217,9 @@ pub fn saved(part: &Part) -> SavedPart {
         cascades: false,
         had_served: false,
         released: None,
-        free_as: None,
+        version: None,
+        pointed_at: None,
+        moved: false,
         state: PartState::Attached,
         deletion: Deletion::default(),
     }
@@ -231,7 +234,7 @@ pub fn part(kind: Kind) -> Part {
         location: text("eastus"),
         tags: Tags::default(),
         created: None,
-        began_blank: true,
+        is_pristine: true,
         owner_changed: None,
         user: None,
         deleting: false,
@@ -249,7 +252,7 @@ pub fn part(kind: Kind) -> Part {
 
 /// A part that was made with the failed VM, and that Azure would delete along with its parent.
 pub fn cascading(part: Part) -> LinkedPart {
-    let age = Age { created: Some(at(-90)), asked_since: now(), preexisting: false };
+    let age = Age { created: Some(at(-90)), asked_since: now(), preexisting: false, moved: false };
     LinkedPart { id: part.id.clone(), part: Some(part), age, cascades: true, via: None }
 }
 
@@ -272,9 +275,7 @@ pub fn attachment(read: &LinkedPart) -> Attachment {
 /// Ordinary groups with no deployment, and no log.
 pub fn background() -> Background {
     let groups = ["fleet", "other", "disks", "mc_a"].map(|name| (group(name).to_lowercase(), Group::default())).into();
-    let runs =
-        Runs { listed: Fetched { at: now(), value: Vec::new() }.into(), correlations: Vec::new(), told: Vec::new() };
-    Background { groups, runs: Some(runs), ..Background::default() }
+    Background { groups, runs: Some(Runs::default()), ..Background::default() }
 }
 
 /// An operation that Azure accepted, such as `virtualmachines/write`.

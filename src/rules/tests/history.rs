@@ -87,6 +87,7 @@ fn an_instance_is_created_by_its_set_whose_later_successes_say_nothing() {
     let instance = slow().numbered("0");
     let with = |later| early_and_late(&instance, &[of_set("scaleout/action", -3002, -2500, Failed), later]);
     assert_eq!(with(of_set("write", -2400, -2300, Succeeded)), [GOES; 2]);
+    assert_eq!(with(of_set("write", -3100, -3001, Succeeded)), [GOES; 2]);
     assert_eq!(with(of_set("write", -3100, -2990, Succeeded)), ["keep seen-working"; 2]);
     assert_eq!(with(of_set("start/action", -2800, -2700, Failed)), ["keep start-failed"; 2]);
     let start_of = |number| logged(&slow().numbered(number).id, "start/action", -2800, Some((-2700, Failed)));
@@ -113,6 +114,8 @@ fn a_guest_that_failed_goes_unless_the_log_shows_that_it_was_created_and_broke_l
     let set_broke_it = [of_set("write", -3000, -2900, Failed), of_set("write", -2800, -2700, Failed)];
     let member = booted.numbered("0");
     assert_eq!(early_and_late(&member, &set_broke_it), [WAITS, "keep may-have-run"]);
+    let only_its_end = Activity { accepted: false, ..of_set("write", -2900, -2900, Succeeded) };
+    assert_eq!(early_and_late(&member, &[only_its_end]), stays);
     let its_own_write = logged(&member.id, "virtualmachines/write", -2800, Some((-2700, Failed)));
     let log = [of_set("write", -3000, -2600, Failed), its_own_write];
     assert_eq!(early_and_late(&member, &log), [WAITS, "keep may-have-run"]);

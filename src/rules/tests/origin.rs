@@ -40,7 +40,7 @@ fn run(state: RunState, began: i64, ended: i64, dependent: &str) -> Run {
 fn address_after(created: i64, runs: Vec<Run>) -> String {
     left(Kind::PUBLIC_IP, created, |it| {
         let known = it.background.runs.as_mut().unwrap();
-        known.listed = Fetched { at: now(), value: runs }.into();
+        known.lists = vec![Fetched { at: now(), value: runs }.into()];
         known.correlations = vec!["-900".into()];
     })
 }
@@ -48,13 +48,13 @@ fn address_after(created: i64, runs: Vec<Run>) -> String {
 #[test]
 fn a_disk_must_have_begun_blank_with_its_machine_and_had_no_other_owner() {
     assert_eq!([-195, -196].map(|created| left(Kind::DISK, created, |_| {})), [GOES, NOT_ITS_OWN]);
-    assert_eq!(left(Kind::DISK, -190, |it| it.part.began_blank = false), NOT_ITS_OWN);
+    assert_eq!(left(Kind::DISK, -190, |it| it.part.is_pristine = false), NOT_ITS_OWN);
     let moved = |when| {
         left(Kind::DISK, -190, |it| (it.saved.released, it.part.owner_changed) = (Some(at(-100)), Some(at(when))))
     };
     assert_eq!([-40, -39].map(moved), [GOES, "keep detached"]);
     let moved_since_it_was_read =
-        |it: &mut Leftover| (it.saved.free_as, it.part.owner_changed) = (text(""), Some(now()));
+        |it: &mut Leftover| (it.saved.version, it.part.owner_changed) = (text(""), Some(now()));
     assert_eq!(left(Kind::DISK, -190, moved_since_it_was_read), "keep detached");
 }
 
@@ -88,11 +88,25 @@ fn any_deployment_can_object() {
     let with = |run| address_after(-190, vec![run]);
     assert_eq!(with(run(RunState::Failed, -200, -180, &record)), "keep depended-on");
     assert_eq!(with(run(RunState::Over, -900, -800, &record)), GOES, "that was an earlier address of its name");
+    assert_eq!(with(run(RunState::Failed, -200, -180, &format!("{vm}-2"))), "keep depended-on");
     assert_eq!(with(run(RunState::Over, -100, -50, &vm)), "keep run-replaced");
+    assert_eq!(address_after(-500, vec![run(RunState::Over, -510, -400, &vm)]), "keep run-replaced");
+    assert_eq!(with(run(RunState::Over, -900, -185, &vm)), GOES, "that was a module of the failed run");
     assert_eq!(with(run(RunState::Running, -100, 0, &vm)), "wait running-again 45");
     assert_eq!(with(Run { dependencies: [].into(), ..run(RunState::Running, -900, 0, &vm) }), "wait running-again 45");
     assert_eq!(with(Run { dependencies: [].into(), ..run(RunState::Running, -100, 0, &vm) }), GOES);
     assert_eq!(with(run(RunState::Failed, -100, -50, &vm)), "wait nic-grace 130");
+}
+
+#[test]
+fn with_no_event_any_run_of_that_time_may_have_been_its_own() {
+    let unheard = |created, state| {
+        let module = Run { dependencies: [].into(), ..run(state, -200, -170, "") };
+        let lists = vec![Fetched { at: now(), value: vec![module] }.into()];
+        left(Kind::PUBLIC_IP, created, |it| it.background.runs.as_mut().unwrap().lists = lists)
+    };
+    assert_eq!([-200, -300].map(|created| unheard(created, RunState::Failed)), [GOES, NOT_ITS_OWN]);
+    assert_eq!(unheard(-200, RunState::Running), "wait running-again 45");
 }
 
 #[test]

@@ -111,3 +111,45 @@ async fn a_cancelled_write_has_its_nic_looked_for_and_holds_nothing() {
     rig.run_to_rest().await;
     assert_eq!((rig.deleted(), rig.signals().len()), (vec!["vm-nic".into()], 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_address_that_comes_to_a_waiting_nic_stays_even_if_it_was_there_before() {
+    for (order, had_it) in
+        [(rejected("vm"), false), (rejected("vm"), true), (failing("vm"), false), (failing("vm"), true)]
+    {
+        let (rig, nic) = (Rig::new(""), id(NICS, "vm-nic"));
+        let address = rig.world().ensure(id(IPS, "vm-ip"), Body::PublicIp, &Default::default(), rig.now());
+        rig.provoke(Order { public_ip: had_it, ..order }).await;
+        rig.run(minutes(1)).await;
+        rig.world().unlink(&nic, &address);
+        rig.world().link(&nic, Link { id: address.clone(), cascade: false, attach: false });
+        rig.run_to_rest().await;
+        assert_eq!([rig.last_word(&nic).await, rig.last_word(&address).await], ["gone deleted", "keep detached"], "{had_it}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_nic_whose_failure_gave_it_a_mac_address_stays_if_another_vm_borrows_it() {
+    let (rig, nic) = (Rig::new(""), id(NICS, "vm-nic"));
+    rig.world().conditions.failure_assigns_mac = true;
+    rig.provoke(failing("vm")).await;
+    rig.run(minutes(1)).await;
+    let other = rig.order(Order { nic: "vm-nic".into(), ..healthy("other") }).subject;
+    rig.world().remove(&other);
+    rig.run_to_rest().await;
+    assert_eq!(rig.last_word(&nic).await, "keep detached");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deployments_objection_outlives_the_deployment() {
+    let (rig, record) = (Rig::new(""), id("Microsoft.Network/dnsZones", "example.com/A/vm"));
+    rig.deploy("main", &[Order { public_ip: true, ..failing("vm") }]).await;
+    for run in rig.world().deployments.values_mut() {
+        run.dependencies.insert(record.clone(), vec![id(IPS, "vm-ip")]);
+        run.writes.insert(record.clone(), None);
+    }
+    rig.run(minutes(1)).await;
+    rig.world().deployments.clear();
+    rig.run_to_rest().await;
+    assert_eq!(rig.deleted(), ["vm", "vm-nic", "vm-os"]);
+}

@@ -127,7 +127,7 @@ fn a_failed_machines_nic_is_not_claimed_again_by_its_name() {
     world.step();
     world.remove("vm");
     world.hear(News::SeenFailed, 3);
-    assert_eq!(world.step().outline(), "vm gone deleted; next 178");
+    assert_eq!(world.step().outline(), "vm gone deleted; vm-nic wait nic-grace; next 178");
     assert_eq!(world.step().outline(), "DELETE vm-nic; vm-nic delete left-by-machine; next 5");
 }
 

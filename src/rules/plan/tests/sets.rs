@@ -112,7 +112,7 @@ fn a_batch_that_was_given_up_on_does_not_hold_up_the_next() {
 #[test]
 fn deletes_go_before_deallocations_which_are_tried_soon_even_if_the_deletes_are_held() {
     let mixed = || {
-        let keys = "delete_booted = true\ndeallocate_first = true\nfailed_grace = \"0s\"\nfast_delete = false";
+        let keys = "delete_booted = true\ndeallocate_first = true\nfailed_grace = \"0s\"\nfast_delete = false\n[timing]\ncause_timeout = \"1m\"";
         let mut world = World::uniform(2, keys);
         world.change("1", |it| it.coded("VMExtensionProvisioningError").powered("running"));
         world.stepped()
