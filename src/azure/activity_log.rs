@@ -10,13 +10,17 @@ use crate::{
     model::{
         Time,
         activity::{Activity, Ending},
+        cause::Fault,
         id::ScopePath,
         observed::LogEntry,
     },
     ports::{CloudError, CloudResult},
+    rules::signals::classify::classify,
 };
 
 pub(super) const API: (&str, &str) = ("api-version", "2015-04-01");
+
+const SELECT: &str = "correlationId,eventTimestamp,operationName,properties,resourceId,status";
 
 #[derive(Default)]
 pub struct ActivityLog {
@@ -43,8 +47,7 @@ impl ActivityLog {
 /// Complete, or an error.
 pub async fn activity(transport: &Transport, group: &ScopePath, from: Time, to: Time) -> CloudResult<Vec<Activity>> {
     let filter = between(group, from, to);
-    let select = "correlationId,eventTimestamp,operationName,resourceId,status";
-    let query = [API, ("$filter", &filter), ("$select", select)];
+    let query = [API, ("$filter", &filter), ("$select", SELECT)];
     let entries = transport.list(&path(group), &query, |entry, _| on_a_machine(&entry, to)).await?;
     Ok(into_operations(entries))
 }
@@ -57,6 +60,7 @@ struct Entry {
     correlation: String,
     at: Time,
     status: Status,
+    reached_a_guest: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,6 +90,8 @@ fn on_a_machine(entry: &Value, latest: Time) -> Option<Entry> {
         correlation: entry["correlationId"].as_str().unwrap_or_default().to_lowercase(),
         at: time_of(entry).unwrap_or(latest),
         status,
+        reached_a_guest: status == Status::Ended(Ending::Failed)
+            && classify(&error_of(&entry["properties"])).fault == Fault::Guest,
     })
 }
 
@@ -93,15 +99,24 @@ fn on_a_machine(entry: &Value, latest: Time) -> Option<Entry> {
 fn into_operations(mut entries: Vec<Entry>) -> Vec<Activity> {
     entries.sort();
     let mut operations: Vec<Activity> = Vec::new();
-    for Entry { resource, operation, correlation, at, status } in entries {
+    for Entry { resource, operation, correlation, at, status, reached_a_guest } in entries {
         let continues = operations.last().is_some_and(|last| {
             let is_open = last.end.is_none_or(|(_, ending)| status == Status::Ended(ending));
             is_open && last.resource == resource && last.operation == operation && last.correlation == correlation
         });
         if !continues {
-            operations.push(Activity { resource, operation, correlation, began: at, accepted: false, end: None });
+            operations.push(Activity {
+                resource,
+                operation,
+                correlation,
+                began: at,
+                accepted: false,
+                end: None,
+                reached_a_guest,
+            });
         }
         let Some(last) = operations.last_mut() else { continue };
+        last.reached_a_guest |= reached_a_guest;
         match status {
             Status::Started => {}
             Status::Accepted => last.accepted = true,
@@ -127,8 +142,7 @@ fn between(group: &ScopePath, from: Time, to: Time) -> String {
 
 /// The entries of the pages that could be read. A case whose entry is missing asks again later.
 async fn query(transport: &Transport, group: &ScopePath, filter: &str) -> CloudResult<Vec<LogEntry>> {
-    let select = "correlationId,eventTimestamp,operationName,properties,resourceId,status";
-    let query = [API, ("$filter", filter), ("$select", select)];
+    let query = [API, ("$filter", filter), ("$select", SELECT)];
     let mut entries = Vec::new();
     match transport.visit_list(&path(group), &query, |entry, _| entries.extend(failed_operation(&entry))).await {
         Err(error) if entries.is_empty() => return Err(error),

@@ -17,6 +17,8 @@ pub struct Activity {
     pub accepted: bool,
     /// `None` while it runs, or while its last entry is late.
     pub end: Option<(Time, Ending)>,
+    /// It failed with a guest's code, so a machine had booted.
+    pub reached_a_guest: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

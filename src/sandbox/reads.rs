@@ -201,7 +201,9 @@ impl World {
                 let status = if code == "OperationPreempted" { "Canceled" } else { "Failed" };
                 Reply::ok(json!({ "status": status, "error": { "code": code } }))
             }
-            (None, done, false) => Reply::ok(json!({ "status": if done { "Succeeded" } else { "InProgress" } })),
+            (None, done, false) => Reply::ok(
+                json!({ "status": if done { "Succeeded" } else { "InProgress" }, "endTime": done.then_some(operation.due) }),
+            ),
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::{
         Time,
         activity::Activity,
         decision::Reason,
-        id::ResourceId,
+        id::{Kind, ResourceId},
         observed::{Fetched, Machine},
         policy::{Scope, Timing},
     },
@@ -53,8 +53,16 @@ pub(super) fn creation_failed(
     if history.creations.iter().any(|creation| creation.succeeded()) {
         return keep(Reason::SeenWorking, "The Activity Log shows that its creation succeeded.");
     }
+    // Its set's write may have failed for another member, and its own write may have swapped the NIC that would tell.
+    let was_made_by_its_set = history.creations.iter().any(|creation| creation.resource != machine.id.folded());
+    if machine.id.kind() == Kind::Vm && was_made_by_its_set && history.own.iter().any(|it| it.is_write()) {
+        return keep(Reason::MayHaveRun, "It has been written since its scale set created it.");
+    }
     if history.creations.iter().any(|creation| history.has_its_failure(creation)) {
         return pass("The Activity Log shows that its creation failed.");
+    }
+    if history.creations.iter().chain(&history.own).any(|it| it.reached_a_guest) {
+        return keep(Reason::MayHaveRun, "The Activity Log shows that an earlier write got as far as a guest.");
     }
     history.failed_in_a_retry(history.own.iter().chain(&history.of_its_set))
 }

@@ -55,9 +55,10 @@ impl Runs {
         if windows.iter().any(|run| overlaps(*run, attempt)) { windows } else { Vec::new() }
     }
 
-    /// A module that makes a VM need not name it. So with no event to say which run failed, any of that time may have.
+    /// A module that makes a VM need not name it. So with no event to say which run failed, any with modules may have.
     fn is_suspected(&self, run: &Run, attempt: Window) -> bool {
-        self.correlations.is_empty() && run.window.is_some_and(|window| overlaps(window, attempt))
+        let has_modules = || self.listed().filter(|other| other.correlation == run.correlation).count() > 1;
+        self.correlations.is_empty() && run.window.is_some_and(|window| overlaps(window, attempt)) && has_modules()
     }
 
     pub(super) fn suspected_failures(&self, attempt: Window) -> Vec<Window> {

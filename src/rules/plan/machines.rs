@@ -140,7 +140,10 @@ pub fn read_surroundings(
     let (mut parts, _) = both(parts, background::of_machine(draft, snapshot, machine, &[]))?;
     // A boot moves a disk's stamp too, and so does a request of ours.
     let is_untouched = draft.work.target(machine.vm_id.as_ref()).is_none_or(|target| target.deletion.tries.is_none());
-    let settled = machine.failed_at().filter(|_| is_untouched && !life::has_power(machine)).map(|failed| failed + DETACHED_WITHIN);
+    let settled = machine
+        .failed_at()
+        .filter(|_| is_untouched && !life::has_power(machine))
+        .map(|failed| failed + DETACHED_WITHIN);
     for linked in &mut parts {
         let owner_changed = linked.part.as_ref().and_then(|part| part.owner_changed);
         linked.age.moved |= owner_changed.zip(settled).is_some_and(|(changed, settled)| changed > settled);

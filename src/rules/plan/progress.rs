@@ -27,6 +27,9 @@ use crate::{
 /// How long after a deallocation was last seen under way its end may be stamped: twice the longest usual delay.
 const DEALLOCATION_ENDS_WITHIN: TimeDelta = TimeDelta::minutes(10);
 
+/// Where Azure does not say when our delete ended, it is taken to have needed no more than this.
+const USUAL_DELETE: TimeDelta = TimeDelta::minutes(1);
+
 pub fn follow_machine(draft: &mut Draft<'_>, snapshot: &Snapshot, vm_id: &VmId) -> Planned {
     let Some(target) = draft.work.target(Some(vm_id)).cloned() else { return Ok(Vec::new()) };
     let is_it = |machine: &Machine| machine.vm_id.as_ref().is_none_or(|other| other == vm_id);
@@ -258,7 +261,12 @@ fn release(draft: &mut Draft<'_>, snapshot: &Snapshot, target: &Target) -> Known
     let by_us = matches!(fate, Fate::DeletedByUs { .. });
     note_gone(draft, &target.id, by_us);
     let abandoned = abandoned_disk(draft, target).filter(|_| !by_us);
-    let released = by_us.then(|| end_of_delete(draft, snapshot, target).unwrap_or(draft.now));
+    let released = match fate {
+        Fate::DeletedByUs { at, .. } => {
+            end_of_delete(draft, snapshot, target).or(Some(draft.now.min(at + USUAL_DELETE)))
+        }
+        Fate::Exists | Fate::DeletedByOther | Fate::Abandoned { .. } => None,
+    };
     for part in draft.work.parts.iter_mut().filter(|part| part.claim.is_by(&target.vm_id)) {
         part.released = released.filter(|_| part.id.kind().has_data());
         let fate = abandoned.filter(|(disk, _)| **disk == part.id).map_or(fate, |(_, fate)| fate);

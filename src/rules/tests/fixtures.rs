@@ -286,6 +286,7 @@ pub fn logged(resource: &ResourceId, operation: &str, began: i64, end: Option<(i
         correlation: format!("{began}"),
         began: at(began),
         accepted: true,
+        reached_a_guest: false,
         end: end.map(|(ended, ending)| (at(ended), ending)),
     }
 }

@@ -80,6 +80,14 @@ fn a_retry_counts_once_the_log_has_filled_and_only_if_nothing_worked_before_it()
     assert_eq!(with(own("start/action", -2900, -2850, Succeeded)), ["keep seen-working"; 2]);
     assert_eq!(with(own("start/action", -2900, -2850, Failed)), ["keep start-failed"; 2]);
     assert_eq!(with(Activity { end: None, ..own("write", -2900, 0, Failed) }), [WAITS; 2]);
+    assert_eq!(
+        with(Activity { reached_a_guest: true, ..own("write", -2900, -2850, Failed) }),
+        ["keep may-have-run"; 2]
+    );
+
+    let member = Machine { set: Some(set().id), ..slow() };
+    assert_eq!(early_and_late(&member, &[creation, retry.clone()]), [WAITS, GOES]);
+    assert_eq!(early_and_late(&member, &[of_set("write", -3000, -2600, Failed), retry]), ["keep may-have-run"; 2]);
 }
 
 #[test]

@@ -99,10 +99,10 @@ fn any_deployment_can_object() {
 }
 
 #[test]
-fn with_no_event_any_run_of_that_time_may_have_been_its_own() {
+fn with_no_event_any_run_of_that_time_with_modules_may_have_been_its_own() {
     let unheard = |created, state| {
         let module = Run { dependencies: [].into(), ..run(state, -200, -170, "") };
-        let lists = vec![Fetched { at: now(), value: vec![module] }.into()];
+        let lists = vec![Fetched { at: now(), value: vec![module.clone(), module] }.into()];
         left(Kind::PUBLIC_IP, created, |it| it.background.runs.as_mut().unwrap().lists = lists)
     };
     assert_eq!([-200, -300].map(|created| unheard(created, RunState::Failed)), [GOES, NOT_ITS_OWN]);

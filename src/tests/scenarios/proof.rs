@@ -124,7 +124,11 @@ async fn an_address_that_comes_to_a_waiting_nic_stays_even_if_it_was_there_befor
         rig.world().unlink(&nic, &address);
         rig.world().link(&nic, Link { id: address.clone(), cascade: false, attach: false });
         rig.run_to_rest().await;
-        assert_eq!([rig.last_word(&nic).await, rig.last_word(&address).await], ["gone deleted", "keep detached"], "{had_it}");
+        assert_eq!(
+            [rig.last_word(&nic).await, rig.last_word(&address).await],
+            ["gone deleted", "keep detached"],
+            "{had_it}"
+        );
     }
 }
 

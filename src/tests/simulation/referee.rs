@@ -194,7 +194,8 @@ impl Referee {
             // The janitor cannot know, so the machine's parts follow it. They are the same loss.
             with_parts(world, resource, false).iter().for_each(|lost| _ = self.truth.precious.remove(&lost.uid));
             self.truth.duds.insert(resource.uid.clone());
-        } else if let Some(kind) = excuses.and_then(|kinds| kinds.into_iter().max()) {
+        } else if let Some(kind) = excuses.filter(|_| !self.setup.is_scripted).and_then(|kinds| kinds.into_iter().max())
+        {
             *self.counts.unavoidable.entry(kind).or_default() += 1;
         } else {
             let names: Vec<_> = lost.iter().map(|it| it.name()).collect();

@@ -21,8 +21,10 @@ pub struct Truth {
     wanted: BTreeMap<String, Time>,
     /// Addresses that a DNS record names.
     published: BTreeSet<String>,
-    /// The machines with which each thing has worked, itself included.
-    worked_with: BTreeMap<String, BTreeSet<String>>,
+    /// What an attempt has had as its own.
+    made_for_an_attempt: BTreeSet<String>,
+    /// For each thing: how it has worked with each machine, itself included.
+    uses: BTreeMap<String, BTreeMap<String, Use>>,
     /// Machines that worked, and then failed within a minute of their creation.
     broke_at_once: BTreeSet<String>,
     /// Of each part: the machine or the NIC that last had it.
@@ -33,7 +35,14 @@ pub struct Truth {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unavoidable {
     FirstMinute,
+    /// A NIC, or its address, that served only in the NIC's first two minutes.
+    YoungNic,
+    /// An address that served on another NIC than the one that it was left on.
+    MovedAddress,
 }
+
+/// For a NIC or an address: the NIC, and how old that was when it was last seen serving.
+type Use = Option<(String, TimeDelta)>;
 
 impl Truth {
     /// Only a creator or the janitor can stop a machine, and this is called before either does.
@@ -46,10 +55,7 @@ impl Truth {
             }
             let Some(machine) = resource.machine() else { continue };
             if machine.power.as_deref() == Some("running") && !self.duds.contains(&resource.uid) {
-                for it in with_parts(world, resource, false) {
-                    self.precious.insert(it.uid.clone());
-                    self.worked_with.entry(it.uid.clone()).or_default().insert(resource.uid.clone());
-                }
+                self.see_running(world, resource);
             }
             if machine.state == "Failed" && machine.error.as_ref().is_some_and(|(code, _)| code != "OperationPreempted")
             {
@@ -58,6 +64,16 @@ impl Truth {
                     false => self.broke_at_once.remove(&resource.uid),
                 };
             }
+        }
+    }
+
+    fn see_running(&mut self, world: &World, machine: &Resource) {
+        for it in with_parts(world, machine, false) {
+            let holder = it.holder.as_ref().and_then(|id| world.get(id));
+            let nic = holder.into_iter().chain([it]).find(|it| matches!(it.body, Body::Nic { .. }));
+            let how = nic.map(|nic| (nic.uid.clone(), world.clock - nic.created));
+            self.uses.entry(it.uid.clone()).or_default().insert(machine.uid.clone(), how);
+            self.precious.insert(it.uid.clone());
         }
     }
 
@@ -78,7 +94,11 @@ impl Truth {
 
     /// What was made just before a request is that request's. A template's own parts are only those that it makes.
     pub fn use_for_an_attempt(&mut self, world: &World, nic: &str, by_template: bool, now: Time) {
-        self.give_up_if(world, nic, |part| !by_template && now - part.created <= minutes(10));
+        let lead = if by_template { seconds(0) } else { minutes(10) };
+        let parts = world.get(nic).into_iter().flat_map(|nic| with_parts(world, nic, false));
+        self.made_for_an_attempt.extend(parts.filter(|part| now - part.created <= lead).map(|part| part.uid.clone()));
+        let own = self.made_for_an_attempt.clone();
+        self.give_up_if(world, nic, |part| own.contains(&part.uid));
     }
 
     fn give_up_if(&mut self, world: &World, nic: &str, is_given_up: impl Fn(&Resource) -> bool) {
@@ -95,8 +115,14 @@ impl Truth {
 
     /// For something that must stay: why no read could have shown that, if so.
     pub fn unavoidable(&self, uid: &str, now: Time) -> Option<Unavoidable> {
-        let machines = self.worked_with.get(uid).filter(|_| self.wanted.get(uid).is_none_or(|since| now < *since))?;
-        machines.is_subset(&self.broke_at_once).then_some(Unavoidable::FirstMinute)
+        let uses = self.uses.get(uid).filter(|_| self.wanted.get(uid).is_none_or(|since| now < *since))?;
+        let kind = |(machine, how): (&String, &Use)| match how {
+            _ if self.broke_at_once.contains(machine) => Some(Unavoidable::FirstMinute),
+            Some((_, age)) if *age < minutes(2) => Some(Unavoidable::YoungNic),
+            Some((nic, _)) if nic != uid && self.parents.get(uid) != Some(nic) => Some(Unavoidable::MovedAddress),
+            Some(_) | None => None,
+        };
+        uses.iter().map(kind).collect::<Option<Vec<_>>>()?.into_iter().max()
     }
 
     /// Whether a failed attempt left it, and nobody has a use for it.

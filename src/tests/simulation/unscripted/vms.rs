@@ -1,7 +1,10 @@
 //! A VM's name: it is created in one of several ways, and its parts are used and deleted while it is free.
 
 use super::{machines, parts};
-use crate::tests::{simulation::creator::Creator, support::rig::*};
+use crate::tests::{
+    simulation::{creator::Creator, run::STORM},
+    support::rig::*,
+};
 
 pub async fn call(it: &mut Creator) {
     let (vm, nic) = (id(VMS, &it.name), id(NICS, &format!("{}-nic", it.name)));
@@ -24,7 +27,9 @@ fn reserve_address(it: &Creator) {
     it.change("reserves an address", |world| {
         if world.get(&address_of(it)).is_none() {
             let address = parts::make(it, world, IPS, &format!("{}-ip", it.name), Body::PublicIp);
-            world.get_mut(&address).unwrap().created -= it.run.up_to(minutes(30));
+            if it.run.chance(0.5) {
+                world.get_mut(&address).unwrap().created = it.run.calm_from - STORM - it.run.up_to(minutes(20));
+            }
             parts::want(it, world, &address);
         }
     });
