@@ -121,8 +121,12 @@ impl Heard {
         }
         self.unexplained.sort_by_key(|failure| std::cmp::Reverse(failure.at));
         self.unexplained.truncate(Self::MOST_UNEXPLAINED);
-        for told in other.told {
-            self.told.retain(|known| (&known.resource, &known.correlation) != (&told.resource, &told.correlation));
+        for mut told in other.told {
+            let is_the_same =
+                |known: &mut Told| known.resource == told.resource && known.correlation == told.correlation;
+            // The log can tell of a failure again, and knows nothing of its run.
+            let earlier = self.told.extract_if(.., is_the_same).last();
+            told.run = told.run.or(earlier.and_then(|earlier| earlier.run));
             self.told.push(told);
         }
         self.told.sort_by_key(|told| std::cmp::Reverse(told.at));

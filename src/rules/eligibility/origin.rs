@@ -49,7 +49,8 @@ pub(super) fn made_for(attempt: Attempt<'_>, part: &Part, age: Age, policy: &Pol
     let Some(window) = attempt.window else { return not_own("Nothing ties it to a failed attempt.") };
     let Some(created) = age.created else { return age_unknown(age, policy, now) };
     let too_early = || not_own(format!("It was created {} before the attempt began.", spoken(window.began - created)));
-    if !window.covers(created) && created > window.last_failure {
+    let is_for_later = part.can_be_relied_on() && created > window.last_failure + CLOCK_DOUBT;
+    if is_for_later || !window.covers(created) && created > window.last_failure {
         return not_own(format!("It was created {} after the last failure.", spoken(created - window.last_failure)));
     }
     if !window.covers(created) || is_disk && created + CLOCK_DOUBT < window.began {

@@ -50,6 +50,8 @@ pub fn intend_batch(draft: &mut Draft<'_>) -> Vec<Task> {
         draft.read_again(draft.now + draft.timing().poll);
     }
     for (_, chosen) in later {
+        // This wait can outlast the hour in which it was paid for.
+        draft.work.charged.remove(&chosen.approval.evidence().identity);
         draft.note(chosen.id(), Outcome::Wait, Reason::SetBusy, "Its scale set takes one operation of ours at a time.");
     }
     intend(draft, now.into_iter().map(|(_, chosen)| chosen).collect(), action)

@@ -215,3 +215,18 @@ fn a_case_is_overdue_after_two_polls_unless_it_is_leased() {
     assert!(stamped_ahead(|it| it.inbox = Some(Heard::default())) && stamped_ahead(|it| it.lease = lease(3600)));
     assert!(!stamped_ahead(|it| (it.inbox, it.due) = (Some(Heard::default()), Some(at(10)))));
 }
+
+#[test]
+fn a_failure_that_is_told_again_keeps_what_its_run_showed() {
+    use crate::model::{
+        cause::{Diagnosis, Fault},
+        hint::{Heard, Told, ToldRun},
+    };
+    let diagnosis = Diagnosis::bare(Fault::FamilyQuota, "QuotaExceeded");
+    let again =
+        Told { resource: failed().id, correlation: "a".into(), at: now(), diagnosis, circumstances: None, run: None };
+    let first = Told { run: Some(ToldRun { window: window(0), needed: Vec::new() }), ..again.clone() };
+    let mut heard = Heard::from(first.clone());
+    heard.absorb(again.into());
+    assert_eq!(heard.told, [first]);
+}

@@ -60,6 +60,7 @@ fn a_disk_must_have_begun_blank_with_its_machine_and_had_no_other_owner() {
 
 #[test]
 fn with_no_run_what_can_be_relied_on_is_at_most_ten_minutes_older_than_the_attempt() {
+    assert_eq!([-175, -174].map(|created| left(Kind::PUBLIC_IP, created, |_| {})), [GOES, NOT_ITS_OWN]);
     assert_eq!([-790, -791].map(|created| left(Kind::PUBLIC_IP, created, |_| {})), [GOES, NOT_ITS_OWN]);
     assert_eq!(
         [true, false].map(|fixed| left(Kind::NIC, -791, |it| it.part.static_address = fixed)),

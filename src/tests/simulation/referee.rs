@@ -188,7 +188,7 @@ impl Referee {
     }
 
     fn judge_harm(&mut self, world: &World, resource: &Resource, lost: &[&Resource], overtaken: bool, now: Time) {
-        let excuses: Option<Vec<_>> = lost.iter().map(|it| self.truth.unavoidable(&it.uid, now)).collect();
+        let excuses: Option<Vec<_>> = lost.iter().map(|it| self.truth.unavoidable(it, now)).collect();
         if overtaken && self.setup.pace == Pace::Instant {
             self.counts.working_hit += 1;
             // The janitor cannot know, so the machine's parts follow it. They are the same loss.

@@ -27,6 +27,8 @@ pub struct Truth {
     uses: BTreeMap<String, BTreeMap<String, Use>>,
     /// Machines that worked, and then failed within a minute of their creation.
     broke_at_once: BTreeSet<String>,
+    /// When each disk lost its first machine.
+    released: BTreeMap<String, Time>,
     /// Of each part: the machine or the NIC that last had it.
     pub parents: BTreeMap<String, String>,
 }
@@ -39,6 +41,8 @@ pub enum Unavoidable {
     YoungNic,
     /// An address that served on another NIC than the one that it was left on.
     MovedAddress,
+    /// A disk that another machine took and gave up again, within a minute of its own machine's end.
+    BorrowedDisk,
 }
 
 /// For a NIC or an address: the NIC, and how old that was when it was last seen serving.
@@ -52,6 +56,9 @@ impl Truth {
                 if self.parents.get(&part.uid) != Some(&resource.uid) {
                     self.parents.insert(part.uid.clone(), resource.uid.clone());
                 }
+            }
+            if let (Body::Disk, None, Some(since)) = (&resource.body, &resource.holder, resource.holder_changed) {
+                self.released.entry(resource.uid.clone()).or_insert(since);
             }
             let Some(machine) = resource.machine() else { continue };
             if machine.power.as_deref() == Some("running") && !self.duds.contains(&resource.uid) {
@@ -114,7 +121,13 @@ impl Truth {
     }
 
     /// For something that must stay: why no read could have shown that, if so.
-    pub fn unavoidable(&self, uid: &str, now: Time) -> Option<Unavoidable> {
+    pub fn unavoidable(&self, resource: &Resource, now: Time) -> Option<Unavoidable> {
+        let uid = resource.uid.as_str();
+        let held_for = resource.holder_changed.zip(self.released.get(uid)).map(|(last, first)| last - *first);
+        let was_borrowed = held_for.is_some_and(|span| !span.is_zero() && span <= seconds(65));
+        if was_borrowed && resource.holder.is_none() && resource.source.is_none() {
+            return Some(Unavoidable::BorrowedDisk);
+        }
         let uses = self.uses.get(uid).filter(|_| self.wanted.get(uid).is_none_or(|since| now < *since))?;
         let kind = |(machine, how): (&String, &Use)| match how {
             _ if self.broke_at_once.contains(machine) => Some(Unavoidable::FirstMinute),
