@@ -38,7 +38,7 @@ pub struct Stepper {
 /// Something that a step had under way.
 enum Ended {
     Read(Need, Answer),
-    Command(Strand, Done),
+    Command(Strand, Box<Done>),
 }
 
 impl Stepper {
@@ -96,11 +96,11 @@ impl Stepper {
                 Next::Read(needs) => under_way.extend(needs.into_iter().map(|need| self.read(need).boxed())),
                 Next::Do(strand, command) => {
                     let execute = self.executor.execute(*command, lease);
-                    under_way.push(execute.map(move |done| Ok(Ended::Command(strand, done?))).boxed());
+                    under_way.push(execute.map(move |done| Ok(Ended::Command(strand, Box::new(done?)))).boxed());
                 }
                 Next::Wait => match under_way.next().await {
                     Some(Ok(Ended::Read(need, answer))) => planner.observe(&need, answer, clock.now()),
-                    Some(Ok(Ended::Command(strand, done))) => planner.apply(strand, done, clock.now()),
+                    Some(Ok(Ended::Command(strand, done))) => planner.apply(strand, *done, clock.now()),
                     Some(Err(error)) => {
                         // Another strand's request may be on the wire, and must still be saved and audited.
                         while under_way.next().await.is_some() {}

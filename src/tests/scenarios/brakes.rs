@@ -32,7 +32,8 @@ async fn a_pause_holds_a_machine_that_would_take_along_something_of_the_paused_g
 
 #[tokio::test(start_paused = true)]
 async fn a_group_keeps_what_is_in_it_if_it_is_tagged_managed_by_aks_or_unreadable() {
-    let changes: [(fn(&Rig), &str); 3] = [
+    type Change = fn(&Rig);
+    let changes: [(Change, &str); 3] = [
         (|rig| _ = rig.world().manage(&group_id("fleet")), "keep aks-managed"),
         (
             |rig| {
