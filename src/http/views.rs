@@ -135,7 +135,9 @@ pub struct Reported {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct PauseBody {
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub scope: Option<ScopePath>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub why: Option<String>,
 }
 
@@ -145,10 +147,12 @@ pub struct Paused {
     pub paused: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pauses: Vec<Pause>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
 }
 
 impl Paused {
     pub fn of(pauses: Vec<Pause>) -> Self {
-        Self { paused: !pauses.is_empty(), pauses }
+        Self { paused: !pauses.is_empty(), pauses, warning: None }
     }
 }

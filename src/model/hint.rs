@@ -10,6 +10,7 @@ use super::{
     earliest,
     id::{Kind, ResourceId},
     latest,
+    removal::Window,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -56,10 +57,10 @@ pub struct Heard {
     /// The newest causes that deployments have given.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub told: Vec<Told>,
-    /// A deployment's newest failed writes, each with its correlation id.
+    /// The newest failed writes, each with its correlation id.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub runs: BTreeSet<(Time, Option<String>)>,
-    /// The newest failure that the creator has reported itself, and that was signalled then.
+    /// The newest failure that the creator has reported itself, and that was signalled then. It proves nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reported: Option<(Time, Fault)>,
 }
@@ -73,6 +74,16 @@ pub struct Told {
     pub diagnosis: Diagnosis,
     /// For a VM: what its NIC shows.
     pub circumstances: Option<Circumstances>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<ToldRun>,
+}
+
+/// What a failed run shows of a VM's parts. A later run under its name leaves no trace of that.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToldRun {
+    pub window: Window,
+    /// Those that something else of the run depends on.
+    pub needed: Vec<ResourceId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -110,8 +121,12 @@ impl Heard {
         }
         self.unexplained.sort_by_key(|failure| std::cmp::Reverse(failure.at));
         self.unexplained.truncate(Self::MOST_UNEXPLAINED);
-        for told in other.told {
-            self.told.retain(|known| (&known.resource, &known.correlation) != (&told.resource, &told.correlation));
+        for mut told in other.told {
+            let is_the_same =
+                |known: &mut Told| known.resource == told.resource && known.correlation == told.correlation;
+            // The log can tell of a failure again, and knows nothing of its run.
+            let earlier = self.told.extract_if(.., is_the_same).last();
+            told.run = told.run.or(earlier.and_then(|earlier| earlier.run));
             self.told.push(told);
         }
         self.told.sort_by_key(|told| std::cmp::Reverse(told.at));
@@ -165,6 +180,7 @@ impl From<Hint> for Heard {
                 last_failure: when,
                 unexplained: unexplained(false),
                 write_failures: [(resource, [at].into())].into(),
+                runs: [(at, correlation)].into(),
                 ..none
             },
             News::StartFailed => {

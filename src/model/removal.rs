@@ -168,18 +168,30 @@ pub struct SavedPart {
     pub claim: Claim,
     /// The VMs that it may have been made for.
     pub vms: Vec<ResourceId>,
-    /// The NIC that it is attached to, which must go first.
+    /// The NIC that it is attached to, which must go first. It stays named if our delete removed it.
     pub via: Option<ResourceId>,
     pub uid: Option<String>,
     /// When it was first read with that identity.
     pub seen: Time,
     pub created: Option<Time>,
-    /// A disk with `createOption: Attach`.
+    /// A disk whose contents are older than its machine.
     pub preexisting: bool,
     /// Our delete of its parent takes it along.
     pub cascades: bool,
-    /// It had served already when it was last read beside its machine.
+    /// It had its MAC address when it was last read beside its machine, which may have given it that.
     pub had_served: bool,
+    /// For a disk: when our delete of its machine ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub released: Option<Time>,
+    /// As first read since the failure, or since it lost its holder. Nobody may have changed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// For a NIC: what it pointed at when it was first read since the failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pointed_at: Option<Vec<ResourceId>>,
+    /// Someone has attached or detached it since the failure.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub moved: bool,
     pub state: PartState,
     pub deletion: Deletion,
 }

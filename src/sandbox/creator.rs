@@ -90,7 +90,8 @@ pub struct Event {
 
 impl Event {
     pub(super) fn operation(&self) -> String {
-        let kind: Vec<_> = self.subject.split('/').skip(6).take(2).collect();
+        let mut segments = self.subject.split('/').skip(6);
+        let kind: Vec<_> = segments.next().into_iter().chain(segments.step_by(2)).collect();
         format!("{}/{}", kind.join("/"), self.verb)
     }
 
@@ -122,16 +123,17 @@ impl World {
             Some(count) => self.scale_out(order, count, now),
             None => self.create_vm(order, None, now),
         };
-        if self.provisioning.len() > under_way {
+        let is_accepted = self.provisioning.len() > under_way;
+        if is_accepted {
             event.at = after(now, self.conditions.create_ms);
         }
         self.advance(now);
         match &error {
-            Some(error) => self.log_failure(&event, error),
-            None => {
-                event.kind = "ResourceWriteSuccess";
-                self.log_success(&event);
-            }
+            Some(error) if !is_accepted => self.log_refusal(&event, error),
+            error => self.log_accepted(&event, now, error.as_ref()),
+        }
+        if error.is_none() {
+            event.kind = "ResourceWriteSuccess";
         }
         (event, error)
     }
@@ -155,6 +157,7 @@ impl World {
             holder_changed: None,
             deleting: false,
             has_mac: false,
+            source: None,
             reserved_until: None,
             delete_ms: None,
             delete_errors: Vec::new(),
@@ -172,9 +175,17 @@ impl World {
         }
     }
 
+    #[cfg(test)]
+    pub fn unlink(&mut self, holder: &str, part: &str) {
+        self.set_holder(part, None);
+        if let Some(holder) = self.get_mut(holder) {
+            holder.links.retain(|link| link.id != part);
+        }
+    }
+
     pub(super) fn set_holder(&mut self, part: &str, holder: Option<String>) {
         let now = self.clock;
-        if let Some(part) = self.get_mut(part) {
+        if let Some(part) = self.get_mut(part).filter(|part| part.holder != holder) {
             part.holder = holder;
             part.holder_changed = Some(now);
             part.changes += 1;
@@ -265,6 +276,7 @@ impl World {
             protected: false,
             refuses_force: false,
             guest_silent: false,
+            standby: false,
             outcome: None,
         };
         self.ensure(id.to_owned(), Body::Machine(machine), &order.tags, now);

@@ -8,9 +8,10 @@ impl World {
     pub(super) fn render(&self, resource: &Resource, with_view: bool) -> Value {
         let state = if resource.deleting { "Deleting" } else { "Succeeded" };
         let holder = resource.holder.as_ref();
+        let etag = format!("W/\"{}\"", resource.changes);
         let linked = |kind| resource.links.iter().find(|link| link.id.contains(kind));
         let mut body = match &resource.body {
-            Body::Machine(machine) => render_machine(resource, machine, with_view),
+            Body::Machine(machine) => self.render_machine(resource, machine, with_view),
             Body::ScaleSet { flexible, size, zones, spot } => json!({
                 "sku": { "name": size, "capacity": self.members(&resource.id).count() },
                 "zones": zones,
@@ -21,7 +22,7 @@ impl World {
                 },
             }),
             Body::Nic { static_address } => json!({
-                "etag": format!("W/\"{}\"", resource.changes),
+                "etag": etag,
                 "properties": {
                     "provisioningState": state,
                     "resourceGuid": resource.uid,
@@ -44,18 +45,18 @@ impl World {
                     "diskSizeGB": 30,
                     "timeCreated": resource.created,
                     "LastOwnershipUpdateTime": resource.holder_changed,
-                    "creationData": { "createOption": "Empty" },
+                    "creationData": { "createOption": resource.source.as_deref().unwrap_or("Empty") },
                     "diskState": if holder.is_some() { "Attached" } else { "Unattached" },
                 },
             }),
-            Body::PublicIp => json!({ "properties": {
+            Body::PublicIp => json!({ "etag": etag, "properties": {
                 "provisioningState": state,
                 "resourceGuid": resource.uid,
                 "ipAddress": format!("203.0.113.{}", host_number(resource)),
                 "ipConfiguration": holder.map(|nic| json!({ "id": format!("{nic}/ipConfigurations/primary") })),
             }}),
             Body::Network => json!({ "properties": { "provisioningState": state } }),
-            Body::Nsg => json!({ "properties": {
+            Body::Nsg => json!({ "etag": etag, "properties": {
                 "provisioningState": state,
                 "resourceGuid": resource.uid,
                 "networkInterfaces": self.users(&resource.id).map(|nic| json!({ "id": nic.id })).collect::<Vec<_>>(),
@@ -95,32 +96,33 @@ impl World {
         }
         body
     }
-}
 
-fn render_machine(resource: &Resource, machine: &Machine, with_view: bool) -> Value {
-    let links = |kind| resource.links.iter().filter(move |link| link.id.contains(kind));
-    let disk = |(lun, link): (usize, &Link)| {
-        let how = if link.attach { "Attach" } else { "FromImage" };
-        json!({ "lun": lun, "createOption": how, "deleteOption": option(link), "managedDisk": { "id": link.id } })
-    };
-    let disks: Vec<_> = links("/disks/").enumerate().map(disk).collect();
-    let instance = resource.is_instance();
-    json!({
-        "instanceId": instance.then(|| resource.name()),
-        "zones": machine.zone.as_ref().map(|zone| [zone]),
-        "properties": {
-            "vmId": resource.uid,
-            "timeCreated": resource.created,
-            "provisioningState": machine.state,
-            "hardwareProfile": { "vmSize": machine.size },
-            "priority": (!instance).then(|| priority(machine.spot)),
-            "virtualMachineScaleSet": machine.set.as_ref().filter(|_| !instance).map(|id| json!({ "id": id })),
-            "protectionPolicy": protection(machine).filter(|_| instance),
-            "storageProfile": { "osDisk": disks.first(), "dataDisks": disks.get(1..) },
-            "networkProfile": { "networkInterfaces": links("/networkInterfaces/").map(reference).collect::<Vec<_>>() },
-            "instanceView": with_view.then(|| view(machine)),
-        },
-    })
+    fn render_machine(&self, resource: &Resource, machine: &Machine, with_view: bool) -> Value {
+        let links = |kind| resource.links.iter().filter(move |link| link.id.contains(kind));
+        let disk = |(lun, link): (usize, &Link)| {
+            let source = self.get(&link.id).and_then(|disk| disk.source.as_deref());
+            let how = if link.attach { "Attach" } else { source.unwrap_or("FromImage") };
+            json!({ "lun": lun, "createOption": how, "deleteOption": option(link), "managedDisk": { "id": link.id } })
+        };
+        let disks: Vec<_> = links("/disks/").enumerate().map(disk).collect();
+        let instance = resource.is_instance();
+        json!({
+            "instanceId": instance.then(|| resource.name()),
+            "zones": machine.zone.as_ref().map(|zone| [zone]),
+            "properties": {
+                "vmId": resource.uid,
+                "timeCreated": resource.created,
+                "provisioningState": machine.state,
+                "hardwareProfile": { "vmSize": machine.size },
+                "priority": (!instance).then(|| priority(machine.spot)),
+                "virtualMachineScaleSet": machine.set.as_ref().filter(|_| !instance).map(|id| json!({ "id": id })),
+                "protectionPolicy": protection(machine).filter(|_| instance),
+                "storageProfile": { "osDisk": disks.first(), "dataDisks": disks.get(1..) },
+                "networkProfile": { "networkInterfaces": links("/networkInterfaces/").map(reference).collect::<Vec<_>>() },
+                "instanceView": with_view.then(|| view(machine)),
+            },
+        })
+    }
 }
 
 fn protection(machine: &Machine) -> Option<Value> {
@@ -135,6 +137,7 @@ fn view(machine: &Machine) -> Value {
     let ready = machine.power.as_deref() == Some("running") && !machine.guest_silent;
     json!({
         "statuses": std::iter::once(provisioning).chain(power).collect::<Vec<_>>(),
+        "isVMInStandbyPool": machine.standby.then_some(true),
         "vmAgent": ready.then(|| json!({ "statuses": [{ "code": "ProvisioningState/succeeded", "displayStatus": "Ready" }] })),
     })
 }

@@ -1,6 +1,9 @@
 //! What exists in the simulated subscription, and how it behaves.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
+};
 
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
@@ -49,6 +52,8 @@ pub struct World {
     pub deployments: BTreeMap<String, Deployment>,
     /// By the id of the node group, in lower case.
     pub clusters: BTreeMap<String, Cluster>,
+    /// By the group's id, in lower case.
+    pub group_tags: BTreeMap<String, BTreeMap<String, String>>,
     pub conditions: Conditions,
     pub operations: BTreeMap<String, Operation>,
     /// The unfinished operations, by when they finish.
@@ -82,6 +87,8 @@ pub struct Conditions {
     pub quotas: BTreeMap<String, (u64, u64)>,
     /// Sizes and zones that the subscription may not ask for. An empty zone is the whole location.
     pub restrictions: BTreeSet<(String, String)>,
+    /// Every other group exists.
+    pub missing_groups: Vec<String>,
     /// Ids under which nothing can be deleted.
     pub locks: Vec<String>,
     pub deny_assignments: Vec<String>,
@@ -94,6 +101,12 @@ pub struct Conditions {
     pub aks_ms: i64,
     pub reservation_ms: i64,
     pub log_lag_ms: i64,
+    /// Each entry is later by up to this much more, so that they show in no sure order.
+    pub log_jitter_ms: u64,
+    /// One in how many items a list of machines or NICs leaves out, however old. 0 is none.
+    pub list_drops_one_in: u64,
+    /// Whether a failed machine that is on no host shows no power state, although it has run.
+    pub failure_hides_power: bool,
     /// How long lists miss a new resource.
     pub list_lag_ms: i64,
     pub page_size: usize,
@@ -120,6 +133,7 @@ impl Default for Conditions {
             stock_outs: BTreeSet::new(),
             quotas: BTreeMap::new(),
             restrictions: BTreeSet::new(),
+            missing_groups: Vec::new(),
             locks: Vec::new(),
             deny_assignments: Vec::new(),
             not_actions: Vec::new(),
@@ -129,6 +143,9 @@ impl Default for Conditions {
             aks_ms: 60_000,
             reservation_ms: 180_000,
             log_lag_ms: 120_000,
+            log_jitter_ms: 0,
+            list_drops_one_in: 0,
+            failure_hides_power: false,
             list_lag_ms: 0,
             page_size: 100,
             enforce_limits: true,
@@ -174,9 +191,12 @@ pub struct Resource {
     /// Counts attachments, as an etag would.
     pub changes: u64,
     pub deleting: bool,
-    /// A NIC gets one when its VM first starts, and keeps it.
+    /// A NIC gets one when its VM first starts, and keeps it. For a Uniform instance, this is its NIC's.
     #[serde(default)]
     pub has_mac: bool,
+    /// A disk's `createOption`, if it was copied or restored.
+    #[serde(default)]
+    pub source: Option<String>,
     pub reserved_until: Option<Time>,
     pub delete_ms: Option<i64>,
     /// The error codes with which its next deletes end.
@@ -220,6 +240,8 @@ pub struct Machine {
     /// Its guest agent is not ready, although it may be running.
     #[serde(default)]
     pub guest_silent: bool,
+    #[serde(default)]
+    pub standby: bool,
     /// When the creation or start under way ends, and with which error, if any.
     #[serde(default)]
     pub outcome: Option<(Time, Option<String>)>,
@@ -404,6 +426,11 @@ impl Resource {
     pub fn machine_mut(&mut self) -> Option<&mut Machine> {
         if let Body::Machine(machine) = &mut self.body { Some(machine) } else { None }
     }
+}
+
+/// A number that looks random, and is the same in every run.
+pub(super) fn scatter(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
 pub fn after(now: Time, milliseconds: i64) -> Time {

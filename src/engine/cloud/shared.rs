@@ -1,4 +1,4 @@
-//! Reads that a whole storm shares. None of them permits a delete.
+//! Reads that a whole storm shares. None of them permits a delete by itself.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -12,9 +12,11 @@ use crate::{
     engine::store::Records,
     model::{
         Time,
+        activity::Activity,
         cause::Logged,
         id::{ResourceId, ScopePath},
-        observed::{Activity, Fetched, Nics, ScaleSet, Size, Usage},
+        observed::{Fetched, Group, Nics, ScaleSet, Size, Usage},
+        run::Run,
     },
     ports::Clock,
     rules::{
@@ -38,6 +40,8 @@ pub struct SharedReads {
     ages: Shelf<BTreeMap<ResourceId, Time>>,
     log: Shelf<Vec<Logged>>,
     activity: Shelf<Vec<Activity>>,
+    groups: Shelf<Option<Group>>,
+    runs: Shelf<Vec<Run>>,
     usages: Shelf<Vec<Usage>>,
     sizes: Shelf<Vec<Size>>,
     sets: Shelf<Vec<ScaleSet>>,
@@ -47,14 +51,18 @@ pub struct SharedReads {
 impl SharedReads {
     /// `serves` is how long each read but the sizes does.
     pub fn new(cloud: Arc<PacedCloud>, records: Arc<Records>, clock: Arc<dyn Clock>, serves: TimeDelta) -> Self {
-        let list = Terms { serves, failure_serves: serves, patience: PATIENCE, outdated_is_kept: false };
+        let list =
+            Terms { serves, failure_serves: serves, patience: PATIENCE, outdated_is_kept: false, is_local: false };
+        let local = Terms { is_local: true, ..list };
         let detail = Terms { patience: PATIENCE_FOR_DETAIL, ..list };
         let sizes = Terms { serves: SIZES_SERVE, outdated_is_kept: true, ..detail };
         Self {
             nics: Shelf::new(&records, &clock, list, |nics| nics.len() <= LONGEST_STORED),
             ages: Shelf::new(&records, &clock, list, |ages| ages.len() <= LONGEST_STORED),
             log: Shelf::new(&records, &clock, list, |_| true),
-            activity: Shelf::new(&records, &clock, list, |_| false),
+            activity: Shelf::new(&records, &clock, local, |_| false),
+            groups: Shelf::new(&records, &clock, local, |_| false),
+            runs: Shelf::new(&records, &clock, local, |_| false),
             usages: Shelf::new(&records, &clock, detail, |_| true),
             sizes: Shelf::new(&records, &clock, sizes, |_| true),
             sets: Shelf::new(&records, &clock, Terms { outdated_is_kept: true, ..list }, |_| true),
@@ -95,6 +103,16 @@ impl SharedReads {
         let (cloud, path) = (self.cloud.clone(), group.clone());
         let name = format!("activity{}/{from}/{to}", group.folded());
         self.activity.read(&name, wait, async move { cloud.activity(&path, from, to).await }).await
+    }
+
+    pub async fn group(&self, group: &ScopePath, wait: Wait) -> Shared<Option<Group>> {
+        let (cloud, path) = (self.cloud.clone(), group.clone());
+        self.groups.read(&format!("group{}", group.folded()), wait, async move { cloud.group(&path).await }).await
+    }
+
+    pub async fn runs(&self, group: &ScopePath, wait: Wait) -> Shared<Vec<Run>> {
+        let (cloud, path) = (self.cloud.clone(), group.clone());
+        self.runs.read(&format!("runs{}", group.folded()), wait, async move { cloud.runs(&path).await }).await
     }
 
     pub async fn usages(&self, place: &Place, wait: Wait) -> Shared<Vec<Usage>> {

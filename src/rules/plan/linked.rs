@@ -16,8 +16,10 @@ use crate::{
         removal::{Claim, Deletion, PartState, SavedPart},
     },
     rules::eligibility::{
-        cascade::{Age, LinkedPart},
+        background::Background,
+        cascade::LinkedPart,
         forecast,
+        origin::Age,
         ruling::{Ruling, Verdict},
     },
 };
@@ -50,6 +52,7 @@ fn read_level(
             created: part.as_ref().and_then(|part| part.created).or(known.and_then(|saved| saved.created)),
             asked_since: known.map_or(first_read, |saved| saved.seen),
             preexisting: attachment.preexisting,
+            moved: part.as_ref().is_some_and(|part| has_moved(draft, part, via)),
         };
         let cascades = attachment.cascades || part.as_ref().is_some_and(|part| part.cascades);
         Ok(LinkedPart { id: id.clone(), part, age, cascades, via: via.cloned() })
@@ -58,8 +61,18 @@ fn read_level(
     all(wanted.filter(|(id, _)| !is_unwanted_nsg(draft, id)).map(|(id, attachment)| read_one(id, attachment)))
 }
 
+/// Whether a part has been put on its NIC since the failure, or has been elsewhere in the meantime.
+fn has_moved(draft: &Draft<'_>, part: &Part, via: Option<&ResourceId>) -> bool {
+    let nic_pointed_at = via.and_then(|nic| draft.work.part(nic)?.pointed_at.as_ref());
+    let saved = draft.work.part(&part.id).filter(|saved| saved.uid == part.uid);
+    match saved {
+        Some(saved) => saved.moved || saved.version.as_ref().is_some_and(|version| *version != part.version()),
+        None => nic_pointed_at.is_some_and(|ids| !ids.contains(&part.id)),
+    }
+}
+
 /// Most NICs share an NSG that is there for good, so one is read only where it could go. A scale set's is in its model.
-fn is_unwanted_nsg(draft: &Draft<'_>, id: &ResourceId) -> bool {
+pub fn is_unwanted_nsg(draft: &Draft<'_>, id: &ResourceId) -> bool {
     let is_listed = draft.policy.scope(id).is_some_and(|scope| scope.parts.contains(&PartKind::Nsg));
     id.kind() == Kind::NSG && (!is_listed || draft.resource.kind() == Kind::ScaleSet)
 }
@@ -78,13 +91,20 @@ fn name_unwanted_nsg(draft: &mut Draft<'_>, nic: &Part) {
 
 /// A part's age is needed now only if it would be taken along, or for a forecast. Otherwise it can wait.
 fn with_age(draft: &Draft<'_>, snapshot: &Snapshot, mut linked: LinkedPart) -> Known<LinkedPart> {
-    let wanted = linked.cascades || is_reporting(draft) || draft.preview.is_some();
+    let has_served =
+        linked.part.as_ref().is_some_and(|part| part.has_served && part.attachments.iter().any(|it| it.cascades));
+    let wanted = linked.cascades || has_served || are_forecast(draft);
     if wanted && linked.part.is_some() && linked.age.created.is_none() {
         // Waiting for a newer list would mean reading each of a large set's members twice.
         let seen = if is_reporting(draft) { Time::MIN_UTC } else { linked.age.asked_since };
         linked.age.created = read_age(draft, snapshot, &linked.id, seen)?;
     }
     Ok(linked)
+}
+
+/// Whether a machine's parts are judged along with it, although it is still there.
+pub fn are_forecast(draft: &Draft<'_>) -> bool {
+    is_reporting(draft) || draft.preview.is_some()
 }
 
 fn is_reporting(draft: &Draft<'_>) -> bool {
@@ -111,7 +131,9 @@ pub fn read_age(draft: &Draft<'_>, snapshot: &Snapshot, id: &ResourceId, seen: T
 pub fn save_all(draft: &mut Draft<'_>, linked: &[LinkedPart], claim: &Claim, vms: &[ResourceId]) {
     for linked in linked {
         let Some(part) = &linked.part else { continue };
+        let is_of_a_retry = draft.work.part(&part.id).is_some_and(|saved| saved.claim.window() != claim.window());
         let saved = save(draft, part, claim.clone(), vms);
+        saved.moved = linked.age.moved && !is_of_a_retry;
         saved.via = linked.via.clone();
         saved.seen = linked.age.asked_since;
         saved.created = linked.age.created;
@@ -127,6 +149,11 @@ pub fn save<'d>(draft: &'d mut Draft<'_>, part: &Part, claim: Claim, vms: &[Reso
     let parts = &mut draft.work.parts;
     let index = parts.iter().position(|saved| saved.id == part.id);
     let earlier = index.map(|index| parts.remove(index)).filter(|saved| saved.uid == part.uid);
+    // A retry may change anything, so each failure has its own first read.
+    let first_read = earlier.as_ref().filter(|saved| saved.claim.window() == claim.window());
+    let version = (part.id.kind() == Kind::PUBLIC_IP).then(|| part.version());
+    let pointed_at =
+        (part.id.kind() == Kind::NIC).then(|| part.attachments.iter().filter_map(|it| it.id.clone()).collect());
     let saved = SavedPart {
         id: part.id.clone(),
         claim,
@@ -138,6 +165,10 @@ pub fn save<'d>(draft: &'d mut Draft<'_>, part: &Part, claim: Claim, vms: &[Reso
         preexisting: false,
         cascades: false,
         had_served: part.has_served,
+        released: None,
+        version: first_read.map_or(version, |saved| saved.version.clone()),
+        pointed_at: first_read.map_or(pointed_at, |saved| saved.pointed_at.clone()),
+        moved: false,
         state: PartState::Attached,
         deletion: earlier.map_or_else(Deletion::default, |saved| saved.deletion),
     };
@@ -163,20 +194,30 @@ pub fn save_unread(draft: &mut Draft<'_>, id: &ResourceId, claim: Claim, vms: &[
         preexisting: false,
         cascades: false,
         had_served: false,
+        released: None,
+        version: None,
+        pointed_at: None,
+        moved: false,
         state: PartState::Attached,
         deletion: Deletion::default(),
     });
 }
 
 /// What would become of saved parts after the machine or NIC that `parent` rules on.
-pub fn forecasts(draft: &Draft<'_>, parent: &Ruling, linked: &[LinkedPart]) -> Vec<Ruling> {
+pub fn forecasts(
+    draft: &Draft<'_>,
+    parent: &Ruling,
+    linked: &[LinkedPart],
+    background: Option<&Background>,
+) -> Vec<Ruling> {
     let mut rulings: Vec<Ruling> = Vec::new();
     // Parents come before their children in `linked`.
     for part in linked.iter().filter_map(|linked| linked.part.as_ref()) {
         let Some(saved) = draft.work.part(&part.id) else { continue };
         let parent = rulings.iter().find(|ruling| Some(&ruling.resource) == saved.via.as_ref()).unwrap_or(parent);
         let children: Vec<_> = linked.iter().filter(|it| it.via.as_ref() == Some(&part.id)).cloned().collect();
-        let ruling = draft.judge(|policy| forecast::after_parent(parent, saved, part, &children, policy, draft.now));
+        let ruling =
+            draft.judge(|policy| forecast::after_parent(parent, saved, part, &children, background, policy, draft.now));
         rulings.push(ruling);
     }
     rulings

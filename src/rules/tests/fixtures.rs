@@ -6,9 +6,10 @@ use proptest::{prelude::ProptestConfig, test_runner::RngSeed};
 use crate::{
     model::{
         Time,
+        activity::{Activity, Ending},
         cause::AzureError,
         id::{Kind, ResourceId, VmId},
-        observed::{Attachment, Machine, Part, Provisioning, ReadTime, ScaleSet, Size, Tags, View},
+        observed::{Attachment, Fetched, Group, Machine, Part, Provisioning, ReadTime, ScaleSet, Size, Tags, View},
         policy::{Policy, Scope},
         policy_file::Switches,
         pool::PoolId,
@@ -16,9 +17,12 @@ use crate::{
         signal::Priority,
     },
     rules::eligibility::{
-        cascade::{Age, LinkedPart},
+        background::Background,
+        cascade::LinkedPart,
         creation,
+        origin::Age,
         ruling::{Ruling, Verdict},
+        runs::Runs,
     },
 };
 
@@ -102,6 +106,7 @@ pub fn failed() -> Machine {
         vm_id: Some(vm_id("first")),
         protected: Some(false),
         disks_listed: true,
+        nics_listed: true,
         location: text("eastus"),
         size: text("Standard_D8s_v5"),
         zone: text("2"),
@@ -163,6 +168,7 @@ pub fn set() -> ScaleSet {
         subnet: None,
         pinned: false,
         reserved: false,
+        trimming: false,
         tags: Tags::default(),
         read: read(0),
     }
@@ -194,7 +200,7 @@ pub fn window(last_failure: i64) -> Window {
 
 /// The claim of a machine that began at -190 s.
 pub fn of_machine(fate: Fate) -> Claim {
-    Claim::Machine { vm_id: vm_id("first"), window: Some(window(-170)), fate }
+    Claim::Machine { vm_id: vm_id("first"), window: Some(Window { began: at(-190), last_failure: at(-180) }), fate }
 }
 
 /// Named for a VM whose rejection's grace has just ended.
@@ -210,6 +216,10 @@ pub fn saved(part: &Part) -> SavedPart {
         preexisting: false,
         cascades: false,
         had_served: false,
+        released: None,
+        version: None,
+        pointed_at: None,
+        moved: false,
         state: PartState::Attached,
         deletion: Deletion::default(),
     }
@@ -224,6 +234,7 @@ pub fn part(kind: Kind) -> Part {
         location: text("eastus"),
         tags: Tags::default(),
         created: None,
+        is_pristine: true,
         owner_changed: None,
         user: None,
         deleting: false,
@@ -241,7 +252,7 @@ pub fn part(kind: Kind) -> Part {
 
 /// A part that was made with the failed VM, and that Azure would delete along with its parent.
 pub fn cascading(part: Part) -> LinkedPart {
-    let age = Age { created: Some(at(-100)), asked_since: now(), preexisting: false };
+    let age = Age { created: Some(at(-90)), asked_since: now(), preexisting: false, moved: false };
     LinkedPart { id: part.id.clone(), part: Some(part), age, cascades: true, via: None }
 }
 
@@ -259,6 +270,37 @@ impl LinkedPart {
 
 pub fn attachment(read: &LinkedPart) -> Attachment {
     Attachment { id: Some(read.id.clone()), cascades: read.cascades, preexisting: read.age.preexisting }
+}
+
+/// Ordinary groups with no deployment, and no log.
+pub fn background() -> Background {
+    let groups = ["fleet", "other", "disks", "mc_a"].map(|name| (group(name).to_lowercase(), Group::default())).into();
+    Background { groups, runs: Some(Runs::default()), ..Background::default() }
+}
+
+/// An operation that Azure accepted, such as `virtualmachines/write`.
+pub fn logged(resource: &ResourceId, operation: &str, began: i64, end: Option<(i64, Ending)>) -> Activity {
+    Activity {
+        resource: resource.folded().into(),
+        operation: format!("microsoft.compute/{operation}"),
+        correlation: format!("{began}"),
+        began: at(began),
+        accepted: true,
+        reached_a_guest: false,
+        end: end.map(|(ended, ending)| (at(ended), ending)),
+    }
+}
+
+/// With a log which shows that this machine's creation failed.
+pub fn background_of(machine: &Machine) -> Background {
+    let end = machine.changed_at().map(|failed| (failed, Ending::Failed));
+    let creation = Activity {
+        began: machine.created.unwrap_or(now()),
+        end,
+        ..logged(&machine.id, "virtualmachines/write", 0, None)
+    };
+    let log = Fetched { at: now(), value: vec![creation] };
+    Background { log: Some(log.into()), instance_served: Some((false, now())), ..background() }
 }
 
 pub fn sizes() -> Vec<Size> {

@@ -15,6 +15,7 @@ const KEYS: &str = "owner_tags = { team = \"ci\" }\ndelete_unregistered = true\n
 const VERSION_1: &str = include_str!("../../../tests/fixtures/version-1.json");
 const VERSION_2: &str = include_str!("../../../tests/fixtures/version-2.json");
 const VERSION_3: &str = include_str!("../../../tests/fixtures/version-3.json");
+const VERSION_4: &str = include_str!("../../../tests/fixtures/version-4.json");
 
 /// Every field of a version 1 case is there: as it was, or where version 2 has it.
 fn assert_opens_whole(old: &Value, new: &Value) {
@@ -102,12 +103,12 @@ async fn a_record_from_a_newer_version_is_left_untouched_and_hides_no_other() {
     let event = rig.order(failing("newer"));
     rig.send(&event).await;
     let (key, newer) =
-        (format!("cases/{}", parsed(&event.subject).fingerprint()), br#"{"version":4,"layout":"unknown"}"#);
+        (format!("cases/{}", parsed(&event.subject).fingerprint()), br#"{"version":5,"layout":"unknown"}"#);
     rig.memory.stored.lock().unwrap().records.get_mut(&key).unwrap().0 = newer.into();
     rig.provoke(failing("vm")).await;
     rig.sweep_for(minutes(90)).await;
     let hint = crate::http::events::read(&event.to_json(), rig.now()).unwrap();
-    assert!(rig.engine.intake.receive(vec![hint]).await.unwrap_err().to_string().contains("version 4, which is newer"));
+    assert!(rig.engine.intake.receive(vec![hint]).await.unwrap_err().to_string().contains("version 5, which is newer"));
     assert!(rig.engine.worker.work(r#"{"version":2}"#).await.is_err(), "a newer job waits for a newer worker");
     assert_eq!(rig.memory.stored.lock().unwrap().records[&key].0, newer);
     assert_eq!((rig.deleted().len(), rig.cases(State::Closed).await.len()), (3, 1));
@@ -131,7 +132,7 @@ async fn a_step_of_the_old_release_keeps_its_case_until_its_lease_ends_and_is_th
     rig.engine.sweeper.resume(None).await.unwrap();
     rig.run(minutes(20)).await;
     assert_eq!(rig.deleted(), ["0", "1", "rejected-nic", "vm", "vm-nic", "vm-os"]);
-    assert_eq!(stored_version(&rig, VM_CASE), 3);
+    assert_eq!(stored_version(&rig, VM_CASE), 4);
 }
 
 #[tokio::test(start_paused = true)]
@@ -155,7 +156,7 @@ async fn only_cases_have_a_new_version_so_the_old_release_shares_the_rest() {
     rig.provoke(failing("waiting").tagged("team", "ci")).await;
     let keys: Vec<_> = rig.memory.stored.lock().unwrap().records.keys().cloned().collect();
     for key in keys.iter().filter(|key| !key.starts_with("index/")) {
-        assert_eq!(stored_version(&rig, key), if key.starts_with("cases/") { 3 } else { 1 }, "{key}");
+        assert_eq!(stored_version(&rig, key), if key.starts_with("cases/") { 4 } else { 1 }, "{key}");
     }
     let job = BASE64_STANDARD.decode(rig.line.peek(WORK_QUEUE).await.unwrap().remove(0)).unwrap();
     assert!(keys.len() > 10 && job.starts_with(br#"{"version":1,"#));
@@ -184,4 +185,35 @@ async fn version_3_opens_whole_and_its_work_is_finished() {
     queue_jobs(&rig, &saved).await;
     rig.run_to_rest().await;
     assert_eq!(rig.deleted(), ["vm", "vm-nic", "vm-os", "web-ip", "web-nsg", "web548_z1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_an_old_release_claimed_on_a_report_alone_is_looked_for_again() {
+    let (rig, saved) = restored(VERSION_2, |saved| {
+        let cases = saved["records"].as_object_mut().unwrap().values_mut().map(|stored| &mut stored["record"]);
+        let case = cases.into_iter().find(|case| case["resource"] == id(VMS, "rejected")).unwrap();
+        let heard = &mut case["work"]["heard"];
+        heard["reported"] = json!([heard["last_failure"], crate::model::cause::Fault::FamilyQuota]);
+        heard["write_failures"] = json!({});
+        saved["subscription"]["log"] = json!([]);
+    });
+    rig.wait(seconds(20)).await;
+    queue_jobs(&rig, &saved).await;
+    rig.run_to_rest().await;
+    assert!(rig.world().get(&id(NICS, "rejected-nic")).is_some());
+    assert_eq!(rig.last_word(&id(VMS, "rejected")).await, "keep unconfirmed");
+}
+
+#[tokio::test(start_paused = true)]
+async fn version_4_opens_whole_and_its_work_is_finished() {
+    let (mut rig, saved) = restored(VERSION_4, |_| {});
+    rig.restart("");
+    rig.wait(seconds(90)).await;
+    for (key, stored) in saved["records"].as_object().unwrap().iter().filter(|(key, _)| key.starts_with("cases/")) {
+        assert_eq!(stored["record"], json!(rig.engine.cases.get(&key[6..]).await.unwrap()));
+    }
+    queue_jobs(&rig, &saved).await;
+    rig.engine.sweeper.resume(None).await.unwrap();
+    rig.run_to_rest().await;
+    assert_eq!(rig.deleted(), ["vm-ip", "vm-nic", "vm-os"]);
 }

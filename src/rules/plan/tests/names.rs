@@ -73,12 +73,12 @@ fn a_second_nic_that_the_first_list_missed_is_found_in_a_later_one() {
 }
 
 #[test]
-fn the_address_of_a_nic_that_its_creator_deleted_still_goes() {
+fn the_address_of_a_nic_that_its_creator_deleted_may_have_served() {
     let mut world = World::rejected_vm(0, "");
     world.attach("vm-nic", Kind::PUBLIC_IP, "ip");
     world.step();
     world.remove("vm-nic");
-    assert_eq!(world.step().outline(), "vm-nic gone deleted-by-other; DELETE ip; ip delete left-by-rejection; next 5");
+    assert_eq!(world.step().outline(), "vm-nic gone deleted-by-other; ip keep detached; closed");
 }
 
 #[test]
@@ -127,7 +127,7 @@ fn a_failed_machines_nic_is_not_claimed_again_by_its_name() {
     world.step();
     world.remove("vm");
     world.hear(News::SeenFailed, 3);
-    assert_eq!(world.step().outline(), "vm gone deleted; next 178");
+    assert_eq!(world.step().outline(), "vm gone deleted; vm-nic wait nic-grace; next 178");
     assert_eq!(world.step().outline(), "DELETE vm-nic; vm-nic delete left-by-machine; next 5");
 }
 

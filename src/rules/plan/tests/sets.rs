@@ -112,7 +112,7 @@ fn a_batch_that_was_given_up_on_does_not_hold_up_the_next() {
 #[test]
 fn deletes_go_before_deallocations_which_are_tried_soon_even_if_the_deletes_are_held() {
     let mixed = || {
-        let keys = "delete_booted = true\ndeallocate_first = true\nfailed_grace = \"0s\"\nfast_delete = false";
+        let keys = "delete_booted = true\ndeallocate_first = true\nfailed_grace = \"0s\"\nfast_delete = false\n[timing]\ncause_timeout = \"1m\"";
         let mut world = World::uniform(2, keys);
         world.change("1", |it| it.coded("VMExtensionProvisioningError").powered("running"));
         world.stepped()
@@ -173,7 +173,7 @@ fn an_instance_that_registers_during_a_slow_save_stays() {
 
 #[test]
 fn a_failure_of_the_set_during_the_save_does_not_stop_the_delete_of_a_members_part() {
-    let mut world = World::flexible(&["a"], "");
+    let mut world = World::flexible(&["a"], NO_GRACE);
     world.attach("a", Kind::NIC, "a-nic");
     world.step();
     world.remove("a");
