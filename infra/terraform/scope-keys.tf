@@ -2,7 +2,7 @@
 # would be left with its roles, so the plan refuses it first.
 
 locals {
-  text     = "\"([^\"\\\\]|\\\\.)*\""
+  text = "\"([^\"\\\\]|\\\\.)*\""
   # A value that ends in `*` is a pattern, which only a list may have.
   owner    = "\"(\\*|([^\"\\\\]|\\\\.)*[^\"*]|)\""
   switch   = "true|false"

@@ -180,3 +180,13 @@ run "delete_mode_needs_an_owner" {
 
   expect_failures = [var.scopes]
 }
+
+run "a_lone_owner_pattern_is_refused" {
+  command = plan
+
+  variables {
+    scopes = [{ path = "/subscriptions/00000000-0000-0000-0000-000000000001", owner_tags = { any = "*", team = "test-*" } }]
+  }
+
+  expect_failures = [var.scopes]
+}
