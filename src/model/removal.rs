@@ -39,6 +39,9 @@ pub struct Target {
     /// Its OS disk, with the last read that showed, parts and all, that it had never booted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unbooted: Option<(ResourceId, Time)>,
+    /// When a read last showed it `Deleting`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seen_deleting: Option<Time>,
 }
 
 /// Why a machine may go. It says which later observations are signs of life.

@@ -125,6 +125,7 @@ impl OldTarget {
         };
         Target {
             unbooted: None,
+            seen_deleting: None,
             id: self.id,
             vm_id: self.vm_id,
             pool: self.pool,

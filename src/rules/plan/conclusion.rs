@@ -162,6 +162,7 @@ fn save_target(draft: &mut Draft<'_>, machine: &Machine, ruling: &Ruling, parts:
             parts_saved: false,
             deletion: Deletion::default(),
             unbooted: None,
+            seen_deleting: None,
         });
     }
     let Some(target) = draft.work.targets.iter_mut().find(|target| target.vm_id == *vm_id) else { return };

@@ -27,7 +27,7 @@ use crate::{
 /// How long after a deallocation was last seen under way its end may be stamped: twice the longest usual delay.
 const DEALLOCATION_ENDS_WITHIN: TimeDelta = TimeDelta::minutes(10);
 
-/// Where Azure does not say when our delete ended, it is taken to have needed no more than this.
+/// Most deletes of a machine have ended by then.
 const USUAL_DELETE: TimeDelta = TimeDelta::minutes(1);
 
 pub fn follow_machine(draft: &mut Draft<'_>, snapshot: &Snapshot, vm_id: &VmId) -> Planned {
@@ -77,6 +77,9 @@ fn follow_request(draft: &mut Draft<'_>, snapshot: &Snapshot, target: &Target, m
     let now = draft.now;
     if let Some(target) = draft.work.target_at(&target.id) {
         target.stage = next_stage(target, machine, now);
+        if machine.state == Provisioning::Deleting {
+            target.seen_deleting = Some(now);
+        }
     }
     Ok(())
 }
@@ -262,9 +265,7 @@ fn release(draft: &mut Draft<'_>, snapshot: &Snapshot, target: &Target) -> Known
     note_gone(draft, &target.id, by_us);
     let abandoned = abandoned_disk(draft, target).filter(|_| !by_us);
     let released = match fate {
-        Fate::DeletedByUs { at, .. } => {
-            end_of_delete(draft, snapshot, target).or(Some(draft.now.min(at + USUAL_DELETE)))
-        }
+        Fate::DeletedByUs { at, .. } => end_of_delete(draft, snapshot, target).or(Some(likely_end(draft, target, at))),
         Fate::Exists | Fate::DeletedByOther | Fate::Abandoned { .. } => None,
     };
     for part in draft.work.parts.iter_mut().filter(|part| part.claim.is_by(&target.vm_id)) {
@@ -276,6 +277,12 @@ fn release(draft: &mut Draft<'_>, snapshot: &Snapshot, target: &Target) -> Known
     draft.work.targets.retain(|other| other.vm_id != target.vm_id);
     draft.work.charged.remove(target.vm_id.as_str());
     Ok(())
+}
+
+/// Where Azure does not say when our delete ended: by the read that was due next, however late that was made.
+fn likely_end(draft: &Draft<'_>, target: &Target, sent: Time) -> Time {
+    let next_read = delays::next_poll(draft.timing(), sent, target.seen_deleting.unwrap_or(sent));
+    next_read.max(sent + USUAL_DELETE).min(draft.now)
 }
 
 /// As our operation gives it, if that has been polled.

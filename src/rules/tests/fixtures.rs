@@ -189,6 +189,7 @@ pub fn target(machine: &Machine, first_allowed: i64, stage: Stage) -> Target {
         force_refused: false,
         parts_saved: true,
         unbooted: None,
+        seen_deleting: None,
         deletion: Deletion::default(),
     }
 }
