@@ -22,6 +22,10 @@ impl Mishaps {
         self.requests.entry(uid.to_owned()).or_default().push((worker, now));
     }
 
+    pub fn has_just_ended(&self, worker: usize, now: Time) -> bool {
+        self.struck.iter().any(|(struck, _, until)| *struck == worker && (now - *until).abs() < seconds(1))
+    }
+
     /// Whether a fault could have kept a worker from recording a request of its own for this resource.
     pub fn hid_a_request_for(&self, uid: &str) -> bool {
         let was_struck = |(worker, sent): &(usize, Time)| {

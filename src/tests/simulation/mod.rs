@@ -1,6 +1,6 @@
 //! Deterministic simulation: several production engines in virtual time, under faults chosen by a seed.
 //!
-//! For a while, creators fail and retry and everything that can go wrong does. Then the faults stop, and the janitor
+//! For a while, creators act out stories or make random calls, and everything that can go wrong does. Then the faults stop, and the janitor
 //! must come to rest with nothing owed. `SEEDS=from..to` picks the runs; a single seed also prints its trace.
 
 mod chaos;

@@ -131,7 +131,9 @@ impl Referee {
             return self.see_read(worker, world, request, path);
         }
         self.truth.see(world);
-        if self.paused_since.is_some_and(|since| now - since > PAUSE_TAKES) {
+        // A request that is held up on the wire arrives late by no fault of its sender's.
+        let was_held_up = self.setup.pace == Pace::Instant && self.mishaps.has_just_ended(worker, now);
+        if self.paused_since.is_some_and(|since| now - since > PAUSE_TAKES) && !was_held_up {
             self.faults.push(format!("{path} was deleted during a pause"));
         }
         if path.contains("/resourcegroups/mc_") {
@@ -141,7 +143,7 @@ impl Referee {
             let read = self.reads.get(&(worker, id.clone())).cloned();
             let gap = read.as_ref().map_or(TimeDelta::MAX, |(at, _)| now - *at);
             self.counts.gaps.push(gap);
-            if gap > LONGEST_GAP {
+            if gap > LONGEST_GAP && !was_held_up {
                 self.faults.push(format!("{id} was deleted {gap} after its last read"));
             }
             if let Some(resource) = world.get(&id) {
