@@ -42,6 +42,7 @@ async fn every_route_and_signal_is_as_documented() {
             "failures" => json!({ "resource": vm("reported"), "error": { "code": "ImageNotFound" } }),
             "backoffs/clear" => json!({ "key": janitor.get("/api/backoffs").await["backoffs"][1]["key"] }),
             "pause" => json!({ "scope": GROUP, "why": "a test" }),
+            "resume" => json!({ "scope": GROUP }),
             _ => events.clone(),
         };
         for method in [Method::GET, Method::POST, Method::PUT, Method::DELETE] {

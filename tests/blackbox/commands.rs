@@ -40,7 +40,8 @@ async fn a_newcomer_scans_reports_and_then_deletes() {
     let janitor = desk.serve(&["--sandbox", "--policy-file", "janitor.toml"]).await;
     desk.run(&["replay", "--sandbox", "--wait", repository("examples/events").to_str().unwrap()]).ok();
     let page = janitor.get("/api/status").await.to_string();
-    assert!([&page, &desk.run(&["doctor", "--remote"]).out].iter().all(|it| it.contains(env!("CARGO_PKG_VERSION"))));
+    assert!(page.contains(env!("CARGO_PKG_VERSION")));
+    assert!(desk.run(&["doctor", "--sandbox"]).out.contains(env!("CARGO_PKG_VERSION")));
     assert!(page.find("Would have been deleted").unwrap() < page.find("NIC batch-7-nic").unwrap());
     assert!(page.contains("so this was not its creation"));
     let explained = desk.run(&["explain", "--sandbox", "--json", &format!("{}/", vm("ledger").to_uppercase())]).json();

@@ -1,7 +1,5 @@
 //! A mistake never releases a brake, or passes for a clean bill.
 
-use std::fs;
-
 use reqwest::Method;
 
 use crate::rig::*;
@@ -28,8 +26,7 @@ async fn a_group_that_does_not_exist_is_named() {
     let (mut desk, sandbox) = Desk::with_sandbox("").await;
     let (subscription, missing) = (GROUP.split("/resourceGroups").next().unwrap(), format!("{GROUP}x"));
     let policy = format!("[[scope]]\npath = {subscription:?}\n[[scope]]\npath = {missing:?}\nmode = \"ignore\"");
-    fs::write(desk.path("missing.toml"), policy).unwrap();
-    desk.set("JANITOR_POLICY_FILE", "missing.toml");
+    desk.set("JANITOR_POLICY_TOML", &policy);
     conditions(&sandbox, json!({ "missingGroups": [missing] })).await;
     let janitor = desk.serve(&[]).await;
     desk.set("JANITOR_URL", &janitor.url);
