@@ -49,6 +49,9 @@ impl World {
             resource.deleting = false;
             if let Some(machine) = resource.machine_mut() {
                 machine.enter("Failed", Some("OperationPreempted"), machine.changed);
+                if machine.power.as_deref() == Some("deallocating") {
+                    machine.power = Some("stopped".into());
+                }
             }
         }
     }

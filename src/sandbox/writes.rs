@@ -64,6 +64,9 @@ impl World {
             resource.deleting |= !deallocates;
             if let Some(machine) = resource.machine_mut() {
                 machine.outcome = None;
+                if deallocates {
+                    machine.power = Some("deallocating".into());
+                }
                 machine.enter(if deallocates { "Updating" } else { "Deleting" }, None, request.now);
             }
         }

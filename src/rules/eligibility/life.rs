@@ -97,11 +97,16 @@ pub fn standing(target: &Target, machine: &Machine, work: &Work) -> Standing {
     let explained_by_us = match machine.state {
         Provisioning::Unknown => false,
         Provisioning::Creating => target.grounds == Grounds::Unregistered,
-        Provisioning::Updating => matches!(target.stage, Stage::Deallocating { .. }),
+        Provisioning::Updating => is_being_deallocated_by_us(target, machine),
         Provisioning::Failed => !failed_by_anothers_hand(target, machine),
         Provisioning::Succeeded | Provisioning::Deleting => true,
     };
     if explained_by_us { Standing::Stands } else { Standing::Lapsed }
+}
+
+/// Someone's write can overtake our deallocation, and makes the machine `Updating` too.
+pub fn is_being_deallocated_by_us(target: &Target, machine: &Machine) -> bool {
+    matches!(target.stage, Stage::Deallocating { .. }) && machine.power() == Some("deallocating")
 }
 
 /// Whether its failure is neither the one that it was judged on nor that of our request, as after someone's start.

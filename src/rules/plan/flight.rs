@@ -20,11 +20,11 @@ pub enum Progress {
     Over,
 }
 
-/// The request of ours that a machine's state would show to have arrived.
+/// The request of ours that a machine's state would show to have arrived. Anyone's write makes it `Updating`.
 pub fn undergoing(machine: &Machine) -> Option<Action> {
     match (machine.state, machine.power()) {
         (Provisioning::Deleting, _) => Some(Action::Delete),
-        (Provisioning::Updating, _) | (_, Some("deallocating" | "deallocated")) => Some(Action::Deallocate),
+        (_, Some("deallocating" | "deallocated")) => Some(Action::Deallocate),
         _ => None,
     }
 }

@@ -192,7 +192,7 @@ fn is_moved_by_another(machine: &Machine, target: &Target) -> bool {
         Provisioning::Deleting => !matches!(target.stage, Stage::Deleting { .. }),
         // One that never registered may go in any state.
         Provisioning::Creating | Provisioning::Updating => {
-            target.grounds != Grounds::Unregistered && !matches!(target.stage, Stage::Deallocating { .. })
+            target.grounds != Grounds::Unregistered && !life::is_being_deallocated_by_us(target, machine)
         }
         Provisioning::Succeeded | Provisioning::Failed | Provisioning::Unknown => false,
     }

@@ -45,7 +45,7 @@ fn a_request_is_followed_until_it_fails_or_nothing_is_at_work_on_it() {
 fn a_machines_state_shows_which_request_arrived() {
     let machines = [failed().being(Deleting), failed().being(Updating), failed().powered("deallocating"), failed()];
     let (delete, deallocate) = (Some(Action::Delete), Some(Action::Deallocate));
-    assert_eq!(machines.each_ref().map(flight::undergoing), [delete, deallocate, deallocate, None]);
+    assert_eq!(machines.each_ref().map(flight::undergoing), [delete, None, deallocate, None]);
 }
 
 #[test]

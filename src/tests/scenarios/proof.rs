@@ -157,3 +157,15 @@ async fn a_deployments_objection_outlives_the_deployment() {
     rig.run_to_rest().await;
     assert_eq!(rig.deleted(), ["vm", "vm-nic", "vm-os"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_write_that_overtakes_our_deallocation_is_not_taken_for_it() {
+    let rig = Rig::new("delete_booted = true\ndeallocate_first = true\nfailed_grace = \"1m\"");
+    rig.world().conditions.log_lag_ms = 0;
+    let vm = rig.provoke(healthy("vm").with_code("OSProvisioningClientError")).await;
+    rig.run(seconds(62)).await;
+    rig.world().conditions.create_ms = 200_000;
+    rig.world().operate(&vm, "write", None, rig.now());
+    rig.run_to_rest().await;
+    assert_eq!((rig.writes().len(), rig.last_word(&vm).await.as_str()), (1, "keep not-failed"));
+}

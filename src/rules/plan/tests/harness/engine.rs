@@ -175,6 +175,9 @@ impl World {
         for name in permit.approvals().iter().map(|it| it.resource().leaf()) {
             let state = if permit.action() == Action::Delete { Deleting } else { Updating };
             self.machines.entry(name.into()).and_modify(|machine| machine.state = state);
+            if state == Updating {
+                self.change(name, |machine| machine.powered("deallocating"));
+            }
             self.parts.entry(name.into()).and_modify(|part| part.deleting = true);
         }
         self.operation.status = Status::Running;
