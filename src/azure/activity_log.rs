@@ -48,7 +48,10 @@ impl ActivityLog {
 pub async fn activity(transport: &Transport, group: &ScopePath, from: Time, to: Time) -> CloudResult<Vec<Activity>> {
     let filter = between(group, from, to);
     let query = [API, ("$filter", &filter), ("$select", SELECT)];
-    let entries = transport.list(&path(group), &query, |entry, _| on_a_machine(&entry, to)).await?;
+    let mut entries = Vec::new();
+    if !transport.visit_if_it_exists(&path(group), &query, |entry, _| entries.extend(on_a_machine(&entry, to))).await? {
+        return Err(CloudError::Refused { status: 404, code: "NotFound".into(), retry_at: None });
+    }
     Ok(into_operations(entries))
 }
 

@@ -146,15 +146,25 @@ impl Transport {
         &self,
         path: &str,
         query: &[(&str, &str)],
-        mut visit: impl FnMut(Value, ReadTime),
+        visit: impl FnMut(Value, ReadTime),
     ) -> CloudResult<()> {
+        self.visit_if_it_exists(path, query, visit).await.map(drop)
+    }
+
+    /// Says whether the list exists, for a caller to whom an empty one would prove something.
+    pub async fn visit_if_it_exists(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+        mut visit: impl FnMut(Value, ReadTime),
+    ) -> CloudResult<bool> {
         const MOST_PAGES: usize = 10_000;
         let mut url = self.url(path, query);
         for page in 0..MOST_PAGES {
             let (reply, read) = self.timed(self.get(url.clone())).await;
             let mut body = match reply? {
                 Some(reply) => reply.json()?,
-                None if page == 0 => return Ok(()),
+                None if page == 0 => return Ok(false),
                 None => return Err(CloudError::Unavailable("a page of a list was missing".into())),
             };
             let Some(Value::Array(values)) = body.get_mut("value").map(Value::take) else {
@@ -162,8 +172,8 @@ impl Transport {
             };
             values.into_iter().for_each(|value| visit(value, read));
             url = match &body["nextLink"] {
-                Value::Null => return Ok(()),
-                Value::String(link) if link.is_empty() => return Ok(()),
+                Value::Null => return Ok(true),
+                Value::String(link) if link.is_empty() => return Ok(true),
                 link => link
                     .as_str()
                     .and_then(|link| url.join(link).ok())

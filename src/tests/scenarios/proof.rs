@@ -169,3 +169,12 @@ async fn a_write_that_overtakes_our_deallocation_is_not_taken_for_it() {
     rig.run_to_rest().await;
     assert_eq!((rig.writes().len(), rig.last_word(&vm).await.as_str()), (1, "keep not-failed"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_log_that_is_not_found_is_not_a_silent_one() {
+    let rig = Rig::new("delete_booted = true");
+    rig.fault(&["eventtypes"], 404, "NotFound", None);
+    let vm = rig.provoke(healthy("vm").with_code("OSProvisioningTimedOut")).await;
+    rig.run_to_rest().await;
+    assert_eq!((rig.writes().len(), rig.last_word(&vm).await.as_str()), (0, "keep log-incomplete"));
+}
