@@ -25,13 +25,17 @@ const API: (&str, &str) = ("api-version", "2021-04-01");
 
 pub async fn run(transport: &Transport, id: &ResourceId) -> CloudResult<Option<Run>> {
     let Some(reply) = transport.get(transport.url(id.as_str(), &[API])).await? else { return Ok(None) };
-    translate_run(&reply.json()?["properties"]).map(Some).ok_or_else(|| unreadable("a deployment"))
+    let run = translate_run(&reply.json()?["properties"]);
+    if run.correlation.is_empty() {
+        return Err(unreadable("a deployment"));
+    }
+    Ok(Some(run))
 }
 
 pub async fn runs(transport: &Transport, group: &ScopePath) -> CloudResult<Vec<Run>> {
     let is_network = |id: &String| ResourceId::owning(id).is_some_and(|id| id.kind().is_network());
     let trimmed = |deployment: Value, _| {
-        let mut run = translate_run(&deployment["properties"])?;
+        let mut run = translate_run(&deployment["properties"]);
         run.dependencies.retain(|id, needs| is_network(id) || needs.iter().any(is_network));
         Some(run)
     };
@@ -43,8 +47,10 @@ pub async fn writes(transport: &Transport, id: &ResourceId) -> CloudResult<Vec<R
     transport.list(&path, &[API], |operation, _| translate_write(&operation["properties"])).await
 }
 
-fn translate_run(run: &Value) -> Option<Run> {
-    let state = match run["provisioningState"].as_str()? {
+/// An odd body still gives a run, since a run that is left out could not object to a delete. With no state, it counts
+/// as running.
+fn translate_run(run: &Value) -> Run {
+    let state = match run["provisioningState"].as_str().unwrap_or_default() {
         "Failed" => RunState::Failed,
         "Succeeded" | "Canceled" | "Deleting" | "Deleted" => RunState::Over,
         _ => RunState::Running,
@@ -53,13 +59,13 @@ fn translate_run(run: &Value) -> Option<Run> {
         let ids = items(&resource["dependsOn"]).filter_map(|it| it["id"].as_str()).map(str::to_owned);
         Some((resource["id"].as_str()?.to_lowercase(), ids.collect()))
     };
-    Some(Run {
-        correlation: run["correlationId"].as_str().filter(|id| id.len() <= 64)?.to_lowercase(),
+    Run {
+        correlation: run["correlationId"].as_str().filter(|id| id.len() <= 64).unwrap_or_default().to_lowercase(),
         state,
         window: window(run),
         dependencies: items(&run["dependencies"]).filter_map(needs).collect(),
         may_have_machines: items(&run["providers"]).next().is_none() || items(&run["providers"]).any(is_of_machines),
-    })
+    }
 }
 
 /// Its `timestamp` is its end.
@@ -92,4 +98,18 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 
 fn time(value: &Value) -> Option<Time> {
     value.as_str()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_deployment_with_an_odd_body_still_names_what_it_depends_on_and_counts_as_running() {
+        let run = translate_run(&json!({"dependencies": [{"id": "/A", "dependsOn": [{"id": "/b"}]}]}));
+        assert_eq!(run.state, RunState::Running);
+        assert_eq!(run.dependencies["/a"], ["/b"]);
+    }
 }
