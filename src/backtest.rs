@@ -6,8 +6,7 @@ use serde::Serialize;
 use crate::{
     azure::Arm,
     model::{
-        history::WriteEntry,
-        id::{ResourceId, ScopePath},
+        azure::{ResourceId, ScopePath, WriteEntry},
         policy::Policy,
     },
     ports::{Cloud, CloudError, CloudResult},

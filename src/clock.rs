@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use chrono::{TimeDelta, Utc};
 use tokio::time::Instant;
 
-use crate::{model::Time, ports::Clock};
+use crate::{model::time::Time, ports::Clock};
 
 /// Azure's front ends differ a little among themselves, and a clock that chased each would never be steady.
 const TOLERANCE: TimeDelta = TimeDelta::seconds(2);

@@ -24,4 +24,7 @@ mod sinks;
 mod tests;
 
 pub use cli::run;
-pub use model::signal::{AppliesTo, Backoff, Change, Class, Evidence, Priority, Quota, Signal, SignalError};
+pub use model::{
+    azure::Priority,
+    signal::{AppliesTo, Backoff, Change, Class, Evidence, Quota, Signal, SignalError},
+};

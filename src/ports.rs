@@ -5,26 +5,23 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use chrono::TimeDelta;
 
-pub use crate::model::reply::{CloudError, CloudResult};
 use crate::{
     model::{
-        Time,
-        activity::Activity,
-        aks::NodePool,
-        id::{ResourceId, ScopePath},
-        kind::PartKind,
-        observed::{Group, InstanceNic, LogEntry, Machine, Part, ScaleSet, Size, Usage},
-        pause::Pause,
-        removal::Operation,
-        reply::{Polled, Started},
-        run::{Run, RunWrite},
+        azure::{
+            Activity, Group, InstanceNic, LogEntry, Machine, NodePool, Operation, Part, PartKind, Polled, ResourceId,
+            Run, RunWrite, ScaleSet, ScopePath, Size, Started, Usage,
+        },
+        policy::Pause,
         signal::Signal,
+        time::Time,
     },
     rules::{
         pace::{Lane, Urgency},
         plan::Permit,
     },
 };
+
+pub use crate::model::azure::{CloudError, CloudResult};
 
 pub trait Clock: Send + Sync {
     fn now(&self) -> Time;

@@ -16,7 +16,7 @@ use kube::{
 };
 
 use super::{Error, expander, nodes::Census};
-use crate::model::excerpt;
+use crate::model::text::excerpt;
 
 /// The name of the agent's Lease, and the author of its writes.
 const AGENT: &str = "vm-janitor-agent";

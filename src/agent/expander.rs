@@ -10,7 +10,7 @@ use super::{
     holds::Holds,
     priorities::{Base, BaseError, MARK},
 };
-use crate::model::Time;
+use crate::model::time::Time;
 
 pub const NAME: &str = "cluster-autoscaler-priority-expander";
 pub const PRIORITIES: &str = "priorities";

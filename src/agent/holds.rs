@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     http::views::Pool,
-    model::{Time, id::is_name},
+    model::{azure::is_name, time::Time},
 };
 
 const VERSION: u64 = 1;

@@ -22,12 +22,13 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-pub use self::{cluster::Cluster, holds::Holds, steering::restore};
 use self::{expander::Obstacle, lead::Lead, nodes::Census, steering::Steering};
 use crate::{
     http::views::{Pool, RosterBody},
-    model::id::ScopePath,
+    model::azure::ScopePath,
 };
+
+pub use self::{cluster::Cluster, holds::Holds, steering::restore};
 
 /// An error is a sentence.
 #[async_trait]

@@ -5,7 +5,7 @@ use kube::ResourceExt;
 
 use crate::{
     http::views::Pool,
-    model::id::{Kind, ResourceId, ScopePath},
+    model::azure::{Kind, ResourceId, ScopePath},
 };
 
 #[derive(Default)]

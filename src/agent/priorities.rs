@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use regex::bytes::{Regex, RegexBuilder};
 use serde_saphyr::UserMessageFormatter;
 
-use crate::model::excerpt;
+use crate::model::text::excerpt;
 
 /// Begins every document that we generate, so that none of them is ever taken for the operator's.
 pub const MARK: &str = "# vm-janitor generated this";

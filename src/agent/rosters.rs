@@ -9,7 +9,7 @@ use tokio::{sync::watch, time::Instant};
 use super::{Agent, Error};
 use crate::{
     http::views::{Pool, RosterBody},
-    model::id::ResourceId,
+    model::azure::ResourceId,
 };
 
 /// The janitor takes a roster to be true of the moment when it arrives.

@@ -8,7 +8,10 @@ use serde_json::Value;
 
 use super::{Arm, aks, groups};
 use crate::{
-    model::{aks::ClusterId, excerpt, id::ScopePath},
+    model::{
+        azure::{ClusterId, ScopePath},
+        text::excerpt,
+    },
     ports::CloudResult,
 };
 

@@ -9,7 +9,7 @@ use reqwest::Method;
 use serde::Serialize;
 
 use crate::model::{
-    kind::PartKind,
+    azure::PartKind,
     policy::{Mode, Route, Scope},
 };
 

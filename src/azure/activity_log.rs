@@ -8,11 +8,9 @@ use serde_json::Value;
 use super::{transport::Transport, wire::error_of};
 use crate::{
     model::{
-        Time,
-        activity::{Activity, Ending},
-        cause::Fault,
-        id::ScopePath,
-        observed::LogEntry,
+        azure::{Activity, Ending, LogEntry, ScopePath},
+        signal::Fault,
+        time::Time,
     },
     ports::{CloudError, CloudResult},
     rules::signals::classify::classify,

@@ -9,10 +9,7 @@ use super::{
     wire::{Reply, Request},
 };
 use crate::{
-    model::{
-        aks::{ClusterId, NodePool, NodePoolId},
-        id::ScopePath,
-    },
+    model::azure::{ClusterId, NodePool, NodePoolId, ScopePath},
     ports::{CloudError, CloudResult},
 };
 

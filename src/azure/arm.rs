@@ -21,16 +21,12 @@ use super::{
 };
 use crate::{
     model::{
-        Time,
-        activity::Activity,
-        aks::NodePool,
-        cause::AzureError,
-        id::{Kind, ResourceId, ScopePath, is_name},
-        kind::PartKind,
-        observed::{Group, InstanceNic, LogEntry, Machine, Part, ReadTime, ScaleSet, Size, Usage},
-        removal::Operation,
-        reply::{OperationStatus, Polled, Started},
-        run::{Run, RunWrite},
+        azure::{
+            Activity, AzureError, Group, InstanceNic, Kind, LogEntry, Machine, NodePool, Operation, OperationStatus,
+            Part, PartKind, Polled, ReadTime, ResourceId, Run, RunWrite, ScaleSet, ScopePath, Size, Started, Usage,
+            is_name,
+        },
+        time::Time,
     },
     ports::{Clock, Cloud, CloudError, CloudResult},
     rules::{

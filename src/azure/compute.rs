@@ -6,11 +6,11 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::model::{
-    Time,
-    cause::AzureError,
-    id::{Kind, ResourceId, VmId},
-    observed::{Attachment, Machine, Offer, Provisioning, ReadTime, ScaleSet, Size, Tags, Usage, View, location_name},
-    signal::Priority,
+    azure::{
+        Attachment, AzureError, Kind, Machine, Offer, Priority, Provisioning, ReadTime, ResourceId, ScaleSet, Size,
+        Tags, Usage, View, VmId, location_name,
+    },
+    time::Time,
 };
 
 pub fn parse<T: DeserializeOwned>(body: Value) -> Option<T> {

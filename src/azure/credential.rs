@@ -14,7 +14,7 @@ use azure_identity as identity;
 use tokio::sync::Mutex;
 
 use super::endpoint::Endpoint;
-use crate::model::excerpt;
+use crate::model::text::excerpt;
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "kebab-case")]

@@ -13,10 +13,8 @@ use super::{
 };
 use crate::{
     model::{
-        Time,
-        id::{ResourceId, ScopePath},
-        removal::Window,
-        run::{Run, RunState, RunWrite},
+        azure::{ResourceId, Run, RunState, RunWrite, ScopePath},
+        time::{Time, Window},
     },
     ports::CloudResult,
 };

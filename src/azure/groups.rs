@@ -2,7 +2,7 @@
 
 use super::{compute::tags, transport::Transport};
 use crate::{
-    model::{id::ScopePath, observed::Group},
+    model::azure::{Group, ScopePath},
     ports::CloudResult,
 };
 

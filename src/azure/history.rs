@@ -10,11 +10,8 @@ use super::{
 };
 use crate::{
     model::{
-        Time,
-        history::{Request, WriteEntry, WriteStatus},
-        id::{Kind, ResourceId, ScopePath},
-        observed::location_name,
-        signal::Priority,
+        azure::{Kind, Priority, Request, ResourceId, ScopePath, WriteEntry, WriteStatus, location_name},
+        time::Time,
     },
     ports::CloudResult,
 };

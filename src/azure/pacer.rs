@@ -10,7 +10,7 @@ use reqwest::Method;
 
 use super::wire::{Reply, Request};
 use crate::{
-    model::{Time, id::ScopePath},
+    model::{azure::ScopePath, time::Time},
     rules::pace::{self, Lane, Pace, Urgency},
 };
 

@@ -17,7 +17,7 @@ use super::{
     wire::{Reply, Request, Wire, unreadable},
 };
 use crate::{
-    model::observed::ReadTime,
+    model::azure::ReadTime,
     ports::{Clock, CloudError, CloudResult},
 };
 

@@ -12,9 +12,8 @@ use url::Url;
 use super::endpoint::is_loopback;
 use crate::{
     model::{
-        Time,
-        cause::AzureError,
-        id::{ResourceId, is_name},
+        azure::{AzureError, ResourceId, is_name},
+        time::Time,
     },
     ports::{CloudError, CloudResult},
 };

@@ -9,7 +9,7 @@ use super::{
     wire::{Reply, wrong_kind},
 };
 use crate::{
-    model::{id::ResourceId, removal::Action},
+    model::{azure::ResourceId, case::Action},
     ports::CloudResult,
     rules::plan::{Permit, Request},
 };

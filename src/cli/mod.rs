@@ -1,46 +1,36 @@
 //! The command line: one file a command. Settings are read here, once, and nowhere else.
 
-#[cfg(feature = "agent")]
-mod agent;
-mod assemble;
-mod backoffs;
-mod backtest;
 #[cfg(feature = "canary")]
 mod canary;
-mod cases;
-mod check;
-mod choose;
-mod clean;
-mod client;
-#[cfg(feature = "sandbox")]
-mod demo;
-mod doctor;
-mod explain;
-mod exports;
-mod logging;
-mod output;
-mod pause;
-mod policy;
+mod estate;
+mod janitor;
 #[cfg(feature = "agent")]
-mod priorities;
-mod replay;
+mod kubernetes;
+mod output;
+mod policy;
 #[cfg(feature = "sandbox")]
-mod sandbox;
-mod scan;
-mod scopes;
+mod rehearsal;
 mod serve;
-mod settings;
+mod setup;
 mod signals;
-mod starter;
-mod stop;
-mod subscription;
-mod summary;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::{output::Output, settings::Settings};
+#[cfg(feature = "agent")]
+use self::kubernetes::{agent, priorities};
+#[cfg(feature = "sandbox")]
+use self::rehearsal::{demo, sandbox};
+use self::{
+    estate::{backtest, clean, doctor, explain, scan},
+    janitor::{backoffs, cases, check, choose, pause, replay, summary},
+    setup::logging,
+};
+use self::{
+    output::{Exit, Output},
+    setup::settings::Settings,
+};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -119,19 +109,6 @@ impl Command {
             Self::Clean(_) => "vm_janitor=warn,vm_janitor::audit=info",
             _ => "off",
         }
-    }
-}
-
-/// How a command ended, short of an error.
-#[derive(Clone, Copy)]
-enum Exit {
-    Yes,
-    No,
-}
-
-impl From<bool> for Exit {
-    fn from(yes: bool) -> Self {
-        if yes { Self::Yes } else { Self::No }
     }
 }
 

@@ -7,9 +7,9 @@ use comfy_table::{Attribute, Cell, Color, ColumnConstraint, ContentArrangement, 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
-use super::settings::variable;
-pub use crate::model::inert;
-use crate::model::{decision::Decision, inert_json};
+use super::setup::settings::variable;
+pub use crate::model::text::inert;
+use crate::model::{case::Decision, text::inert_json};
 
 #[derive(Clone, Copy)]
 pub struct Output {
@@ -98,4 +98,17 @@ pub fn timeline(decisions: &[Decision]) -> String {
         ]
     };
     table(["UTC", "DECISION", "RESOURCE", "WHY"], decisions.iter().map(row))
+}
+
+/// How a command ended, short of an error.
+#[derive(Clone, Copy)]
+pub enum Exit {
+    Yes,
+    No,
+}
+
+impl From<bool> for Exit {
+    fn from(yes: bool) -> Self {
+        if yes { Self::Yes } else { Self::No }
+    }
 }

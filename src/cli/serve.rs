@@ -12,10 +12,12 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Exit,
-    assemble::{self, Purpose},
-    settings::{Settings, host_port, own_keys},
-    stop::stop_on_signal,
+    output::Exit,
+    setup::{
+        assemble::{self, Purpose},
+        settings::{Settings, host_port, own_keys},
+        stop::stop_on_signal,
+    },
 };
 use crate::{
     http::{self, App, keys::Keys},

@@ -4,13 +4,17 @@ use anyhow::Result;
 use chrono::TimeDelta;
 
 use super::{
-    Exit,
-    assemble::{Purpose, State},
-    output::{inert, print},
-    settings::Settings,
-    stop::stop_on_signal,
+    output::{Exit, inert, print},
+    setup::{
+        assemble::{Purpose, State},
+        settings::Settings,
+        stop::stop_on_signal,
+    },
 };
-use crate::model::{decode_text, inert_json, signal::unwrap_message};
+use crate::model::{
+    signal::unwrap_message,
+    text::{decode_text, inert_json},
+};
 
 /// Take the waiting messages off the first signal queue, and print one CloudEvent a line
 #[derive(clap::Args)]

@@ -1,7 +1,7 @@
 //! Whether anything still runs by itself: the worker, the timer, and the reader of the intake queue.
 
 use super::{Asker, Doctor, Report, Status};
-use crate::{engine::UNREADABLE_QUEUE, model::spoken, ports::StoreResult, rules::liveness::Liveness};
+use crate::{engine::UNREADABLE_QUEUE, model::time::spoken, ports::StoreResult, rules::liveness::Liveness};
 
 impl Doctor {
     /// If the store fails, the check of the storage has said so.

@@ -9,8 +9,7 @@ use crate::{
         actions::{Level, Role, actions_of},
     },
     model::{
-        aks::POOL_TAG,
-        id::{Kind, ResourceId, ScopePath},
+        azure::{Kind, POOL_TAG, ResourceId, ScopePath},
         policy::{Mode, Route, Scope},
     },
     ports::{Cloud, CloudError, CloudResult},

@@ -17,14 +17,10 @@ use super::{
 };
 use crate::{
     model::{
-        Time,
-        case::{Case, Work},
-        decision::{Decision, Outcome, Reason},
-        hint::Heard,
-        id::ResourceId,
-        pause::Pause,
-        policy::{Once, Shown},
-        spoken,
+        azure::ResourceId,
+        case::{Case, Decision, Heard, Outcome, Reason, Work},
+        policy::{Once, Pause, Shown},
+        time::{Time, spoken},
     },
     rules::clean,
 };

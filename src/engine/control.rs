@@ -14,7 +14,11 @@ use super::{
     store::{Record, Records},
 };
 use crate::{
-    model::{CLOCKS_AGREE_WITHIN, Time, id::ScopePath, pause::Pause},
+    model::{
+        azure::ScopePath,
+        policy::Pause,
+        time::{CLOCKS_AGREE_WITHIN, Time},
+    },
     ports::{Clock, Pauses, StoreResult},
 };
 

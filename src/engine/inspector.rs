@@ -13,8 +13,7 @@ use super::{
 use crate::{
     model::{
         case::{Case, State},
-        rejections::Rejections,
-        roster::Roster,
+        pool::{Rejections, Roster},
     },
     ports::{StoreError, StoreResult},
     rules::{

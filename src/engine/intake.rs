@@ -10,10 +10,8 @@ use super::{
 };
 use crate::{
     model::{
-        case::Case,
-        hint::{Heard, Hint, News},
-        id::ResourceId,
-        job::Job,
+        azure::ResourceId,
+        case::{Case, Heard, Hint, Job, News},
         policy::Policy,
         signal::Backoff,
     },

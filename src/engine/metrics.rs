@@ -8,11 +8,10 @@ use prometheus_client::{
 use super::signals::Outage;
 use crate::{
     model::{
-        Time,
-        case::State,
-        decision::{Outcome, Reason},
-        pause::Pause,
+        case::{Outcome, Reason, State},
+        policy::Pause,
         signal::{Backoff, Change, Class},
+        time::Time,
     },
     ports::CloudError,
     rules::pace::Lane,

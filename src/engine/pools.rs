@@ -8,11 +8,11 @@ use super::{
 };
 use crate::{
     model::{
-        Time, fingerprint,
-        id::{ResourceId, ScopePath},
+        azure::{ResourceId, ScopePath},
         policy::Policy,
-        rejections::Rejections,
-        roster::Roster,
+        pool::{Rejections, Roster},
+        text::fingerprint,
+        time::Time,
     },
     ports::{Clock, StoreResult},
     rules::{

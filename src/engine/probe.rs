@@ -9,7 +9,7 @@ use super::{
     store::{Jobs, WORK_QUEUE},
 };
 use crate::{
-    model::job::{Job, WakeUp},
+    model::case::{Job, WakeUp},
     ports::{Clock, SinkError, Store, StoreResult},
 };
 

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use super::store::{Jobs, Record, Records};
 use crate::{
-    model::job::{Job, WakeUp},
+    model::case::{Job, WakeUp},
     ports::{Clock, StoreResult},
     rules::liveness::{Liveness, Visits},
 };

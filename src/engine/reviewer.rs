@@ -13,10 +13,9 @@ use super::{
 };
 use crate::{
     model::{
-        case::{Case, State},
-        decision::Decision,
-        fingerprint,
-        observed::Fetched,
+        azure::Fetched,
+        case::{Case, Decision, State},
+        text::fingerprint,
     },
     ports::{Clock, StoreResult},
     rules::{

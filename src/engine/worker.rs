@@ -14,7 +14,7 @@ use super::{
     sweep::Sweeper,
 };
 use crate::{
-    model::{job::Job, signal::unwrap_message},
+    model::{case::Job, signal::unwrap_message},
     ports::{Message, Queues, StoreError},
     rules::{plan::schedule::LEASE, seating::SEATS},
 };

@@ -24,9 +24,10 @@ use crate::{
     doctor::{Asker, Report},
     engine::Gauges,
     model::{
-        case, decode_text, excerpt,
-        id::{Kind, ScopePath},
-        roster::Roster,
+        azure::{Kind, ScopePath},
+        case,
+        pool::Roster,
+        text::{decode_text, excerpt},
     },
 };
 

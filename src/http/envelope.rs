@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::model::decode_text;
+use crate::model::text::decode_text;
 
 /// The host quotes a queue's message twice, and its documentation once.
 pub fn unwrap(envelope: &[u8], name: &str) -> Option<Value> {

@@ -7,9 +7,10 @@ use cloudevents::AttributesReader;
 use serde_json::{Value, json};
 
 use crate::model::{
-    Time, decode_text, excerpt,
-    hint::{Hint, News},
-    id::{IdError, Kind, ResourceId},
+    azure::{IdError, Kind, ResourceId},
+    case::{Hint, News},
+    text::{decode_text, excerpt},
+    time::Time,
 };
 
 const VALIDATION: &str = "microsoft.eventgrid.subscriptionvalidationevent";

@@ -36,7 +36,10 @@ use self::{
 use crate::{
     doctor::Doctor,
     engine::Engine,
-    model::{decode_text, excerpt, hint::Hint},
+    model::{
+        case::Hint,
+        text::{decode_text, excerpt},
+    },
 };
 
 /// Twice Event Grid's largest batch.

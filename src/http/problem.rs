@@ -7,7 +7,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use crate::{engine, model::excerpt, ports::StoreError};
+use crate::{engine, model::text::excerpt, ports::StoreError};
 
 #[derive(Debug)]
 pub struct Problem(pub StatusCode, pub String);

@@ -5,10 +5,8 @@ use serde_json::Value;
 
 use crate::{
     model::{
-        excerpt,
-        id::{is_name, subscription_id},
-        observed::location_name,
-        signal::Priority,
+        azure::{Priority, is_name, location_name, subscription_id},
+        text::excerpt,
     },
     rules::signals::question::Asked,
 };

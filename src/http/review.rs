@@ -16,7 +16,11 @@ use super::{
     views::{CaseView, Cases},
 };
 use crate::{
-    model::{Time, case, decision::Outcome, extent::Extent},
+    model::{
+        case::{self, Outcome},
+        policy::Extent,
+        time::Time,
+    },
     rules::review::{Filter, Search, Summary},
 };
 

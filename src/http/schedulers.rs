@@ -21,8 +21,7 @@ use super::{
 };
 use crate::{
     model::{
-        cause::AzureError,
-        id::{Kind, ResourceId},
+        azure::{AzureError, Kind, ResourceId},
         pool::PoolId,
     },
     rules::signals::{

@@ -17,7 +17,10 @@ use super::{
     question::parse,
     views::{Backoffs, PauseBody, Paused},
 };
-use crate::model::{decode_text, excerpt, id::ScopePath};
+use crate::model::{
+    azure::ScopePath,
+    text::{decode_text, excerpt},
+};
 
 /// A pause is wanted at once.
 const PATIENCE_FOR_AZURE: Duration = Duration::from_secs(3);

@@ -4,13 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     model::{
-        Time,
-        case::{Case, State},
-        cause::Cause,
-        decision::Decision,
-        id::{ResourceId, ScopePath},
-        pause::Pause,
-        signal::{Backoff, Priority},
+        azure::{Priority, ResourceId, ScopePath},
+        case::{Case, Decision, State},
+        policy::Pause,
+        signal::{Backoff, Cause},
+        time::Time,
     },
     rules::signals::advice::Choice,
 };

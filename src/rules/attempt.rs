@@ -1,20 +1,16 @@
 //! What a case's events add up to: which attempt they describe, and what was being asked for.
 
-use super::eligibility::{
-    creation::{CLOCK_DOUBT, EVENT_LAG, failed_at_creation},
-    part::has_fixed_address,
+use super::{
+    machine::creation::{EVENT_LAG, failed_at_creation},
+    part::eligibility::has_fixed_address,
 };
 use crate::model::{
-    Time,
-    case::{Inquiry, Work},
-    cause::{Cause, Circumstances, Failure, Fault},
-    hint::Unexplained,
-    id::{Kind, ResourceId},
-    is_past, latest,
-    observed::{Machine, Part, ScaleSet},
+    azure::{Kind, Machine, Part, ResourceId, ScaleSet},
+    case::{Claim, Inquiry, SavedPart, Unexplained, Work},
     policy::Scope,
     pool::PoolId,
-    removal::{Claim, SavedPart, Window},
+    signal::{Cause, Circumstances, Failure, Fault},
+    time::{CLOCK_DOUBT, Time, Window, is_past, latest},
 };
 
 /// The failed writes of a VM since it was last known to exist.

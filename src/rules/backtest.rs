@@ -11,13 +11,10 @@ use super::{
     signals::{backoff, classify, question::Question},
 };
 use crate::model::{
-    Time,
-    cause::{Circumstances, Diagnosis, Failure, Fault},
-    history::{Request, WriteEntry, WriteStatus},
-    id::{Kind, ResourceId},
-    observed::{Machine, ScaleSet, Size},
+    azure::{Kind, Machine, Priority, Request, ResourceId, ScaleSet, Size, WriteEntry, WriteStatus},
     policy::Policy,
-    signal::{Backoff, Class, Evidence, Priority},
+    signal::{Backoff, Circumstances, Class, Diagnosis, Evidence, Failure, Fault},
+    time::Time,
 };
 
 /// A creation ends within this of its machine's `timeCreated`.

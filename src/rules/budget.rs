@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::{DurationRound, TimeDelta};
 use serde::{Deserialize, Serialize};
 
-use crate::model::Time;
+use crate::model::time::Time;
 
 /// An hourly limit, and the name under which all instances keep its ledger.
 #[derive(Clone, Debug, PartialEq)]

@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::plan::schedule;
 use crate::model::{
-    Time,
     case::{Case, State},
     policy::Policy,
-    rejections::Rejections,
+    pool::Rejections,
+    time::Time,
 };
 
 pub const RETENTION: TimeDelta = TimeDelta::days(14);

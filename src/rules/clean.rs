@@ -1,11 +1,10 @@
 //! What `clean` puts in its plan, and when it is done with each thing.
 
 use crate::model::{
-    Time,
-    case::{Case, Inquiry, State, Work},
-    decision::{Decision, Outcome, Reason},
-    id::ResourceId,
+    azure::ResourceId,
+    case::{Case, Decision, Inquiry, Outcome, Reason, State, Work},
     policy::{Mode, Policy},
+    time::Time,
 };
 
 /// Whether a verdict puts its resource in the plan. A wait says nothing of the mode.

@@ -2,7 +2,7 @@
 
 use chrono::TimeDelta;
 
-use crate::model::{Time, policy::Timing};
+use crate::model::{policy::Timing, time::Time};
 
 /// Event Grid gives up after a day too.
 pub const GIVE_UP_AFTER: TimeDelta = TimeDelta::hours(24);

@@ -5,21 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
-use super::eligibility::{
-    fleet::Fleet,
-    guards::missing_owner_tag,
-    part::{has_public_ip, is_listed_kind},
-    registration::never_registered,
+use super::{
+    machine::{fleet::Fleet, registration::never_registered},
+    part::eligibility::{has_public_ip, is_listed_kind},
+    ruling::guards::missing_owner_tag,
 };
 use crate::model::{
-    Time,
+    azure::{Machine, Part, Provisioning, ResourceId, ScaleSet, ScopePath},
     case::{Case, State},
-    fingerprint,
-    id::{ResourceId, ScopePath},
-    observed::{Machine, Part, Provisioning, ScaleSet},
     policy::{Policy, Scope},
     pool::PoolId,
     signal::{Backoff, Class},
+    text::fingerprint,
+    time::Time,
 };
 
 /// A digest cannot show everything, such as a tag taken off a part.

@@ -1,13 +1,12 @@
 //! Which hints reach a case, and what they do to it.
 
-use super::eligibility::part::OLDEST_EVENT;
+use super::part::eligibility::OLDEST_EVENT;
 use crate::model::{
-    Time,
-    case::{Case, Search, State},
-    hint::{Heard, Hint, News},
-    id::Kind,
+    azure::Kind,
+    case::{Case, Heard, Hint, News, Search, State},
     policy::Policy,
     signal::Backoff,
+    time::Time,
 };
 
 /// Why a hint is of no use, if so. Successes far outnumber failures, so they pass only where a rule needs them.

@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use super::signals::classify::classify;
 use crate::model::{
-    cause::Fault,
-    decision::Reason,
-    excerpt,
-    id::{Kind, ResourceId},
-    run::{Run, RunWrite},
+    azure::{Kind, ResourceId, Run, RunWrite},
+    case::Reason,
+    signal::Fault,
+    text::excerpt,
 };
 
 /// What one failed VM or NIC depended on, directly or through its NICs.

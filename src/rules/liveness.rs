@@ -3,7 +3,7 @@
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Time, policy::Timing};
+use crate::model::{policy::Timing, time::Time};
 
 /// On Flex Consumption, a message has waited two minutes for an instance.
 const SLOWEST_WAKE_UP: TimeDelta = TimeDelta::minutes(3);

@@ -9,13 +9,15 @@ pub mod chores;
 pub mod clean;
 pub mod delays;
 pub mod discovery;
-pub mod eligibility;
 pub mod interest;
 pub mod lineage;
 pub mod liveness;
+pub mod machine;
 pub mod pace;
+pub mod part;
 pub mod plan;
 pub mod review;
+pub mod ruling;
 pub mod seating;
 pub mod signals;
 #[cfg(test)]

@@ -10,8 +10,8 @@ use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    CLOCKS_AGREE_WITHIN, Time,
-    id::{ResourceId, ScopePath},
+    azure::{ResourceId, ScopePath},
+    time::{CLOCKS_AGREE_WITHIN, Time},
 };
 
 /// How many instances can draw on a bucket at once without emptying it.

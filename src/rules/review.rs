@@ -5,12 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Time,
-    case::Case,
-    decision::{Decision, Outcome, Reason},
-    extent::Extent,
-    id::{IdError, Kind, ResourceId},
+    azure::{IdError, Kind, ResourceId},
+    case::{Case, Decision, Outcome, Reason},
+    policy::Extent,
     signal::Class,
+    time::Time,
 };
 
 /// Something that is gone by our delete.

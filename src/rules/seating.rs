@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use chrono::TimeDelta;
 
 use crate::model::{
-    CLOCKS_AGREE_WITHIN, Time,
-    id::{Kind, ResourceId, ScopePath},
+    azure::{Kind, ResourceId, ScopePath},
+    time::{CLOCKS_AGREE_WITHIN, Time},
 };
 
 /// The jobs that a process has under way at most. `host.json` gives the Functions host the same number.

@@ -2,11 +2,8 @@
 
 use chrono::TimeDelta;
 
-use super::eligibility::guards::is_aks_group;
-use crate::model::{
-    extent::Extent,
-    policy::{Mode, Policy, Route, Scope},
-};
+use super::ruling::guards::is_aks_group;
+use crate::model::policy::{Extent, Mode, Policy, Route, Scope};
 
 /// Scopes that cannot do what they say, each naming the key to change.
 pub fn futile(policy: &Policy) -> Vec<String> {

@@ -10,7 +10,7 @@ use axum::extract::State;
 use super::health::{Pulse, alive};
 use crate::{
     http::views::Pool,
-    model::id::Kind,
+    model::azure::Kind,
     rules::tests::fixtures::{at, id_in},
 };
 

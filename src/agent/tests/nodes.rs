@@ -6,7 +6,7 @@ use super::pool;
 use crate::{
     agent::{nodes::Census, rosters::named},
     http::views::Pool,
-    model::{id::Kind, roster::Roster},
+    model::{azure::Kind, pool::Roster},
     rules::tests::fixtures::{group, id, id_in},
 };
 

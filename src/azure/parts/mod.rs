@@ -10,11 +10,7 @@ use serde_json::Value;
 
 use super::{compute::tags, sdk::Clients, wire::Reply};
 use crate::{
-    model::{
-        id::ResourceId,
-        kind::PartKind,
-        observed::{Part, ReadTime, location_name},
-    },
+    model::azure::{Part, PartKind, ReadTime, ResourceId, location_name},
     ports::CloudResult,
 };
 

@@ -11,10 +11,7 @@ use crate::{
         sdk::{Clients, reply},
         wire::Reply,
     },
-    model::{
-        id::ResourceId,
-        observed::{Attachment, Part, ReadTime},
-    },
+    model::azure::{Attachment, Part, ReadTime, ResourceId},
     ports::CloudResult,
 };
 

@@ -11,10 +11,7 @@ use crate::{
         sdk::{Clients, reply},
         wire::Reply,
     },
-    model::{
-        id::ResourceId,
-        observed::{Part, ReadTime},
-    },
+    model::azure::{Part, ReadTime, ResourceId},
     ports::CloudResult,
 };
 

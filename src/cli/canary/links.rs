@@ -13,7 +13,10 @@ use super::{
 use crate::{
     cli::output::remark,
     http::views::CaseView,
-    model::{Time, case::State, decision::Outcome},
+    model::{
+        case::{Outcome, State},
+        time::Time,
+    },
 };
 
 const EVENT: Claim = Claim("event", "The rejection's event reaches the janitor.");

@@ -18,12 +18,10 @@ use self::{
     setup::Setup,
 };
 use super::{
-    Exit,
-    output::{Output, confirm, remark},
-    settings::Settings,
-    stop::stop_on_signal,
+    output::{Exit, Output, confirm, remark},
+    setup::{settings::Settings, stop::stop_on_signal},
 };
-use crate::model::id::is_name;
+use crate::model::azure::is_name;
 
 /// Ask Azure for a VM that it must reject, and follow that through a running janitor; exit 1 if a link is broken
 #[derive(clap::Args)]

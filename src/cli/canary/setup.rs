@@ -9,13 +9,18 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     azure::{Arm, endpoint::is_loopback},
     cli::{
-        assemble::{self, State},
-        client::Client,
+        janitor::client::Client,
         serve::serve,
-        settings::Settings,
-        subscription::Subscription,
+        setup::{
+            assemble::{self, State},
+            settings::Settings,
+            subscription::Subscription,
+        },
     },
-    model::{id::ScopePath, policy::Policy, policy_file::Switches},
+    model::{
+        azure::ScopePath,
+        policy::{Policy, file::Switches},
+    },
     sandbox::{Sandbox, stories},
 };
 

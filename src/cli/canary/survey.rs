@@ -8,16 +8,14 @@ use super::{
     setup::Setup,
 };
 use crate::{
-    cli::doctor,
+    cli::estate::doctor,
     doctor::Status,
     model::{
-        Time,
-        activity::Activity,
-        id::{Kind, ScopePath},
-        observed::{Machine, Provisioning},
+        azure::{Activity, Kind, Machine, Provisioning, ScopePath},
+        time::Time,
     },
     ports::{Cloud, CloudError, CloudResult},
-    rules::{eligibility::history, signals::classify::is_shortage},
+    rules::{machine::history, signals::classify::is_shortage},
 };
 
 const REJECTION: Claim = Claim("rejection", "A VM without quota is rejected at once, with a quota's error.");

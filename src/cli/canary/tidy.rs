@@ -12,7 +12,7 @@ use super::{
 use crate::{
     cli::output::remark,
     http::views::Backoffs,
-    model::id::{Kind, ResourceId, is_name},
+    model::azure::{Kind, ResourceId, is_name},
 };
 
 /// Ten minutes in Azure, where a NIC is reserved for three.

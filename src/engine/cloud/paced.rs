@@ -5,16 +5,11 @@ use std::{collections::BTreeMap, sync::Arc};
 use crate::{
     engine::{control::Control, metrics::Counters},
     model::{
-        Time,
-        activity::Activity,
-        aks::NodePool,
-        id::{ResourceId, ScopePath},
-        kind::PartKind,
-        latest,
-        observed::{Group, InstanceNic, LogEntry, Machine, Part, ScaleSet, Size, Usage},
-        removal::Operation,
-        reply::{Polled, Started},
-        run::{Run, RunWrite},
+        azure::{
+            Activity, Group, InstanceNic, LogEntry, Machine, NodePool, Operation, Part, PartKind, Polled, ResourceId,
+            Run, RunWrite, ScaleSet, ScopePath, Size, Started, Usage,
+        },
+        time::{Time, latest},
     },
     ports::{Cloud, CloudError, CloudResult},
     rules::{

@@ -11,12 +11,9 @@ use super::{
 use crate::{
     engine::store::Records,
     model::{
-        Time,
-        activity::Activity,
-        cause::Logged,
-        id::{ResourceId, ScopePath},
-        observed::{Fetched, Group, Nics, ScaleSet, Size, Usage},
-        run::Run,
+        azure::{Activity, Fetched, Group, Nics, ResourceId, Run, ScaleSet, ScopePath, Size, Usage},
+        signal::Logged,
+        time::Time,
     },
     ports::Clock,
     rules::{

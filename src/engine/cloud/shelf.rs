@@ -17,7 +17,11 @@ use crate::{
         cache::{Cache, Slot, lock},
         store::{Record, Records},
     },
-    model::{CLOCKS_AGREE_WITHIN, Time, fingerprint, observed::Fetched},
+    model::{
+        azure::Fetched,
+        text::fingerprint,
+        time::{CLOCKS_AGREE_WITHIN, Time},
+    },
     ports::{Clock, CloudError, CloudResult, Etag, StoreError},
 };
 

@@ -7,13 +7,12 @@ use serde::Serialize;
 use crate::{
     engine::error::Error,
     model::{
-        Time,
-        decision::{Outcome, Reason},
-        id::{Kind, ResourceId},
-        observed::{Part, Tags},
+        azure::{Kind, Part, ResourceId, Tags},
+        case::{Outcome, Reason},
+        time::Time,
     },
     ports::CloudError,
-    rules::eligibility::ruling::Ruling,
+    rules::ruling::Ruling,
 };
 
 #[derive(Default, Serialize)]

@@ -8,10 +8,6 @@ use std::{collections::BTreeMap, sync::Arc};
 use chrono::TimeDelta;
 use futures::future::try_join_all;
 
-pub use self::{
-    findings::{Finding, Judged, Scan, Totals, What},
-    scan::Scanner,
-};
 use super::{
     cloud::{PacedCloud, Wait},
     error::Error,
@@ -20,18 +16,22 @@ use super::{
 };
 use crate::{
     model::{
-        Time,
+        azure::{Kind, Part, ResourceId, ScopePath},
         case::{State, Work},
-        id::{Kind, ResourceId, ScopePath},
-        observed::Part,
         policy::Policy,
+        time::Time,
     },
     ports::{Clock, CloudError},
     rules::{
-        eligibility::ruling::Ruling,
         pace::{Lane, Urgency},
         plan::{Answer, Need, Next, Planner, Preview, cases_that_may_claim, is_final, prevailing},
+        ruling::Ruling,
     },
+};
+
+pub use self::{
+    findings::{Finding, Judged, Scan, Totals, What},
+    scan::Scanner,
 };
 
 /// A deleted machine's parts point at nothing, so this many of the newest cases are searched for a claim on them.

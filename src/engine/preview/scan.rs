@@ -14,14 +14,9 @@ use crate::{
         error::Error,
     },
     model::{
-        Time,
-        decision::Reason,
-        footprint::Footprint,
-        id::{ResourceId, ScopePath},
-        kind::PartKind,
-        observed::{Machine, Part, Provisioning},
-        signal::Priority,
-        spoken,
+        azure::{Machine, Part, PartKind, Priority, Provisioning, ResourceId, ScopePath},
+        case::{Footprint, Reason},
+        time::{Time, spoken},
     },
     rules::{
         plan::{Place, Previewed},

@@ -11,8 +11,7 @@ use crate::{
         error::Error,
     },
     model::{
-        id::ScopePath,
-        observed::{Fetched, ScaleSet, Size, Usage},
+        azure::{Fetched, ScaleSet, ScopePath, Size, Usage},
         policy::Policy,
     },
     ports::{CloudResult, StoreResult},

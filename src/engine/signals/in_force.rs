@@ -15,7 +15,7 @@ use tokio::sync::Mutex;
 use super::record::{BackoffRecord, INDEX, record_key, sequence_of};
 use crate::{
     engine::store::{AT_ONCE, Records, read_entry},
-    model::{Time, signal::Backoff},
+    model::{signal::Backoff, time::Time},
     ports::{Clock, StoreResult},
 };
 

@@ -13,7 +13,7 @@ use futures::future::join_all;
 use super::{courier::DELAYS, in_force::InForce, outages::Outages};
 use crate::{
     engine::store::{Cases, Record, Records},
-    model::{case::State, fingerprint},
+    model::{case::State, text::fingerprint},
     ports::{Chat, Clock, StoreResult},
     rules::signals::notice::{self, Board, Topics, Turn},
 };

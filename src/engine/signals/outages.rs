@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     engine::store::{Record, Records},
-    model::{Time, excerpt},
+    model::{text::excerpt, time::Time},
     ports::{Clock, SinkError, StoreResult},
 };
 

@@ -21,9 +21,9 @@ use crate::{
         store::{Records, Stored, read_entry, spare},
     },
     model::{
-        fingerprint,
         policy::Policy,
         signal::{Backoff, Change, Class, Signal},
+        text::fingerprint,
     },
     ports::{Clock, Sink, SinkError, StoreError, StoreResult},
     rules::signals::{

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::{
     engine::store::{Record, newest_first},
     model::{
-        fingerprint,
         signal::{Backoff, Signal},
+        text::fingerprint,
     },
 };
 

@@ -13,7 +13,7 @@ use crate::{
         cache::lock,
         store::{Record, Records},
     },
-    model::{Time, signal::Class},
+    model::{signal::Class, time::Time},
     ports::{Clock, StoreResult},
     rules::chores::RETENTION,
 };

@@ -8,7 +8,7 @@ use crate::{
         control::Control,
         store::{Record, Records},
     },
-    model::fingerprint,
+    model::text::fingerprint,
     ports::{Clock, Pauses, StoreResult},
     rules::{
         budget::{Budget, Ledger},

@@ -11,7 +11,7 @@ use crate::{
         pools::Pools,
         signals::{Outbox, Tally},
     },
-    model::reply::{CloudResult, Started},
+    model::azure::{CloudResult, Started},
     rules::plan::{Command, Done, Permit, Signals},
 };
 

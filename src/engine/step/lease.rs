@@ -14,11 +14,9 @@ use crate::{
         store::{Cases, Jobs, Stored},
     },
     model::{
-        Time,
-        case::{Case, State, Work},
-        hint::Heard,
-        job::WakeUp,
+        case::{Case, Heard, State, WakeUp, Work},
         policy::Policy,
+        time::Time,
     },
     ports::{Clock, StoreResult},
     rules::{

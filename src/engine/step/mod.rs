@@ -16,11 +16,7 @@ use self::lease::{Lease, Taken};
 pub use self::{brakes::Brakes, execute::Executor, lease::Leases, seats::Seats};
 use super::{cloud::Wait, error::Error, metrics::Counters, observer::Observer};
 use crate::{
-    model::{
-        case::Case,
-        decision::{Decision, Outcome},
-        job::{Job, WakeUp},
-    },
+    model::case::{Case, Decision, Job, Outcome, WakeUp},
     rules::{
         plan::{Answer, Done, Need, Next, Planner, Strand},
         seating::Party,

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 
 use crate::{
     engine::cache::lock,
-    model::Time,
+    model::time::Time,
     ports::Clock,
     rules::seating::{Party, Seating},
 };

@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     model::{
-        Time,
         case::{Case, State},
+        time::Time,
     },
     ports::{StoreError, StoreResult},
     rules::review,

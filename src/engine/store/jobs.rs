@@ -10,7 +10,10 @@ use chrono::TimeDelta;
 
 use super::records::{Record, encode};
 use crate::{
-    model::{Time, case::Case, job::Job},
+    model::{
+        case::{Case, Job},
+        time::Time,
+    },
     ports::{Clock, Queues, StoreResult},
 };
 

@@ -7,16 +7,14 @@ use serde::{Deserialize, de::Error};
 use serde_json::{Map, Value};
 
 use crate::model::{
-    Time,
-    case::{Case, Search},
-    hint::Heard,
-    id::{ResourceId, VmId},
-    is_past,
-    pool::PoolId,
-    removal::{
-        Action, Claim, Deletion, DeletionState, Fate, Grounds, PartState, SavedPart, Stage, Target, Tries, Window,
+    azure::{ResourceId, VmId},
+    case::{
+        Action, Case, Claim, Deletion, DeletionState, Fate, Grounds, Heard, PartState, SavedPart, Search, Stage,
+        Target, Tries,
     },
+    pool::PoolId,
     signal::Class,
+    time::{Time, Window, is_past},
 };
 
 /// Version 1 kept the lifecycles of targets and parts in flags and optional times, and only the last failed write.

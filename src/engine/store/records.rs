@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use crate::{
     engine::cache::Cache,
-    model::Time,
+    model::time::Time,
     ports::{Etag, Store, StoreError, StoreResult},
 };
 

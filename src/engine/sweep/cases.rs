@@ -10,7 +10,7 @@ use crate::{
         intake::Intake,
         store::{Cases, Jobs, Listed, newest_first, read_entry},
     },
-    model::{Time, hint::Heard, policy::Policy},
+    model::{case::Heard, policy::Policy, time::Time},
     ports::{Clock, StoreResult},
     rules::chores::{self, Chore, ChoreAction},
 };

@@ -12,17 +12,16 @@ use crate::{
         store::{Cases, Record, Records},
     },
     model::{
-        fingerprint,
-        hint::Heard,
-        id::{ResourceId, ScopePath},
-        observed::{Part, ScaleSet},
+        azure::{Part, ResourceId, ScaleSet, ScopePath},
+        case::Heard,
         policy::Policy,
         pool::PoolId,
+        text::fingerprint,
     },
     ports::{Clock, StoreResult},
     rules::{
         discovery::{self, Find, Unattached},
-        eligibility::fleet::Fleet,
+        machine::fleet::Fleet,
         plan::PoolReview,
     },
 };

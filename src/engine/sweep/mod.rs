@@ -14,12 +14,6 @@ use chrono::TimeDelta;
 use futures::{StreamExt, stream::FuturesUnordered};
 use serde::Serialize;
 
-pub use self::{
-    cases::Chores,
-    discovery::Discovery,
-    progress::{KEY, Progress},
-    pruner::Pruner,
-};
 use self::{
     cases::PAGE,
     progress::{SLICE, Task},
@@ -32,12 +26,19 @@ use super::{
     store::{Jobs, Records},
 };
 use crate::{
-    model::{Time, id::ScopePath, job::Job, policy::Policy},
+    model::{azure::ScopePath, case::Job, policy::Policy, time::Time},
     ports::{Clock, CloudError, StoreError, StoreResult},
     rules::{
         chores::Chore,
         pace::{Lane, Urgency},
     },
+};
+
+pub use self::{
+    cases::Chores,
+    discovery::Discovery,
+    progress::{KEY, Progress},
+    pruner::Pruner,
 };
 
 /// Each has one task under way at a time, which leaves most of its limits to the cases.

@@ -9,9 +9,9 @@ use super::pruner::Pass;
 use crate::{
     engine::store::Record,
     model::{
-        CLOCKS_AGREE_WITHIN, Time,
-        id::{ResourceId, ScopePath},
+        azure::{ResourceId, ScopePath},
         policy::Policy,
+        time::{CLOCKS_AGREE_WITHIN, Time},
     },
     rules::{
         chores::Chore,

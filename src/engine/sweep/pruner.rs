@@ -10,7 +10,12 @@ use serde_json::value::RawValue;
 use super::discovery::unattached_key;
 use crate::{
     engine::store::{AT_ONCE, Record, Records, spare},
-    model::{Time, observed::Fetched, policy::Policy, rejections::Rejections, roster::Roster},
+    model::{
+        azure::Fetched,
+        policy::Policy,
+        pool::{Rejections, Roster},
+        time::Time,
+    },
     ports::{Clock, StoreError, StoreResult},
     rules::{budget::Ledger, chores, discovery::Unattached, signals::freeze::Departures},
 };

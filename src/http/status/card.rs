@@ -3,10 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    model::{
-        case::Case,
-        decision::{Decision, Outcome},
-    },
+    model::case::{Case, Decision, Outcome},
     rules::review,
 };
 

@@ -6,7 +6,7 @@ use chrono::{DurationRound, TimeDelta};
 
 use crate::{
     engine::Counts,
-    model::{Time, signal::Class},
+    model::{signal::Class, time::Time},
 };
 
 /// Failures by class, one stacked bar an hour.

@@ -29,13 +29,10 @@ use super::{
 use crate::{
     engine::Engine,
     model::{
-        Time,
-        case::Case,
-        decision::Decision,
-        inert,
-        pause::Pause,
-        policy::{Mode, Policy},
-        spoken,
+        case::{Case, Decision},
+        policy::{Mode, Pause, Policy},
+        text::inert,
+        time::{Time, spoken},
     },
     rules::review::{self, Search},
 };

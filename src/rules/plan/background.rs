@@ -11,22 +11,17 @@ use super::{
 };
 use crate::{
     model::{
-        Time,
-        activity::Activity,
-        hint::ToldRun,
-        id::{Kind, ResourceId, ScopePath},
-        observed::{Group, Machine},
-        removal::{Claim, Fate, SavedPart},
-        reply::CloudError,
+        azure::{Activity, CloudError, Group, Kind, Machine, ResourceId, ScopePath},
+        case::{Claim, Fate, SavedPart, ToldRun},
+        time::{CLOCK_DOUBT, Time},
     },
-    rules::eligibility::{
-        background::Background,
-        cascade::LinkedPart,
-        creation::CLOCK_DOUBT,
-        history,
-        life::{self, Standing},
-        runs::Runs,
-        trace,
+    rules::{
+        machine::{
+            history,
+            life::{self, Standing},
+        },
+        part::{cascade::LinkedPart, trace},
+        ruling::{background::Background, runs::Runs},
     },
 };
 

@@ -8,14 +8,11 @@ use super::{
 };
 use crate::{
     model::{
-        case::Judged,
-        decision::{Outcome, Reason},
-        id::{Kind, ResourceId},
-        observed::{Machine, Provisioning},
+        azure::{Kind, Machine, Provisioning, ResourceId},
+        case::{DeletionState, Judged, Outcome, Reason},
         pool::PoolId,
-        removal::DeletionState,
     },
-    rules::{eligibility::registration::never_registered, pace::Lane},
+    rules::{machine::registration::never_registered, pace::Lane},
 };
 
 /// Reports on the pool's deletes, and lists the machines to judge.

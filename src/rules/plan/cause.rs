@@ -10,17 +10,15 @@ use super::{
 };
 use crate::{
     model::{
-        Time,
-        cause::Failure,
-        decision::{Outcome, Reason},
-        is_past,
-        observed::{Machine, Provisioning},
+        azure::{Machine, Provisioning},
+        case::{Outcome, Reason},
         policy::Scope,
-        signal::{Backoff, Class, Evidence},
+        signal::{Backoff, Class, Evidence, Failure},
+        time::{Time, is_past},
     },
     rules::{
         attempt,
-        eligibility::creation::failed_at_creation,
+        machine::creation::failed_at_creation,
         signals::{
             announcement::{Announced, Announcement},
             backoff::{self, OLDEST_NEWS},

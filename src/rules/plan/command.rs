@@ -5,22 +5,17 @@ use std::{collections::BTreeMap, sync::Arc};
 use super::permit::Permit;
 use crate::{
     model::{
-        Time,
-        case::Work,
-        hint::Heard,
-        id::{ResourceId, ScopePath, VmId},
-        observed::Machine,
-        pause::Pause,
-        policy::Policy,
+        azure::{CloudResult, Machine, ResourceId, ScopePath, Started, VmId},
+        case::{Action, Heard, Work},
+        policy::{Pause, Policy},
         pool::PoolId,
-        removal::Action,
-        reply::{CloudResult, Started},
         signal::Class,
+        time::Time,
     },
     rules::{
         budget::Budget,
-        eligibility::ruling::Approval,
         pace::Lane,
+        ruling::Approval,
         signals::{
             announcement::{Announced, Announcement},
             freeze::{self, Departures, Setback},

@@ -11,23 +11,15 @@ use super::{
 };
 use crate::{
     model::{
-        Time,
-        case::Judged,
-        decision::{Outcome, Reason},
-        footprint::Footprint,
-        id::Kind,
-        observed::{Machine, Provisioning},
-        removal::{Action, Claim, Deletion, Fate, Grounds, Stage, Target},
+        azure::{Kind, Machine, Provisioning},
+        case::{Action, Claim, Deletion, Fate, Footprint, Grounds, Judged, Outcome, Reason, Stage, Target},
+        time::Time,
     },
     rules::{
         attempt,
-        eligibility::{
-            background::Background,
-            cascade::LinkedPart,
-            creation, machine,
-            part::is_left_behind_by,
-            ruling::{Ruling, Verdict},
-        },
+        machine::{creation, eligibility},
+        part::{cascade::LinkedPart, eligibility::is_left_behind_by},
+        ruling::{Ruling, Verdict, background::Background},
     },
 };
 
@@ -132,7 +124,7 @@ fn add_to_preview(
 fn choose(draft: &mut Draft<'_>, machine: &Machine, chosen: Chosen) -> Vec<Task> {
     let target_and_scope = draft.work.target(machine.vm_id.as_ref()).zip(draft.scope());
     let deallocate =
-        target_and_scope.is_some_and(|(target, scope)| machine::needs_deallocation(machine, target, scope));
+        target_and_scope.is_some_and(|(target, scope)| eligibility::needs_deallocation(machine, target, scope));
     let action = if deallocate { Action::Deallocate } else { Action::Delete };
     if machine.id.kind() == Kind::Instance {
         draft.round.batch.push((action, chosen));
@@ -145,7 +137,7 @@ fn choose(draft: &mut Draft<'_>, machine: &Machine, chosen: Chosen) -> Vec<Task>
 fn save_target(draft: &mut Draft<'_>, machine: &Machine, ruling: &Ruling, parts: Option<&[LinkedPart]>) {
     let Some((vm_id, scope)) = machine.vm_id.as_ref().zip(draft.scope()) else { return };
     draft.work.footprints.insert(machine.id.clone(), Footprint::of_machine(machine));
-    let grounds = machine::grounds(machine, ruling);
+    let grounds = eligibility::grounds(machine, ruling);
     if let Some(grounds) = grounds.filter(|_| draft.work.target(Some(vm_id)).is_none()) {
         draft.work.targets.push(Target {
             id: machine.id.clone(),

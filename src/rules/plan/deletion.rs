@@ -16,21 +16,19 @@ use super::{
 };
 use crate::{
     model::{
-        Time,
-        decision::{Outcome, Reason},
-        hint::Heard,
-        id::{Kind, ResourceId},
-        is_past,
-        observed::{Machine, Part, Provisioning, ScaleSet},
+        azure::{Kind, Machine, Part, Provisioning, ResourceId, ScaleSet},
+        case::{Action, DeletionState, Heard, Outcome, Reason, SavedPart, Tries},
         policy::Scope,
-        removal::{Action, DeletionState, SavedPart, Tries},
-        roster::Roster,
+        pool::Roster,
+        time::{Time, is_past},
     },
     rules::{
         budget::Budget,
         delays,
-        eligibility::{cascade::LinkedPart, fleet::Fleet, registration, ruling::Approval},
+        machine::{fleet::Fleet, registration},
         pace::Lane,
+        part::cascade::LinkedPart,
+        ruling::Approval,
     },
 };
 

@@ -7,19 +7,15 @@ use chrono::TimeDelta;
 use super::{command::Chosen, preview::Preview, schedule, task::Task};
 use crate::{
     model::{
-        CLOCKS_AGREE_WITHIN, Time,
-        case::Work,
-        decision::{Decision, Outcome, Reason},
-        earliest,
-        id::{ResourceId, VmId},
-        observed::{Machine, ScaleSet},
+        azure::{Machine, ResourceId, ScaleSet, VmId},
+        case::{Action, Decision, DeletionState, Outcome, PartState, Reason, Work},
         policy::{Policy, Scope, Timing},
-        pool::PoolId,
-        removal::{Action, DeletionState, PartState},
-        roster::Roster,
+        pool::{PoolId, Roster},
+        time::{CLOCKS_AGREE_WITHIN, Time, earliest},
     },
     rules::{
-        eligibility::{fleet::Fleet, ruling::Ruling, settings},
+        machine::fleet::Fleet,
+        ruling::{Ruling, settings},
         signals::freeze::Setback,
     },
 };

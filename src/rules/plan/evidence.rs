@@ -9,14 +9,12 @@ use super::{
 };
 use crate::{
     model::{
-        Time,
-        aks::{NodePool, POOL_TAG},
-        observed::Part,
+        azure::{NodePool, POOL_TAG, Part, Run},
+        case::{Claim, SavedPart},
         policy::Route,
-        removal::{Claim, SavedPart},
-        run::Run,
+        time::Time,
     },
-    rules::eligibility::part::has_public_ip,
+    rules::part::eligibility::has_public_ip,
 };
 
 /// What a traced part's deployment shows now.

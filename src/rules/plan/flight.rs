@@ -2,12 +2,10 @@
 
 use crate::{
     model::{
-        Time,
-        decision::Reason,
-        observed::{Machine, Provisioning},
+        azure::{Machine, OperationStatus, Provisioning},
+        case::{Action, Flight, Reason},
         policy::Timing,
-        removal::{Action, Flight},
-        reply::OperationStatus,
+        time::Time,
     },
     rules::delays,
 };

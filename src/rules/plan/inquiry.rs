@@ -12,14 +12,10 @@ use super::{
 };
 use crate::{
     model::{
-        Time,
-        cause::{Circumstances, Diagnosis, Failure, Fault, Logged},
-        decision::{Outcome, Reason},
-        hint::{Told, Unexplained},
-        id::Kind,
-        is_past, latest,
-        reply::CloudError,
-        signal::Evidence,
+        azure::{CloudError, Kind},
+        case::{Outcome, Reason, Told, Unexplained},
+        signal::{Circumstances, Diagnosis, Evidence, Failure, Fault, Logged},
+        time::{Time, is_past, latest},
     },
     rules::{
         attempt, delays,

@@ -6,21 +6,14 @@ use super::{
 };
 use crate::{
     model::{
-        Time,
-        decision::{Outcome, Reason},
-        footprint::Footprint,
-        id::{Kind, ResourceId},
-        kind::PartKind,
-        observed::{Attachment, Part},
+        azure::{Attachment, Kind, Part, PartKind, ResourceId},
+        case::{Claim, Deletion, Footprint, Outcome, PartState, Reason, SavedPart},
         policy::Mode,
-        removal::{Claim, Deletion, PartState, SavedPart},
+        time::Time,
     },
-    rules::eligibility::{
-        background::Background,
-        cascade::LinkedPart,
-        forecast,
-        origin::Age,
-        ruling::{Ruling, Verdict},
+    rules::{
+        part::{cascade::LinkedPart, forecast, origin::Age},
+        ruling::{Ruling, Verdict, background::Background},
     },
 };
 

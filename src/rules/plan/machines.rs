@@ -13,20 +13,16 @@ use super::{
 };
 use crate::{
     model::{
-        decision::{Outcome, Reason},
-        id::{Kind, ResourceId},
-        observed::{Machine, Provisioning},
+        azure::{CloudError, Kind, Machine, Provisioning, ResourceId},
+        case::{Grounds, Outcome, Reason, Stage, Target},
         policy::Policy,
-        removal::{Grounds, Stage, Target},
-        reply::CloudError,
     },
     rules::{
         attempt,
         delays::{self, GIVE_UP_AFTER},
-        eligibility::{
-            background::Background, cascade::LinkedPart, fleet::Fleet, life, machine, ruling::Ruling,
-            trace::DETACHED_WITHIN,
-        },
+        machine::{eligibility, fleet::Fleet, life},
+        part::{cascade::LinkedPart, trace::DETACHED_WITHIN},
+        ruling::{Ruling, background::Background},
     },
 };
 
@@ -160,7 +156,7 @@ pub fn rule(
 ) -> Ruling {
     let (work, now) = (&draft.work, draft.now);
     draft.judge(|policy: &Policy| {
-        machine::judge(&machine::Facts { machine, fleet, work, background, parts, policy, now })
+        eligibility::judge(&eligibility::Facts { machine, fleet, work, background, parts, policy, now })
     })
 }
 

@@ -37,24 +37,23 @@ mod tests;
 
 use std::collections::VecDeque;
 
-pub use self::{
-    command::{Braking, Command, Done, Intent, PoolReview, Signals},
-    permit::{Permit, Request},
-    preview::{Preview, Previewed, cases_that_may_claim, is_final, prevailing},
-    snapshot::{Answer, Need, Place},
-};
 use self::{
     draft::Draft,
     snapshot::{Halt, Snapshot},
     task::{Planned, Task},
 };
 use crate::model::{
-    Time,
-    case::Work,
-    decision::Decision,
-    id::{Kind, ResourceId},
-    observed::Part,
+    azure::{Kind, Part, ResourceId},
+    case::{Decision, Work},
     policy::Policy,
+    time::Time,
+};
+
+pub use self::{
+    command::{Braking, Command, Done, Intent, PoolReview, Signals},
+    permit::{Permit, Request},
+    preview::{Preview, Previewed, cases_that_may_claim, is_final, prevailing},
+    snapshot::{Answer, Need, Place},
 };
 
 pub enum Next {

@@ -8,13 +8,10 @@ use super::{
 };
 use crate::{
     model::{
-        Time,
-        decision::{Outcome, Reason},
-        is_past,
-        observed::{Nics, Part},
+        azure::{CloudError, Nics, Part},
+        case::{Claim, Outcome, PartState, Reason},
         policy::Scope,
-        removal::{Claim, PartState},
-        reply::CloudError,
+        time::{Time, is_past},
     },
     rules::{attempt, delays},
 };

@@ -13,23 +13,19 @@ use super::{
 };
 use crate::{
     model::{
-        Time,
-        decision::{Outcome, Reason},
-        id::{Kind, ResourceId, VmId},
-        latest,
-        observed::{Machine, Part},
-        removal::{Action, Claim, DeletionState, PartState, SavedPart},
+        azure::{Kind, Machine, Part, ResourceId, VmId},
+        case::{Action, Claim, DeletionState, Outcome, PartState, Reason, SavedPart},
+        time::{Time, latest},
     },
     rules::{
         attempt,
         delays::GIVE_UP_AFTER,
-        eligibility::{
-            background::Background,
-            cascade::LinkedPart,
-            part::{self, Facts},
-            ruling::{Ruling, Verdict},
-        },
         pace::Lane,
+        part::{
+            cascade::LinkedPart,
+            eligibility::{self, Facts},
+        },
+        ruling::{Ruling, Verdict, background::Background},
     },
 };
 
@@ -182,8 +178,8 @@ fn after_the_rest(draft: &Draft<'_>, saved: &SavedPart) -> Option<Time> {
 fn earliest_try(draft: &Draft<'_>, snapshot: &Snapshot, saved: &SavedPart) -> Known<Option<Time>> {
     let Some(scope) = draft.policy.scope(&saved.id) else { return Ok(None) };
     let is_to_be_watched = saved.had_served && saved.version.is_none();
-    let grace_ends =
-        part::grace_ends(saved, last_failure(draft), scope).filter(|ends| draft.now < *ends && !is_to_be_watched);
+    let grace_ends = eligibility::grace_ends(saved, last_failure(draft), scope)
+        .filter(|ends| draft.now < *ends && !is_to_be_watched);
     match latest(grace_ends, saved.deletion.postponed_past(draft.now)).or(after_the_rest(draft, saved)) {
         Some(later) => Ok(Some(later)),
         None => snapshot.turn(&saved.id, Lane::of_delete(&saved.id)),
@@ -245,7 +241,7 @@ pub fn read_and_rule(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId
     };
     let own_background = background::of_part(draft, snapshot, &saved, &[])?;
     let facts = Facts { background: Some(&own_background), ..facts };
-    let attachments = match part::judge(&facts).keeps() && draft.preview.is_none() {
+    let attachments = match eligibility::judge(&facts).keeps() && draft.preview.is_none() {
         true => None,
         false => Some(linked::read(draft, snapshot, &part.attachments, Some(id))?),
     };
@@ -253,7 +249,7 @@ pub fn read_and_rule(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId
         attachments.as_ref().map(|linked| background::of_part(draft, snapshot, &saved, linked)).transpose()?;
     let facts =
         Facts { attachments: attachments.as_deref(), background: background.as_ref().or(facts.background), ..facts };
-    let ruling = draft.judge(|policy| part::judge(&Facts { policy, ..facts }));
+    let ruling = draft.judge(|policy| eligibility::judge(&Facts { policy, ..facts }));
     Ok(PartReading::Ruled {
         ruling: Box::new(ruling),
         part: Box::new(part),
@@ -263,7 +259,7 @@ pub fn read_and_rule(draft: &mut Draft<'_>, snapshot: &Snapshot, id: &ResourceId
 }
 
 fn undecided(draft: &Draft<'_>, saved: &SavedPart, vm: &Machine) -> Option<PartReading> {
-    if draft.preview.is_some() || part::is_left_behind_by(saved, vm) {
+    if draft.preview.is_some() || eligibility::is_left_behind_by(saved, vm) {
         return None;
     }
     let is_the_cases = vm.id == draft.resource;
@@ -306,7 +302,7 @@ pub fn screen(draft: &mut Draft<'_>, part: &Part) {
     draft.set_part_state(&part.id, PartState::Due { at: draft.now });
     let Some(saved) = draft.work.part(&part.id).filter(|_| draft.preview.is_none()) else { return };
     let facts = Facts { last_failure: last_failure(draft), ..Facts::bare(saved, part, draft.policy, draft.now) };
-    let ruling = part::judge(&facts);
+    let ruling = eligibility::judge(&facts);
     if ruling.keeps() || ruling.reason == Reason::NicGrace {
         note_and_follow(draft, &ruling);
     }

@@ -4,13 +4,11 @@ use chrono::TimeDelta;
 
 use crate::{
     model::{
-        Time,
-        aks::NodePoolId,
-        id::{Kind, ResourceId},
-        kind::PartKind,
-        removal::Action,
+        azure::{Kind, NodePoolId, PartKind, ResourceId},
+        case::Action,
+        time::Time,
     },
-    rules::{eligibility::ruling::Approval, pace::Lane},
+    rules::{pace::Lane, ruling::Approval},
 };
 
 /// A request leaves this soon after the answer to the last look, so that it arrives within two seconds.

@@ -9,15 +9,14 @@ use super::{
 };
 use crate::{
     model::{
-        case::Search,
-        hint::Heard,
-        id::{Kind, ResourceId},
-        observed::{Machine, Part, Tags},
+        azure::{CloudError, Kind, Machine, Part, ResourceId, Tags},
+        case::{Heard, SavedPart, Search},
         policy::Policy,
-        removal::SavedPart,
-        reply::CloudError,
     },
-    rules::eligibility::{forecast, part::Facts, ruling::Ruling},
+    rules::{
+        part::{eligibility::Facts, forecast},
+        ruling::Ruling,
+    },
 };
 
 #[derive(Default)]

@@ -10,16 +10,13 @@ use super::{
 };
 use crate::{
     model::{
-        Time,
-        decision::{Outcome, Reason},
-        id::{Kind, ResourceId, VmId},
-        observed::{Machine, Part, Provisioning},
-        removal::{Action, Claim, DeletionState, Fate, Flight, Grounds, Stage, Target, Tries},
-        reply::{CloudError, CloudResult, OperationStatus},
+        azure::{CloudError, CloudResult, Kind, Machine, OperationStatus, Part, Provisioning, ResourceId, VmId},
+        case::{Action, Claim, DeletionState, Fate, Flight, Grounds, Outcome, Reason, Stage, Target, Tries},
+        time::{CLOCK_DOUBT, Time},
     },
     rules::{
         delays::{self, GIVE_UP_AFTER},
-        eligibility::{creation::CLOCK_DOUBT, life},
+        machine::life,
         signals::freeze::Setback,
     },
 };

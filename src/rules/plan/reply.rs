@@ -10,14 +10,12 @@ use super::{
 };
 use crate::{
     model::{
-        Time,
-        decision::{Outcome, Reason},
-        fingerprint,
-        id::{Kind, ResourceId},
-        removal::{Action, Claim, Deletion, DeletionState, Operation, SavedPart, Stage, Tries},
-        reply::{CloudError, CloudResult, Started},
+        azure::{CloudError, CloudResult, Kind, Operation, ResourceId, Started},
+        case::{Action, Claim, Deletion, DeletionState, Outcome, Reason, SavedPart, Stage, Tries},
+        text::fingerprint,
+        time::Time,
     },
-    rules::eligibility::ruling::Approval,
+    rules::ruling::Approval,
 };
 
 pub fn apply(draft: &mut Draft<'_>, permit: &Permit, reply: &CloudResult<Started>) -> Vec<Task> {

@@ -6,9 +6,8 @@ use super::{
 };
 use crate::{
     model::{
-        cause::Logged,
-        decision::{Outcome, Reason},
-        hint::Heard,
+        case::{Heard, Outcome, Reason},
+        signal::Logged,
     },
     rules::{delays, signals::report},
 };

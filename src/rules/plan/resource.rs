@@ -14,12 +14,10 @@ use super::{
 };
 use crate::{
     model::{
-        decision::{Outcome, Reason},
-        id::{Kind, ResourceId},
-        observed::{Machine, Part, Provisioning, ScaleSet},
+        azure::{Kind, Machine, Part, Provisioning, ResourceId, ScaleSet},
+        case::{Outcome, PartState, Reason},
         policy::Scope,
-        removal::PartState,
-        roster::Roster,
+        pool::Roster,
     },
     rules::{attempt, discovery, signals::announcement::Announcement},
 };

@@ -6,10 +6,8 @@ use super::{
 };
 use crate::{
     model::{
-        case::Trouble,
-        decision::{Outcome, Reason},
-        id::ResourceId,
-        reply::CloudError,
+        azure::{CloudError, ResourceId},
+        case::{Outcome, Reason, Trouble},
     },
     rules::delays::{self, GIVE_UP_AFTER},
 };

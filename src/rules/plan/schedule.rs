@@ -6,18 +6,12 @@ use chrono::TimeDelta;
 
 use crate::{
     model::{
-        CLOCKS_AGREE_WITHIN, Time,
-        case::{Case, Lease, Search, State, Work},
-        earliest,
-        hint::Heard,
-        id::Kind,
-        is_past,
-        job::WakeUp,
-        latest,
+        azure::Kind,
+        case::{Case, Heard, Lease, PartState, Search, State, WakeUp, Work},
         policy::{Policy, Timing},
-        removal::PartState,
+        time::{CLOCKS_AGREE_WITHIN, Time, earliest, is_past, latest},
     },
-    rules::{delays, eligibility::part::OLDEST_EVENT, pace::Urgency},
+    rules::{delays, pace::Urgency, part::eligibility::OLDEST_EVENT},
 };
 
 /// Short enough for another worker to take over within 30 s, long enough to renew twice.

@@ -4,18 +4,13 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
     model::{
-        Time,
-        activity::Activity,
-        aks::NodePool,
-        cause::Logged,
-        id::{ResourceId, ScopePath},
-        observed::{Fetched, Group, InstanceNic, Machine, Nics, Part, ReadTime, ScaleSet, Size, Usage},
-        rejections::Rejections,
-        removal::Operation,
-        reply::{CloudError, CloudResult, Polled},
-        roster::Roster,
-        run::{Run, RunWrite},
-        signal::Backoff,
+        azure::{
+            Activity, CloudError, CloudResult, Fetched, Group, InstanceNic, Machine, Nics, NodePool, Operation, Part,
+            Polled, ReadTime, ResourceId, Run, RunWrite, ScaleSet, ScopePath, Size, Usage,
+        },
+        pool::{Rejections, Roster},
+        signal::{Backoff, Logged},
+        time::Time,
     },
     rules::pace::Lane,
 };

@@ -7,10 +7,10 @@ use super::{
 };
 use crate::{
     model::{
-        id::{Kind, ResourceId},
-        observed::Machine,
+        azure::{Kind, Machine, ResourceId},
+        time::CLOCK_DOUBT,
     },
-    rules::eligibility::{creation::CLOCK_DOUBT, life},
+    rules::machine::life,
 };
 
 /// The tasks for the failed starts whose machines this step's read does not show.

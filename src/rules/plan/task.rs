@@ -5,12 +5,10 @@ use super::{
     snapshot::Known,
 };
 use crate::model::{
-    Time,
-    cause::Failure,
-    hint::{Told, Unexplained},
-    id::{ResourceId, VmId},
-    observed::Part,
-    signal::Class,
+    azure::{Part, ResourceId, VmId},
+    case::{Told, Unexplained},
+    signal::{Class, Failure},
+    time::Time,
 };
 
 /// The tasks that follow from a task, or why it could not finish.

@@ -11,22 +11,16 @@ use super::{
 };
 use crate::{
     model::{
-        Time,
-        case::TracedRun,
-        decision::{Outcome, Reason},
-        hint::{Heard, Told, ToldRun},
-        id::{Kind, ResourceId},
+        azure::{Kind, ResourceId, Run, RunState, RunWrite},
+        case::{Claim, Heard, Outcome, Reason, Told, ToldRun, TracedRun},
         policy::Scope,
-        removal::Claim,
-        run::{Run, RunState, RunWrite},
+        time::{CLOCK_DOUBT, Time},
     },
     rules::{
         attempt, delays,
-        eligibility::{
-            creation::{CLOCK_DOUBT, EVENT_LAG},
-            part::OLDEST_EVENT,
-        },
         lineage::{self, Lineage},
+        machine::creation::EVENT_LAG,
+        part::eligibility::OLDEST_EVENT,
         signals::classify,
     },
 };

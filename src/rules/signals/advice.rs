@@ -7,11 +7,12 @@ use super::{
     quota::{self, find_size},
 };
 use crate::model::{
-    Time, excerpt,
-    observed::{ScaleSet, Size, Usage},
+    azure::{ScaleSet, Size, Usage},
     policy::{Mode, Policy},
     pool::PoolId,
     signal::Backoff,
+    text::excerpt,
+    time::Time,
 };
 
 /// What has been read for one question. A list is `None` if it could not be read.

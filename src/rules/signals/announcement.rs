@@ -2,11 +2,11 @@
 
 use super::{backoff, freeze};
 use crate::model::{
-    Time,
-    decision::{Outcome, Reason},
+    case::{Outcome, Reason},
     policy::Policy,
     pool::PoolId,
     signal::{Backoff, Change},
+    time::Time,
 };
 
 #[derive(Clone, Debug)]

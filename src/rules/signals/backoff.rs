@@ -7,11 +7,10 @@ use super::{
     table::{self, Reach},
 };
 use crate::model::{
-    Time,
-    cause::{Cause, Diagnosis, Failure, Fault},
-    observed::Size,
+    azure::{Priority, Size},
     policy::Policy,
-    signal::{AppliesTo, Backoff, Change, Class, Evidence, Priority, Quota},
+    signal::{AppliesTo, Backoff, Cause, Change, Class, Diagnosis, Evidence, Failure, Fault, Quota},
+    time::Time,
 };
 
 /// An older failure says nothing about now.

@@ -9,10 +9,8 @@ use super::{
     table::{self, Row},
 };
 use crate::model::{
-    cause::{AzureError, Diagnosis, Fault, Logged},
-    id::{Kind, ResourceId, is_name},
-    observed::{LogEntry, location_name},
-    signal::Quota,
+    azure::{AzureError, Kind, LogEntry, ResourceId, is_name, location_name},
+    signal::{Diagnosis, Fault, Logged, Quota},
 };
 
 /// Codes that say only that something inside them failed.

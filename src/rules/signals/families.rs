@@ -1,6 +1,6 @@
 //! Errors that no row of the table names. Azure's codes are sentences, so their words say what kind of error it is.
 
-use crate::model::cause::{AzureError, Fault};
+use crate::model::{azure::AzureError, signal::Fault};
 
 /// Words of trouble that passes, whatever else the code says.
 const PASSING: [&str; 12] = [

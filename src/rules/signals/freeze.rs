@@ -10,16 +10,16 @@ use super::{
     classify::{classify, is_shortage},
     table,
 };
-use crate::model::{
-    Time,
-    cause::Fault,
-    id::VmId,
-    observed::{Machine, Provisioning},
-    policy::{Policy, Scope, Timing},
-    pool::PoolId,
-    signal::{AppliesTo, Backoff, Class},
+use crate::{
+    model::{
+        azure::{Machine, Provisioning, VmId},
+        policy::{Policy, Scope, Timing},
+        pool::PoolId,
+        signal::{AppliesTo, Backoff, Class, Fault},
+        time::Time,
+    },
+    rules::chores::RETENTION,
 };
-use crate::rules::chores::RETENTION;
 
 const STUCK_DELETES: &str = "stuck-deletes";
 

@@ -6,10 +6,10 @@ use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    CLOCKS_AGREE_WITHIN, Time,
     case::Case,
-    excerpt, fingerprint,
     signal::{Backoff, Class, Quota},
+    text::{excerpt, fingerprint},
+    time::{CLOCKS_AGREE_WITHIN, Time},
 };
 
 const REPEAT_AFTER: TimeDelta = TimeDelta::days(1);

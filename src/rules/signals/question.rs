@@ -4,11 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::quota::{find_size, same_name};
 use crate::model::{
-    Time,
-    id::{Kind, ResourceId},
-    observed::{Machine, ScaleSet, Size},
+    azure::{Kind, Machine, Priority, ResourceId, ScaleSet, Size},
     pool::PoolId,
-    signal::{Backoff, Priority},
+    signal::Backoff,
+    time::Time,
 };
 
 /// A question as a scheduler gave it.

@@ -1,9 +1,8 @@
 //! Cores quotas: the room that is left, and which of them are full.
 
 use crate::model::{
-    cause::{Circumstances, Diagnosis, Fault},
-    observed::{Fetched, Size, Usage},
-    signal::{Backoff, Priority, Quota},
+    azure::{Fetched, Priority, Size, Usage},
+    signal::{Backoff, Circumstances, Diagnosis, Fault, Quota},
 };
 
 const REGIONAL_CORES: &str = "cores";

@@ -5,17 +5,13 @@ use chrono::TimeDelta;
 use super::{announcement::Announcement, backoff, classify, question::Asked};
 use crate::{
     model::{
-        Time,
-        case::Work,
-        cause::{AzureError, Circumstances, Failure},
-        hint::Heard,
-        id::ResourceId,
-        is_past, latest,
-        observed::{ScaleSet, Size},
+        azure::{AzureError, ResourceId, ScaleSet, Size},
+        case::{Heard, Work},
         policy::{Policy, Scope},
-        signal::{Backoff, Evidence},
+        signal::{Backoff, Circumstances, Evidence, Failure},
+        time::{Time, is_past, latest},
     },
-    rules::{attempt, eligibility::part::OLDEST_EVENT},
+    rules::{attempt, part::eligibility::OLDEST_EVENT},
 };
 
 /// A creator and Azure date one failure within this of each other.

@@ -5,7 +5,10 @@
 
 use chrono::TimeDelta;
 
-use crate::model::{cause::Fault, policy::Policy, signal::Class};
+use crate::model::{
+    policy::Policy,
+    signal::{Class, Fault},
+};
 
 pub struct Row {
     pub fault: Fault,

@@ -3,14 +3,11 @@
 use super::fixtures::*;
 use crate::{
     model::{
-        case::{Inquiry, Work},
-        cause::{Cause, Circumstances},
-        hint::Unexplained,
-        id::{Kind, ResourceId},
-        observed::{Machine, Part, ScaleSet},
+        azure::{Kind, Machine, Part, Priority, ResourceId, ScaleSet},
+        case::{Claim, Inquiry, SavedPart, Unexplained, Work},
         pool::PoolId,
-        removal::{Claim, SavedPart, Window},
-        signal::{Class, Priority},
+        signal::{Cause, Circumstances, Class},
+        time::Window,
     },
     rules::attempt,
 };

@@ -4,12 +4,10 @@ use super::{
     fixtures::*,
     table::{backoff_for, failure, proposal},
 };
-use crate::model::cause::Failure;
 use crate::{
     model::{
-        cause::{Diagnosis, Fault},
-        observed::{Machine, ScaleSet},
-        signal::{Backoff, Class, Evidence, Quota},
+        azure::{Machine, ScaleSet},
+        signal::{Backoff, Class, Diagnosis, Evidence, Failure, Fault, Quota},
     },
     rules::signals::{
         backoff::{clear, strike},

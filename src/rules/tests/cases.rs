@@ -3,14 +3,10 @@
 use super::{fixtures::*, table::backoff_for};
 use crate::{
     model::{
-        case::{Case, Lease, State},
-        cause::Fault,
-        decision::{Decision, Outcome, Reason},
-        hint::{Heard, Hint, News},
-        id::{Kind, ResourceId},
+        azure::{Kind, ResourceId},
+        case::{Case, Decision, Heard, Hint, Lease, News, Outcome, PartState, Reason, SavedPart, Stage, State, Target},
         policy::Timing,
-        removal::{PartState, SavedPart, Stage, Target},
-        signal::Backoff,
+        signal::{Backoff, Fault},
     },
     rules::{
         delays,
@@ -219,8 +215,8 @@ fn a_case_is_overdue_after_two_polls_unless_it_is_leased() {
 #[test]
 fn a_failure_that_is_told_again_keeps_what_its_run_showed() {
     use crate::model::{
-        cause::{Diagnosis, Fault},
-        hint::{Heard, Told, ToldRun},
+        case::{Heard, Told, ToldRun},
+        signal::{Diagnosis, Fault},
     };
     let diagnosis = Diagnosis::bare(Fault::FamilyQuota, "QuotaExceeded");
     let again =

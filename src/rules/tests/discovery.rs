@@ -3,18 +3,15 @@
 use super::{cases::case, fixtures::*, table::backoff_for};
 use crate::{
     model::{
-        case::{Case, State},
-        cause::Fault,
-        hint::Heard,
-        id::Kind,
-        observed::{Machine, Part, ScaleSet},
-        pool::PoolId,
-        roster::Roster,
+        azure::{Kind, Machine, Part, ScaleSet},
+        case::{Case, Heard, State},
+        pool::{PoolId, Roster},
+        signal::Fault,
     },
     rules::{
         chores::{self, Chore, ChoreAction},
         discovery::{self, Unattached},
-        eligibility::fleet::Fleet,
+        machine::fleet::Fleet,
         signals::freeze,
     },
 };

@@ -2,7 +2,7 @@
 
 use super::table::{diagnose, of_template};
 use crate::{
-    model::cause::{AzureError, Fault},
+    model::{azure::AzureError, signal::Fault},
     rules::signals::classify::classify,
 };
 

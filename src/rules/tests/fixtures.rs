@@ -5,24 +5,19 @@ use proptest::{prelude::ProptestConfig, test_runner::RngSeed};
 
 use crate::{
     model::{
-        Time,
-        activity::{Activity, Ending},
-        cause::AzureError,
-        id::{Kind, ResourceId, VmId},
-        observed::{Attachment, Fetched, Group, Machine, Part, Provisioning, ReadTime, ScaleSet, Size, Tags, View},
-        policy::{Policy, Scope},
-        policy_file::Switches,
+        azure::{
+            Activity, Attachment, AzureError, Ending, Fetched, Group, Kind, Machine, Part, Priority, Provisioning,
+            ReadTime, ResourceId, ScaleSet, Size, Tags, View, VmId,
+        },
+        case::{Claim, Deletion, Fate, Grounds, PartState, SavedPart, Stage, Target},
+        policy::{Policy, Scope, file::Switches},
         pool::PoolId,
-        removal::{Claim, Deletion, Fate, Grounds, PartState, SavedPart, Stage, Target, Window},
-        signal::Priority,
+        time::{Time, Window},
     },
-    rules::eligibility::{
-        background::Background,
-        cascade::LinkedPart,
-        creation,
-        origin::Age,
-        ruling::{Ruling, Verdict},
-        runs::Runs,
+    rules::{
+        machine::creation,
+        part::{cascade::LinkedPart, origin::Age},
+        ruling::{Ruling, Verdict, background::Background, runs::Runs},
     },
 };
 

@@ -3,16 +3,15 @@
 use super::fixtures::*;
 use crate::{
     model::{
-        case::Work,
-        observed::{Machine, Provisioning::*, ScaleSet},
+        azure::{Machine, Provisioning::*, ScaleSet},
+        case::{Grounds, Stage, Target, Work},
         policy::Timing,
-        removal::{Grounds, Stage, Target},
-        roster::Roster,
+        pool::Roster,
     },
     rules::{
-        eligibility::{
+        machine::{
+            eligibility::{self, Facts},
             fleet::Fleet,
-            machine::{self, Facts},
             registration::{hourly_cap, never_registered},
         },
         signals::freeze::{self, Departures, Setback},
@@ -24,7 +23,7 @@ const GOES: &str = "delete never-registered";
 
 fn judge(keys: &str, fleet: Fleet<'_>) -> String {
     let (machine, work, policy) = (&fleet.members[0], &Work::default(), &policy(keys));
-    word(&machine::judge(&Facts {
+    word(&eligibility::judge(&Facts {
         machine,
         fleet: Some(fleet),
         work,
@@ -124,7 +123,7 @@ fn a_member_that_registers_after_its_deallocation_stays() {
     let judged = |roster: Option<Roster>| {
         let fleet = Fleet { set: &set(), members: &members, staying: 9, roster: roster.as_ref(), node_pool: None };
         let (machine, policy) = (&members[0], &policy(ROSTERS));
-        word(&machine::judge(&Facts {
+        word(&eligibility::judge(&Facts {
             machine,
             fleet: Some(fleet),
             work,

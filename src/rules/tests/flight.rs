@@ -3,11 +3,9 @@
 use super::fixtures::*;
 use crate::{
     model::{
-        decision::Reason,
-        observed::Provisioning::*,
+        azure::{OperationStatus as Status, Provisioning::*},
+        case::{Action, Flight, Reason},
         policy::Timing,
-        removal::{Action, Flight},
-        reply::OperationStatus as Status,
     },
     rules::plan::flight::{self, Progress, Refusal},
 };

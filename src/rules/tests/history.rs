@@ -3,16 +3,20 @@
 use super::fixtures::*;
 use crate::{
     model::{
-        activity::{Activity, Ending, Ending::*},
-        case::Work,
-        observed::{Fetched, Machine},
-        removal::Stage,
+        azure::{
+            Activity,
+            Ending::{self, *},
+            Fetched, Machine,
+        },
+        case::{Stage, Work},
     },
-    rules::eligibility::{
-        background::Background,
-        fleet::Fleet,
-        history,
-        machine::{self, Facts},
+    rules::{
+        machine::{
+            eligibility::{self, Facts},
+            fleet::Fleet,
+            history,
+        },
+        ruling::background::Background,
     },
 };
 
@@ -32,7 +36,7 @@ fn judge(machine: &Machine, log: Option<Vec<Activity>>, read_at: i64) -> String 
     let log = log.map(|value| Fetched { at: at(read_at), value }.into());
     let background = Some(&Background { log, ..background_of(machine) });
     let policy = &policy("delete_booted = true");
-    word(&machine::judge(&Facts { machine, fleet, work, background, parts: Some(&[]), policy, now: now() }))
+    word(&eligibility::judge(&Facts { machine, fleet, work, background, parts: Some(&[]), policy, now: now() }))
 }
 
 /// Just before the log has filled, and once it has.

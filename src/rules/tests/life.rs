@@ -3,15 +3,13 @@
 use super::fixtures::*;
 use crate::{
     model::{
-        Time,
-        case::Work,
-        id::Kind,
-        observed::{Machine, Part, Provisioning::*},
-        removal::{Grounds, SavedPart, Stage, Target},
+        azure::{Kind, Machine, Part, Provisioning::*},
+        case::{Grounds, SavedPart, Stage, Target, Work},
+        time::Time,
     },
-    rules::eligibility::{
+    rules::machine::{
+        eligibility::{self, Facts},
         life::{self, Standing},
-        machine::{self, Facts},
     },
 };
 
@@ -84,7 +82,7 @@ fn what_its_case_has_heard_or_seen_voids_a_verdict_too() {
         let mut work = remembering(Grounds::NeverBooted, DELETE_FAILED);
         change(&mut work);
         let (policy, machine) = (&policy(""), &machine);
-        let ruling = machine::judge(&Facts {
+        let ruling = eligibility::judge(&Facts {
             machine,
             fleet: None,
             work: &work,
@@ -142,7 +140,7 @@ fn a_nic_that_has_served_since_the_verdict_keeps_its_machine() {
         let mut work = remembering(Grounds::NeverBooted, DELETE_FAILED);
         work.parts.push(SavedPart { had_served, ..saved(&nic) });
         let (machine, work, policy) = (&preempted(), &work, &policy(""));
-        word(&machine::judge(&Facts {
+        word(&eligibility::judge(&Facts {
             machine,
             fleet: None,
             work,

@@ -1,18 +1,20 @@
 //! Budgets, the pace and the seats.
 
 use super::fixtures::*;
-use crate::model::{
-    Time,
-    id::{Kind, ScopePath},
-};
-use crate::rules::{
-    budget::Ledger,
-    pace::{
-        Lane, Pace,
-        Urgency::{NewFailure, Routine},
-        rest_of_resource,
+use crate::{
+    model::{
+        azure::{Kind, ScopePath},
+        time::Time,
     },
-    seating::{Party, Seating},
+    rules::{
+        budget::Ledger,
+        pace::{
+            Lane, Pace,
+            Urgency::{NewFailure, Routine},
+            rest_of_resource,
+        },
+        seating::{Party, Seating},
+    },
 };
 
 #[test]

@@ -3,18 +3,18 @@
 use super::fixtures::*;
 use crate::{
     model::{
-        case::Work,
-        id::{Kind, ResourceId},
-        observed::{Attachment, Machine, Part, Provisioning::*},
-        removal::{Grounds, Stage, Target, Window},
+        azure::{Attachment, Kind, Machine, Part, Provisioning::*, ResourceId},
+        case::{Grounds, Stage, Target, Work},
+        time::Window,
     },
-    rules::eligibility::{
-        background::Background,
-        cascade::LinkedPart,
-        creation,
-        fleet::Fleet,
-        machine::{self, Facts},
-        ruling::Ruling,
+    rules::{
+        machine::{
+            creation,
+            eligibility::{self, Facts},
+            fleet::Fleet,
+        },
+        part::cascade::LinkedPart,
+        ruling::{Ruling, background::Background},
     },
 };
 
@@ -22,7 +22,7 @@ const GOES: &str = "delete failed-creation";
 const GUEST: &str = "OSProvisioningTimedOut";
 
 fn judge(keys: &str, machine: &Machine, work: &Work, parts: &[LinkedPart]) -> Ruling {
-    machine::judge(&Facts {
+    eligibility::judge(&Facts {
         machine,
         fleet: None,
         work,
@@ -143,7 +143,7 @@ fn a_machine_that_had_time_to_run_stays_if_its_nic_has_served_whatever_its_power
         let (machine, work) = (&failed().lived(-121, -60).numbered("0"), &Work::default());
         let fleet = Some(Fleet { set: &set(), members: &[], staying: 9, roster: None, node_pool: None });
         let background = Some(&Background { instance_served, ..background_of(machine) });
-        word(&machine::judge(&Facts {
+        word(&eligibility::judge(&Facts {
             machine,
             fleet,
             work,
@@ -191,7 +191,7 @@ fn with_delete_booted_a_guest_that_was_only_late_stays_once_its_agent_is_ready()
 fn a_screening_approves_nothing_and_a_ruling_names_its_grounds() {
     let ruling = |machine: &Machine, parts| {
         let (work, policy) = (&Work::default(), &policy("delete_booted = true"));
-        machine::judge(&Facts {
+        eligibility::judge(&Facts {
             machine,
             fleet: None,
             work,
@@ -203,7 +203,7 @@ fn a_screening_approves_nothing_and_a_ruling_names_its_grounds() {
     };
     assert!(ruling(&failed(), None).goes() && ruling(&failed(), None).approval().is_none());
     assert_eq!(ruling(&failed(), Some(&[])).approval().unwrap().evidence().identity, "first");
-    let grounds = |code| machine::grounds(&failed().coded(code), &ruling(&failed().coded(code), None)).unwrap();
+    let grounds = |code| eligibility::grounds(&failed().coded(code), &ruling(&failed().coded(code), None)).unwrap();
     let expected = [Grounds::NeverBooted, Grounds::GuestLate, Grounds::GuestFailed];
     assert_eq!(["AllocationFailed", GUEST, "OSProvisioningClientError"].map(grounds), expected);
 }
@@ -277,7 +277,7 @@ fn a_guest_has_an_hour_to_fail_at_creation_and_anything_else_ten_minutes() {
 fn a_machine_with_power_is_deallocated_once_if_the_scope_asks() {
     let needs = |keys, power, deallocation_tried| {
         let target = Target { deallocation_tried, ..target(&failed(), 0, Stage::Untouched) };
-        machine::needs_deallocation(&failed().powered(power), &target, &scope(keys))
+        eligibility::needs_deallocation(&failed().powered(power), &target, &scope(keys))
     };
     let asks = "deallocate_first = true";
     assert!(needs(asks, "stopped", false));

@@ -5,10 +5,8 @@ use super::{
     part::{Leftover, after, left_by_machine, ours},
 };
 use crate::model::{
-    id::Kind,
-    observed::{Fetched, Group},
-    removal::Window,
-    run::{Run, RunState},
+    azure::{Fetched, Group, Kind, Run, RunState},
+    time::Window,
 };
 
 const GOES: &str = "delete left-by-machine";

@@ -3,18 +3,17 @@
 use super::fixtures::*;
 use crate::{
     model::{
-        Time,
-        id::Kind,
-        observed::{Attachment, Machine, Part},
-        removal::{Claim, Fate, SavedPart},
+        azure::{Attachment, Kind, Machine, Part},
+        case::{Claim, Fate, SavedPart},
+        time::Time,
     },
-    rules::eligibility::{
-        background::Background,
-        cascade::LinkedPart,
-        forecast,
-        part::{self, Facts},
-        ruling::Ruling,
-        settings,
+    rules::{
+        part::{
+            cascade::LinkedPart,
+            eligibility::{self, Facts},
+            forecast,
+        },
+        ruling::{Ruling, background::Background, settings},
     },
 };
 
@@ -58,7 +57,7 @@ pub fn judge(change: impl FnOnce(&mut Leftover)) -> Ruling {
     let background = Some(&it.background);
     let facts =
         Facts { namesakes, vms_read, attachments, last_failure, background, ..Facts::bare(saved, part, policy, now()) };
-    settings::judge_and_name(facts.policy, |policy| part::judge(&Facts { policy, ..facts }))
+    settings::judge_and_name(facts.policy, |policy| eligibility::judge(&Facts { policy, ..facts }))
 }
 
 pub fn after(change: impl FnOnce(&mut Leftover)) -> String {

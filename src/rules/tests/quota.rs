@@ -3,9 +3,8 @@
 use super::fixtures::*;
 use crate::{
     model::{
-        cause::{Circumstances, Diagnosis, Fault},
-        observed::Usage,
-        signal::{Priority, Quota},
+        azure::{Priority, Usage},
+        signal::{Circumstances, Diagnosis, Fault, Quota},
     },
     rules::signals::quota,
 };

@@ -5,12 +5,10 @@ use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 
 use super::fixtures::*;
-use crate::model::cause::Failure;
 use crate::{
     model::{
-        cause::{AzureError, Circumstances, Diagnosis, Fault},
-        id::Kind,
-        signal::{Backoff, Evidence, Priority},
+        azure::{AzureError, Kind, Priority},
+        signal::{Backoff, Circumstances, Diagnosis, Evidence, Failure, Fault},
     },
     rules::signals::{
         backoff::{propose, strike},

@@ -3,10 +3,8 @@
 use super::fixtures::*;
 use crate::{
     model::{
-        cause::AzureError,
-        id::{Kind, ResourceId},
-        rejections::Rejections,
-        run::{Run, RunState, RunWrite},
+        azure::{AzureError, Kind, ResourceId, Run, RunState, RunWrite},
+        pool::Rejections,
     },
     rules::lineage,
 };

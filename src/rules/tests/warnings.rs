@@ -2,7 +2,7 @@
 
 use super::fixtures::*;
 use crate::{
-    model::{policy::Policy, policy_file::Switches},
+    model::policy::{Policy, file::Switches},
     rules::warnings::{futile, risky},
 };
 

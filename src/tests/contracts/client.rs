@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use reqwest::Method;
 
-use crate::tests::support::rig::*;
 use crate::{
     azure::actions::{CALLS, Role, actions_of, allowed},
     doctor::{Asker, Doctor, Status},
-    model::{removal::Operation, reply::OperationStatus},
+    model::azure::{Operation, OperationStatus},
     ports::{Cloud, CloudError},
+    tests::support::rig::*,
 };
 
 fn answer(rig: &Rig, fragment: &str, body: Value) {

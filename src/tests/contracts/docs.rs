@@ -2,19 +2,18 @@
 
 use strum::IntoEnumIterator;
 
-use crate::tests::support::rig::json;
 use crate::{
     model::{
-        decision::Reason,
-        policy::{Policy, Scope, Timing},
-        policy_file::Switches,
+        case::Reason,
+        policy::{Policy, Scope, Timing, file::Switches},
         signal::Signal,
-        spoken,
+        time::spoken,
     },
     rules::{
         signals::table::{Reach, TABLE, holds},
         warnings,
     },
+    tests::support::rig::json,
 };
 
 const POLICY: &str = include_str!("../../../docs/policy.md");

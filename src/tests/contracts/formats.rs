@@ -2,16 +2,16 @@
 
 use proptest::prelude::*;
 
-use crate::tests::support::rig::*;
 use crate::{
     http::events::{self, Skip},
     model::{
-        Time,
-        hint::News,
-        id::{IdError, Kind, ResourceId},
-        roster::Roster,
+        azure::{IdError, Kind, ResourceId},
+        case::News,
+        pool::Roster,
+        time::Time,
     },
     rules::tests::fixtures::seeded,
+    tests::support::rig::*,
 };
 
 /// The same text as PowerShell, Notepad and others save it.

@@ -193,7 +193,7 @@ async fn what_an_old_release_claimed_on_a_report_alone_is_looked_for_again() {
         let cases = saved["records"].as_object_mut().unwrap().values_mut().map(|stored| &mut stored["record"]);
         let case = cases.into_iter().find(|case| case["resource"] == id(VMS, "rejected")).unwrap();
         let heard = &mut case["work"]["heard"];
-        heard["reported"] = json!([heard["last_failure"], crate::model::cause::Fault::FamilyQuota]);
+        heard["reported"] = json!([heard["last_failure"], crate::model::signal::Fault::FamilyQuota]);
         heard["write_failures"] = json!({});
         saved["subscription"]["log"] = json!([]);
     });

@@ -6,7 +6,7 @@ use std::{cell::RefCell, collections::BTreeSet};
 
 use fastrand::Rng;
 
-use crate::{model::Time, tests::support::rig::*};
+use crate::{model::time::Time, tests::support::rig::*};
 
 const SCHEDULERS: usize = 10;
 const HOUR: TimeDelta = TimeDelta::hours(1);

@@ -1,7 +1,12 @@
 //! Each machine rule from both sides: what goes, and what survives.
 
-use crate::model::{case::State, policy::Policy, policy_file::Switches};
-use crate::tests::support::rig::*;
+use crate::{
+    model::{
+        case::State,
+        policy::{Policy, file::Switches},
+    },
+    tests::support::rig::*,
+};
 
 const ALL: [&str; 3] = ["vm", "vm-nic", "vm-os"];
 

@@ -1,7 +1,9 @@
 //! `scan` and `explain` say what the engine then does, and change nothing themselves.
 
-use crate::model::decision::{Outcome, Reason};
-use crate::tests::support::rig::*;
+use crate::{
+    model::case::{Outcome, Reason},
+    tests::support::rig::*,
+};
 
 fn untidy(keys: &str) -> Rig {
     let rig = Rig::new(keys);

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::fleet::{lone_stranger, report_for};
-use crate::model::{
-    decode_text,
-    policy::{Policy, Scope, Timing},
-    policy_file::Switches,
+use crate::{
+    model::{
+        policy::{Policy, Scope, Timing, file::Switches},
+        text::decode_text,
+    },
+    rules::warnings,
+    tests::support::rig::*,
 };
-use crate::rules::warnings;
-use crate::tests::support::rig::*;
 
 /// Everything that an observer could tell apart, after a while.
 async fn outcome(keys: &str, scenario: &str) -> String {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 
 use crate::{
-    model::{decision::Reason, id::Kind},
-    rules::{eligibility::ruling::Ruling, tests::fixtures::seeded},
+    model::{azure::Kind, case::Reason},
+    rules::{ruling::Ruling, tests::fixtures::seeded},
     tests::support::rig::*,
 };
 

@@ -2,7 +2,10 @@
 
 use crate::{
     backtest::Backtester,
-    model::{case::State, decision::Outcome, policy::Policy},
+    model::{
+        case::{Outcome, State},
+        policy::Policy,
+    },
     rules::review::{Filter, Search},
     tests::support::rig::*,
 };
@@ -151,7 +154,7 @@ async fn a_groups_own_scope_beats_a_pattern_and_a_longer_pattern_a_shorter() {
     assert!(rig.calls("*").is_empty());
     let refusal = |keys: &str| Policy::parse(&scope(group_id("a"), keys), Default::default()).unwrap_err().to_string();
     assert!(refusal("owner_tags = { team = \"ci-*\" }").contains("write [\"ci-*\"]"));
-    assert!(refusal(&crate::model::decode_text(b"owner_tags = { team = \"b\xfcro\" }")).contains("UTF-8"));
+    assert!(refusal(&crate::model::text::decode_text(b"owner_tags = { team = \"b\xfcro\" }")).contains("UTF-8"));
     for bad in [
         scope(group_id("*"), ""),
         scope(group_id("a*b*"), ""),

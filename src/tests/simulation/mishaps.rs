@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{model::Time, tests::support::rig::seconds};
+use crate::{model::time::Time, tests::support::rig::seconds};
 
 /// A worker records that a request has left, and how it was answered, by saving its case around that moment.
 #[derive(Default)]

@@ -12,7 +12,7 @@ use super::{
     truth::{Truth, Unavoidable, with_parts},
 };
 use crate::{
-    model::{Time, signal::Class},
+    model::{signal::Class, time::Time},
     sandbox::{Body, Request, Resource, World},
     tests::support::{
         memory::Memory,

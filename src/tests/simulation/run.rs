@@ -19,7 +19,7 @@ use super::{
 use crate::{
     engine::Engine,
     http::events,
-    model::{Time, case::State},
+    model::{case::State, time::Time},
     tests::support::{
         memory::{Line, Memory},
         rig::{Event, TimeDelta, group_id, minutes, seconds},

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    model::Time,
+    model::time::Time,
     sandbox::{Body, Resource, World},
     tests::support::rig::{TimeDelta, minutes, seconds},
 };

@@ -19,7 +19,7 @@ use crate::{
     },
     clock::SteadyClock,
     engine::{Engine, Options, Ports, WORK_QUEUE},
-    model::{Time, policy::Policy},
+    model::{policy::Policy, time::Time},
     ports::{Clock, Etag, Message, Queues, Sink, Store, StoreError, StoreResult},
     sandbox::{self, World},
     sinks::{Encoding, QueueSink},

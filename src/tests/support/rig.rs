@@ -6,32 +6,32 @@ use std::{
 };
 
 use async_trait::async_trait;
-pub use chrono::TimeDelta;
-pub use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-pub use super::memory::Fate;
 use super::memory::{Hook, Line, Memory};
-pub use crate::rules::tests::fixtures::{minutes, policy, seconds};
-pub use crate::sandbox::{
-    Body, DEPLOYMENTS, DISKS, Event, Fault, IPS, Link, NICS, NSGS, Order, Resource, SETS, SUBSCRIPTION, VMS, World,
-    group_id,
-};
 use crate::{
     engine::{Engine, Receipt, WORK_QUEUE},
     http::events,
     model::{
-        Time,
+        azure::{AzureError, Priority, ResourceId},
         case::{Case, State},
-        cause::AzureError,
-        id::ResourceId,
         policy::Policy,
-        signal::{Priority, Signal},
+        signal::Signal,
+        time::Time,
     },
     ports::Queues,
     rules::signals::{question::Asked, report::Report},
     sandbox::{Call, Machine, resource_id},
+};
+pub use chrono::TimeDelta;
+pub use serde_json::{Value, json};
+
+pub use super::memory::Fate;
+pub use crate::rules::tests::fixtures::{minutes, policy, seconds};
+pub use crate::sandbox::{
+    Body, DEPLOYMENTS, DISKS, Event, Fault, IPS, Link, NICS, NSGS, Order, Resource, SETS, SUBSCRIPTION, VMS, World,
+    group_id,
 };
 
 pub const HANGS: TimeDelta = TimeDelta::hours(1);

@@ -1,7 +1,10 @@
 //! Signals for what machines show.
 
 use super::harness::*;
-use crate::model::{cause::AzureError, observed::Usage, signal::Class};
+use crate::model::{
+    azure::{AzureError, Usage},
+    signal::Class,
+};
 
 const REPORT: &str = "mode = \"report\"";
 

@@ -1,10 +1,7 @@
 //! The further reads for AKS, and for a disk whose creator deleted its VM.
 
 use super::harness::*;
-use crate::model::{
-    activity::{Activity, Ending},
-    aks::{ClusterId, NodePool, POOL_TAG},
-};
+use crate::model::azure::{Activity, ClusterId, Ending, NodePool, POOL_TAG};
 
 const AKS: &str = "preset = \"aks\"\nfast_delete = true";
 const TRACING: &str = "trace_parts = true";

@@ -2,10 +2,9 @@
 
 use super::harness::*;
 use crate::model::{
-    cause::{Diagnosis, Fault, Logged},
-    hint::Told,
-    observed::Usage,
-    signal::{Class, Evidence},
+    azure::Usage,
+    case::Told,
+    signal::{Class, Diagnosis, Evidence, Fault, Logged},
 };
 
 /// A write of the set failed now, and left no instance.

@@ -2,11 +2,12 @@
 
 use super::harness::*;
 use crate::{
-    model::kind::PartKind,
+    model::azure::PartKind,
     rules::{
-        eligibility::{machine, ruling::Approval},
+        machine::eligibility,
         pace::Lane,
         plan::{Permit, Request},
+        ruling::Approval,
     },
 };
 
@@ -19,8 +20,8 @@ fn approval(machine: &Machine) -> Approval {
     let machine = &Machine { set: None, ..machine.clone() };
     let background = background();
     let background = Some(&background);
-    let facts = machine::Facts { machine, fleet: None, work, background, parts: Some(&[]), policy, now: now() };
-    machine::judge(&facts).approval().unwrap().clone()
+    let facts = eligibility::Facts { machine, fleet: None, work, background, parts: Some(&[]), policy, now: now() };
+    eligibility::judge(&facts).approval().unwrap().clone()
 }
 
 fn permit(machines: &[Machine], when: Time) -> Option<Permit> {

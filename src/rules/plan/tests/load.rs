@@ -2,7 +2,7 @@
 
 use super::{harness::*, transcript::name_of};
 use crate::{
-    model::job::WakeUp,
+    model::case::WakeUp,
     rules::plan::{
         Need, Next, Planner,
         schedule::{self, Admission},

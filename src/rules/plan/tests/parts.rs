@@ -1,7 +1,7 @@
 //! A saved part, from its machine's delete to its own.
 
 use super::harness::*;
-use crate::model::{rejections::Rejections, removal::PartState};
+use crate::model::{case::PartState, pool::Rejections};
 
 /// The world just after our delete has removed `vm`, which had the NIC `vm-nic` with the address `ip`.
 fn machine_gone(keys: &str, prepare: impl FnOnce(&mut World)) -> World {

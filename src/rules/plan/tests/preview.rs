@@ -2,8 +2,8 @@
 
 use super::{harness::*, transcript::Transcript};
 use crate::rules::{
-    eligibility::ruling::{Finding, Ruling},
     plan::{Need, Next, Planner, Preview, cases_that_may_claim, is_final, prevailing},
+    ruling::{Finding, Ruling},
 };
 
 const OWNED: &str = "any_owner = false\nowner_tags = { team = \"a\" }";

@@ -1,7 +1,7 @@
 //! Following a request until its resource is gone or it must be sent again.
 
 use super::harness::*;
-use crate::{model::removal::Claim, rules::signals::freeze::Setback};
+use crate::{model::case::Claim, rules::signals::freeze::Setback};
 
 const DISK_FOLLOWS: &str = "vm gone deleted; DELETE disk; disk delete left-by-machine; next 5";
 const SENT_AGAIN: &str = "DELETE vm; vm delete delete-unfinished; next 5";

@@ -1,7 +1,7 @@
 //! Scale sets: Uniform instances go in batches, and Flexible members one by one.
 
 use super::harness::*;
-use crate::{model::roster::Roster, rules::plan::Request};
+use crate::{model::pool::Roster, rules::plan::Request};
 
 fn batch_sizes(world: &World) -> Vec<usize> {
     let size = |request: &Request| if let Request::Instances { numbers, .. } = request { numbers.len() } else { 1 };

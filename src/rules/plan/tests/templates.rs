@@ -2,9 +2,8 @@
 
 use super::harness::*;
 use crate::model::{
-    cause::AzureError,
-    removal::Window,
-    run::{Run, RunState, RunWrite},
+    azure::{AzureError, Run, RunState, RunWrite},
+    time::Window,
 };
 
 const GOES: &str = "DELETE nic; nic delete left-by-deployment; next 5";

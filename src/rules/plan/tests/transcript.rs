@@ -1,7 +1,11 @@
 //! What a step did, in a few words for each thing.
 
 use crate::{
-    model::{Time, case::Case, decision::Decision, id::ResourceId, removal::Action},
+    model::{
+        azure::ResourceId,
+        case::{Action, Case, Decision},
+        time::Time,
+    },
     rules::plan::{Command, Need, Permit},
 };
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    model::{Time, roster::Roster},
+    model::{pool::Roster, time::Time},
     tests::{
         simulation::creator::{Creator, LOSS},
         support::rig::*,

@@ -8,31 +8,13 @@ use std::{
 };
 
 use super::transcript::{Transcript, name_of};
-pub use crate::{
-    model::{
-        Time,
-        case::Work,
-        hint::{Heard, Hint, News},
-        id::{Kind, ResourceId},
-        observed::{Attachment, Machine, Part, Provisioning::*, ScaleSet},
-        removal::{Action, DeletionState, Fate, Operation, Stage, Target},
-        reply::{CloudError, CloudResult, OperationStatus as Status, Started},
-    },
-    rules::{plan::Braking, tests::fixtures::*},
-};
 use crate::{
     model::{
-        activity::Activity,
-        aks::NodePool,
+        azure::{Activity, Fetched, Group, InstanceNic, NodePool, Polled, ReadTime, Run, RunWrite, Usage},
         case::Case,
-        cause::Logged,
-        observed::{Fetched, Group, InstanceNic, ReadTime, Usage},
         policy::Policy,
-        rejections::Rejections,
-        reply::Polled,
-        roster::Roster,
-        run::{Run, RunWrite},
-        signal::{Backoff, Class},
+        pool::{Rejections, Roster},
+        signal::{Backoff, Class, Logged},
     },
     rules::{
         budget::Ledger,
@@ -43,6 +25,17 @@ use crate::{
         },
         signals::announcement::{Announced, Announcement},
     },
+};
+pub use crate::{
+    model::{
+        azure::{
+            Attachment, CloudError, CloudResult, Kind, Machine, Operation, OperationStatus as Status, Part,
+            Provisioning::*, ResourceId, ScaleSet, Started,
+        },
+        case::{Action, DeletionState, Fate, Heard, Hint, News, Stage, Target, Work},
+        time::Time,
+    },
+    rules::{plan::Braking, tests::fixtures::*},
 };
 
 type Change = Box<dyn FnOnce(&mut World)>;
@@ -328,7 +321,7 @@ pub fn refused(status: u16, code: &str) -> CloudError {
 }
 
 pub fn paused() -> Braking {
-    Braking::Paused(crate::model::pause::Pause { scope: None, since: now(), why: None })
+    Braking::Paused(crate::model::policy::Pause { scope: None, since: now(), why: None })
 }
 
 pub fn no_answer() -> CloudError {

@@ -1,0 +1,4 @@
+//! The commands for cluster-autoscaler's priorities.
+
+pub mod agent;
+pub mod priorities;
