@@ -1,5 +1,7 @@
 //! Reads the Activity Log's last days and what exists today, and has the rules replay them. It changes nothing.
 
+use std::cell::RefCell;
+
 use chrono::TimeDelta;
 use serde::Serialize;
 
@@ -9,11 +11,10 @@ use crate::{
         azure::{ResourceId, ScopePath, WriteEntry},
         policy::Policy,
     },
+    patience::patiently,
     ports::{Cloud, CloudError, CloudResult},
     rules::backtest::{self, Findings, Today, Writes},
 };
-
-const MOST_TRIES: usize = 5;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -38,7 +39,8 @@ impl Backtester<'_> {
         is_wanted: impl Fn(&ResourceId) -> bool,
         progress: impl Fn(usize, usize),
     ) -> CloudResult<Report> {
-        let (mut writes, mut today, mut unread) = (Writes::default(), Today::default(), Vec::new());
+        let (writes, mut today, mut unread) = (RefCell::<Writes>::default(), Today::default(), Vec::new());
+        let clock = &*self.arm.clock();
         let (now, days) = (self.arm.clock().now(), self.days as usize);
         // Azure refuses a query that begins over 90 days ago, so the oldest day comes first and begins a little late.
         let earliest = now - TimeDelta::days(90) + TimeDelta::hours(1);
@@ -47,46 +49,31 @@ impl Backtester<'_> {
             let from = now - TimeDelta::days((days - day) as i64);
             let (from, to) = (from.max(earliest), from + TimeDelta::days(1));
             for scope in scopes {
-                let mut add = |entry: WriteEntry| {
+                let add = |entry: WriteEntry| {
                     if is_wanted(&entry.resource) {
-                        writes.add(entry);
+                        writes.borrow_mut().add(entry);
                     }
                 };
-                let read = self.patiently(async || self.arm.visit_writes(scope, from, to, &mut add).await).await;
+                let read = patiently(clock, || self.arm.visit_writes(scope, from, to, add)).await;
                 note(read, &format!("the log of {scope} from {}", from.format("%F %R")), &mut unread)?;
             }
         }
         for scope in scopes {
-            let vms = note(
-                self.patiently(async || self.arm.vms(scope).await).await,
-                &format!("the VMs of {scope}"),
-                &mut unread,
-            )?;
+            let vms =
+                note(patiently(clock, || self.arm.vms(scope)).await, &format!("the VMs of {scope}"), &mut unread)?;
             today.vms.extend(vms.into_iter().map(|vm| (vm.id.clone(), vm)));
-            let sets = self.patiently(async || self.arm.scale_sets(scope).await).await;
+            let sets = patiently(clock, || self.arm.scale_sets(scope)).await;
             let sets = note(sets, &format!("the scale sets of {scope}"), &mut unread)?;
             today.sets.extend(sets.into_iter().map(|set| (set.id.clone(), set)));
         }
-        let attempts = backtest::attempts(writes, &today, self.policy);
+        let attempts = backtest::attempts(writes.take(), &today, self.policy);
         let mut sizes = Vec::new();
         for place in backtest::places(&attempts) {
-            let listed = self.patiently(async || self.arm.sizes(&place.subscription, &place.location).await).await;
+            let listed = patiently(clock, || self.arm.sizes(&place.subscription, &place.location)).await;
             let listed = note(listed, &format!("the sizes of {}", place.location), &mut unread)?;
             sizes.push((place, listed));
         }
         Ok(Report { days: self.days, findings: backtest::replay(&attempts, &sizes, self.policy), unread })
-    }
-
-    async fn patiently<T>(&self, mut read: impl AsyncFnMut() -> CloudResult<T>) -> CloudResult<T> {
-        for _ in 1..MOST_TRIES {
-            let wait = match read().await {
-                Err(CloudError::Throttled { until } | CloudError::Paced { until }) => until - self.arm.clock().now(),
-                Err(CloudError::Unavailable(_)) => TimeDelta::seconds(1),
-                other => return other,
-            };
-            tokio::time::sleep(wait.to_std().unwrap_or_default()).await;
-        }
-        read().await
     }
 }
 

@@ -14,6 +14,7 @@ mod embedded;
 mod engine;
 mod http;
 mod model;
+mod patience;
 mod ports;
 mod rules;
 #[cfg(feature = "sandbox")]

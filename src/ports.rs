@@ -17,7 +17,7 @@ use crate::{
     },
     rules::{
         pace::{Lane, Urgency},
-        plan::Permit,
+        removal::permit::Permit,
     },
 };
 

@@ -11,8 +11,6 @@ from .rights import Grant, scope_id
 
 ALERTS: list[str] = list(json.loads((INFRA / "app.json").read_text())["deliveryAlerts"])
 SOURCES: dict[str, Any] = json.loads((INFRA / "events.json").read_text())
-# Earlier releases subscribed to this source too. It fires only for writes that succeed.
-RETIRED = {"states": {"topic": "states", "topicType": "Microsoft.ResourceNotifications.Resources"}}
 DELIVERIES = ["eventgrid", "system-topic", "event-subscription"]
 CHOICE = """The system topic {topics} is not vm-janitor's, and has no system-assigned identity. Choose:
   --reused-topic add-identity   gives it one. Its other subscribers are not affected.
@@ -40,12 +38,12 @@ def find_topics(az: Azure, subscription: str) -> dict[str, Topic]:
             others = tuple(identity.get("userAssignedIdentities") or {})
             topic = Topic(it["id"], it["name"], it["resourceGroup"], identity.get("principalId") or "", others)
             by_type[it["topicType"].lower()] = topic
-    types = {source: wanted["topicType"].lower() for source, wanted in (SOURCES | RETIRED).items()}
+    types = {source: wanted["topicType"].lower() for source, wanted in SOURCES.items()}
     return {source: by_type[kind] for source, kind in types.items() if kind in by_type}
 
 
 def lacking_an_identity(az: Azure, name: str, subscriptions: list[str]) -> list[Topic]:
-    topics = {it for each in subscriptions for source, it in find_topics(az, each).items() if source in SOURCES}
+    topics = {it for each in subscriptions for it in find_topics(az, each).values()}
     return sorted((it for it in topics if not it.is_ours(name) and not it.principal), key=lambda it: it.id)
 
 
@@ -89,8 +87,6 @@ def subscribe(az: Azure, subscription: str, grants: list[Grant], location: str, 
             if not wanted.get("preview"):
                 raise
             warn(f"Azure refused the source `{source}`, which is a preview. The sweep finds what it would report.")
-    for source in RETIRED.keys() & topics.keys():
-        unsubscribe(az, name, source, topics[source], subscription)
 
 
 def subscribe_to(az: Azure, topic: Topic | None, values: dict[str, Any], here: list[str]) -> None:
@@ -105,7 +101,7 @@ def subscribe_to(az: Azure, topic: Topic | None, values: dict[str, Any], here: l
 
 
 def delivery_name(name: str, source: str) -> str:
-    return name if (SOURCES | RETIRED)[source]["topic"] == source else f"{name}-{source}"
+    return name if SOURCES[source]["topic"] == source else f"{name}-{source}"
 
 
 def is_subscribed(az: Azure, name: str, source: str, topic: Topic, subscription: str) -> bool:

@@ -31,7 +31,7 @@ use crate::{
     ports::{Clock, Cloud, CloudError, CloudResult},
     rules::{
         pace::{Lane, Urgency},
-        plan::Permit,
+        removal::permit::Permit,
     },
 };
 

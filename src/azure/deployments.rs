@@ -4,7 +4,6 @@
 //! taken from it, and no error of ours quotes it.
 
 use chrono::TimeDelta;
-use jiff::{Span, SpanRelativeTo};
 use serde_json::Value;
 
 use super::{
@@ -69,9 +68,9 @@ fn translate_run(run: &Value) -> Run {
 /// Its `timestamp` is its end.
 fn window(run: &Value) -> Option<Window> {
     let ended = time(&run["timestamp"])?;
-    let took: Span = run["duration"].as_str()?.parse().ok()?;
-    let took = took.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
-    let began = ended.checked_sub_signed(TimeDelta::from_std(took.try_into().ok()?).ok()?)?;
+    // `P1DT2H3M4.5S` without its two markers is `1d2h3m4.5s`. Azure gives no months.
+    let took = run["duration"].as_str()?.strip_prefix('P')?.replace('T', "").to_lowercase();
+    let began = ended.checked_sub_signed(TimeDelta::from_std(humantime::parse_duration(&took).ok()?).ok()?)?;
     Some(Window { began, last_failure: ended })
 }
 
@@ -103,6 +102,14 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_run_began_its_duration_before_its_timestamp() {
+        for (duration, ms) in [("PT0S", 0), ("PT1M3.2500001S", 63_250), ("P1DT2H", 93_600_000)] {
+            let run = window(&json!({"timestamp": "2026-01-15T10:00:00Z", "duration": duration})).unwrap();
+            assert_eq!((run.last_failure - run.began).num_milliseconds(), ms, "{duration}");
+        }
+    }
 
     #[test]
     fn a_deployment_with_an_odd_body_still_names_what_it_depends_on_and_counts_as_running() {

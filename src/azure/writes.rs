@@ -11,16 +11,16 @@ use super::{
 use crate::{
     model::{azure::ResourceId, case::Action},
     ports::CloudResult,
-    rules::plan::{Permit, Request},
+    rules::removal::permit::{DeleteCall, Permit},
 };
 
 pub async fn send(clients: &Clients, transport: &Transport, permit: &Permit) -> CloudResult<Option<Reply>> {
     match (permit.request(), permit.action()) {
-        (Request::Vm(vm), _) => send_for_vm(clients, vm, permit).await,
-        (Request::Instances { set, numbers }, _) => send_for_instances(clients, set, numbers.clone(), permit).await,
-        (Request::Part(kind, id), Action::Delete) => parts::api(*kind).delete(clients, id).await,
-        (Request::Nodes { pool, names, .. }, Action::Delete) => aks::delete_machines(transport, pool, names).await,
-        (Request::Part(_, id) | Request::Nodes { set: id, .. }, Action::Deallocate) => Err(wrong_kind(id)),
+        (DeleteCall::Vm(vm), _) => send_for_vm(clients, vm, permit).await,
+        (DeleteCall::Instances { set, numbers }, _) => send_for_instances(clients, set, numbers.clone(), permit).await,
+        (DeleteCall::Part(kind, id), Action::Delete) => parts::api(*kind).delete(clients, id).await,
+        (DeleteCall::Nodes { pool, names, .. }, Action::Delete) => aks::delete_machines(transport, pool, names).await,
+        (DeleteCall::Part(_, id) | DeleteCall::Nodes { set: id, .. }, Action::Deallocate) => Err(wrong_kind(id)),
     }
 }
 

@@ -18,19 +18,17 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+use self::{
+    estate::{backtest, clean, doctor, explain, scan},
+    janitor::{backoffs, cases, check, choose, ledger, pause, replay, summary},
+    output::{Exit, Output},
+    setup::{logging, settings::Settings},
+};
+
 #[cfg(feature = "agent")]
 use self::kubernetes::{agent, priorities};
 #[cfg(feature = "sandbox")]
 use self::rehearsal::{demo, sandbox};
-use self::{
-    estate::{backtest, clean, doctor, explain, scan},
-    janitor::{backoffs, cases, check, choose, pause, replay, summary},
-    setup::logging,
-};
-use self::{
-    output::{Exit, Output},
-    setup::settings::Settings,
-};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -74,6 +72,7 @@ enum Command {
     Replay(replay::Replay),
     Cases(cases::Cases),
     Summary(summary::Summarize),
+    Ledger(ledger::ListLedger),
     Backoffs(backoffs::Held),
     Check(check::Check),
     Choose(choose::Choose),
@@ -140,6 +139,7 @@ async fn dispatch(Cli { command, json, settings }: Cli) -> anyhow::Result<Exit> 
         Command::Backtest(command) => command.run(settings, out).await,
         Command::Clean(command) => command.run(settings, out).await,
         Command::Summary(command) => command.run(settings, out).await,
+        Command::Ledger(command) => command.run(settings, out).await,
         Command::Replay(command) => command.run(settings, out).await,
         Command::Cases(command) => command.run(settings, out).await,
         Command::Backoffs(command) => command.run(settings, out).await,

@@ -11,8 +11,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     error::Error,
+    gather::{ReadFor, Reader, Sources},
     intake::Intake,
-    preview::{Finding, Judged, Previewer, Scan},
+    preview::{Finding, Judged, Scan},
     worker::Worker,
 };
 use crate::{
@@ -40,6 +41,8 @@ pub struct Item {
     /// The resource whose case deletes it.
     #[serde(skip)]
     case: ResourceId,
+    #[serde(skip)]
+    set: Option<ResourceId>,
     #[serde(skip)]
     shown: Shown,
     /// For an orphan: when it will have been unchanged for its grace.
@@ -73,7 +76,7 @@ pub struct Ending {
 type Changes = BTreeMap<String, BTreeMap<ResourceId, Time>>;
 
 pub struct Cleaner {
-    pub(super) previewer: Arc<Previewer>,
+    pub(super) sources: Arc<Sources>,
     pub(super) intake: Arc<Intake>,
     pub(super) worker: Arc<Worker>,
 }
@@ -84,7 +87,7 @@ impl Cleaner {
         let mut plan = Plan::default();
         for finding in &scan.findings {
             let Finding { judged, .. } = finding;
-            if !clean::is_planned(&judged.resource, judged.verdict, &self.previewer.policy) {
+            if !clean::is_planned(&judged.resource, judged.verdict, &self.sources.policy) {
                 plan.stays.push(judged.clone());
             } else if let Some(pause) = pauses.iter().find(|pause| pause.covers(&judged.resource.group_path())) {
                 plan.keep(judged, Reason::Paused, pause.to_string());
@@ -111,18 +114,24 @@ impl Cleaner {
     async fn add(&self, plan: &mut Plan, finding: &Finding) -> Result<(), Error> {
         for judged in std::iter::once(&finding.judged).chain(&finding.parts) {
             let id = &judged.resource;
-            if !clean::is_planned(id, judged.verdict, &self.previewer.policy) {
+            if !clean::is_planned(id, judged.verdict, &self.sources.policy) {
                 plan.stays.push(judged.clone());
                 continue;
             }
             let shown = if id.kind().is_machine() {
                 finding.identity.clone().map(|identity| Shown { identity, etag: None })
             } else {
-                let part = self.previewer.patiently(&id.group_path(), || self.previewer.cloud.part(id)).await?;
+                let part = self.reader().call(&id.group_path(), || self.sources.cloud.part(id)).await?;
                 part.and_then(|part| Some(Shown { identity: part.uid?, etag: part.etag }))
             };
             if let Some(shown) = shown.filter(|_| plan.goes.iter().all(|item| item.judged.resource != *id)) {
-                plan.goes.push(Item { judged: judged.clone(), case: finding.case.clone(), shown, due: None });
+                plan.goes.push(Item {
+                    judged: judged.clone(),
+                    case: finding.case.clone(),
+                    set: finding.set.clone(),
+                    shown,
+                    due: None,
+                });
             }
         }
         Ok(())
@@ -133,15 +142,15 @@ impl Cleaner {
         let listed = match changes.entry(group.folded()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => {
-                place.insert(self.previewer.patiently(&group, || self.previewer.cloud.changes(&group)).await?)
+                place.insert(self.reader().call(&group, || self.sources.cloud.changes(&group)).await?)
             }
         };
         let changed = listed.get(nic).copied();
-        Ok(clean::orphan_is_due(nic, changed, &self.previewer.policy))
+        Ok(clean::orphan_is_due(nic, changed, &self.sources.policy))
     }
 
     fn as_orphan(&self, judged: Judged, due: Time) -> Judged {
-        let left = due - self.previewer.clock.now();
+        let left = due - self.sources.clock.now();
         if left.num_milliseconds() > 0 {
             let sentence = format!("It has never served, and goes if it stays unchanged for {} more.", spoken(left));
             return Judged { verdict: Outcome::Wait, reason: Reason::OrphanGrace, sentence, ..judged };
@@ -153,8 +162,8 @@ impl Cleaner {
     /// What this engine's store knows of the plan's cases.
     pub async fn histories(&self, plan: &Plan) -> Result<BTreeMap<ResourceId, Work>, Error> {
         let mut histories = BTreeMap::new();
-        for id in plan.goes.iter().map(|item| &item.case).collect::<BTreeSet<_>>() {
-            let case = self.previewer.cases.get(&id.fingerprint()).await?;
+        for id in plan.goes.iter().flat_map(|item| item.set.iter().chain([&item.case])).collect::<BTreeSet<_>>() {
+            let case = self.sources.cases.get(&id.fingerprint()).await?;
             histories.extend(case.map(|case| (id.clone(), clean::history_of(case))));
         }
         Ok(histories)
@@ -168,15 +177,15 @@ impl Cleaner {
         stop: CancellationToken,
         progress: impl Fn(usize, usize),
     ) -> Result<Vec<Ending>, Error> {
-        let began = self.previewer.clock.now();
+        let began = self.sources.clock.now();
         for (id, work) in histories {
             let seed =
                 |case: &mut Option<Case>| *case = Some(Case { work: work.clone(), ..Case::new(id.clone(), began) });
-            self.previewer.cases.update(&id.fingerprint(), &mut None, seed).await?;
+            self.sources.cases.update(&id.fingerprint(), &mut None, seed).await?;
         }
         let done = stop.child_token();
         let follow = async {
-            let followed = done.run_until_cancelled(self.follow(plan, began, progress)).await;
+            let followed = done.run_until_cancelled(self.see_through(plan, began, progress)).await;
             done.cancel();
             followed.transpose()
         };
@@ -199,21 +208,23 @@ impl Cleaner {
 
     /// A case has no word on what somebody else deleted first.
     async fn is_missing(&self, id: &ResourceId) -> bool {
-        let (previewer, group) = (&self.previewer, id.group_path());
-        if id.kind().is_machine() {
-            matches!(previewer.patiently(&group, || previewer.cloud.machine(id)).await, Ok(None))
-        } else {
-            matches!(previewer.patiently(&group, || previewer.cloud.part(id)).await, Ok(None))
+        match id.kind().is_machine() {
+            true => matches!(self.reader().machine(id).await, Ok(None)),
+            false => matches!(self.reader().part(id).await, Ok(None)),
         }
     }
 
-    async fn follow(&self, plan: &Plan, began: Time, progress: impl Fn(usize, usize)) -> Result<(), Error> {
+    fn reader(&self) -> Reader<'_> {
+        Reader::new(&self.sources, ReadFor::Person)
+    }
+
+    async fn see_through(&self, plan: &Plan, began: Time, progress: impl Fn(usize, usize)) -> Result<(), Error> {
         let (mut orphans, mut begun): (Vec<_>, Vec<_>) = plan.goes.iter().partition(|item| item.due.is_some());
         for id in begun.iter().map(|item| &item.case).collect::<BTreeSet<_>>() {
             self.intake.notify(id, &Heard::default()).await?;
         }
         while !(orphans.is_empty() && begun.is_empty()) {
-            let (now, mut changes) = (self.previewer.clock.now(), Changes::new());
+            let (now, mut changes) = (self.sources.clock.now(), Changes::new());
             for item in orphans.extract_if(.., |item| item.due.is_some_and(|due| due <= now)).collect::<Vec<_>>() {
                 // The person may have taken a long time to agree. One that has changed since, or cannot be read, stays.
                 if self.orphan_is_due(&item.judged.resource, &mut changes).await.is_ok_and(|due| due == item.due) {
@@ -235,7 +246,7 @@ impl Cleaner {
     async fn cases_of(&self, items: impl Iterator<Item = &Item>) -> Result<BTreeMap<ResourceId, Case>, Error> {
         let mut cases = BTreeMap::new();
         for id in items.map(|item| &item.case).collect::<BTreeSet<_>>() {
-            cases.extend(self.previewer.cases.get(&id.fingerprint()).await?.map(|case| (id.clone(), case)));
+            cases.extend(self.sources.cases.get(&id.fingerprint()).await?.map(|case| (id.clone(), case)));
         }
         Ok(cases)
     }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     cache::lock,
-    store::{Record, Records},
+    store::{Record, Records, migrations},
 };
 use crate::{
     model::{
@@ -27,12 +27,7 @@ pub const KEY: &str = "control";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Switches {
-    /// Of the pause that is for everywhere.
-    paused_since: Option<Time>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    why: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    paused_scopes: Vec<Pause>,
+    pauses: Vec<Pause>,
     /// By what Azure throttles, such as a subscription's reads.
     throttled_until: BTreeMap<String, Time>,
     /// When the last of those was noted.
@@ -40,25 +35,10 @@ pub struct Switches {
 }
 
 impl Record for Switches {
-    const VERSION: u64 = 2;
+    const VERSION: u64 = 3;
 
-    /// A release that knows only version 1 would delete in a paused scope. One that cannot read this deletes nothing.
-    fn version(&self) -> u64 {
-        if self.paused_scopes.is_empty() { 1 } else { 2 }
-    }
-}
-
-impl Switches {
-    fn pauses(&self) -> Vec<Pause> {
-        let everywhere = self.paused_since.map(|since| Pause { scope: None, since, why: self.why.clone() });
-        everywhere.into_iter().chain(self.paused_scopes.clone()).collect()
-    }
-
-    fn set_pauses(&mut self, mut pauses: Vec<Pause>) {
-        let everywhere = pauses.extract_if(.., |pause| pause.scope.is_none()).last();
-        self.paused_since = everywhere.as_ref().map(|pause| pause.since);
-        self.why = everywhere.and_then(|pause| pause.why);
-        self.paused_scopes = pauses;
+    fn migrate(_version: u64, json: &str) -> serde_json::Result<Self> {
+        serde_json::from_value(migrations::control(serde_json::from_str(json)?))
     }
 }
 
@@ -86,7 +66,7 @@ impl Control {
             Err(error) if error.is_unreadable() => {
                 tracing::warn!(%error, "nothing is deleted until this is mended; see `vm-janitor doctor`");
                 let why = Some("the record `control` cannot be read".into());
-                Switches { paused_since: Some(self.clock.now()), why, ..Switches::default() }
+                Switches { pauses: vec![Pause { scope: None, since: self.clock.now(), why }], ..Switches::default() }
             }
             stored => stored?.map(|stored| stored.record).unwrap_or_default(),
         };
@@ -98,7 +78,7 @@ impl Control {
                 extend(&mut known.throttled_until, what, *until, now);
             }
         }
-        Ok(switches.pauses())
+        Ok(switches.pauses)
     }
 
     /// Learns of other instances' throttling, unless that was done within `moment`.
@@ -117,6 +97,7 @@ impl Control {
             let since = earlier.as_ref().map_or(self.clock.now(), |pause| pause.since);
             let pause = Pause { scope: scope.clone(), since, why: why.clone().or(earlier.and_then(|pause| pause.why)) };
             pauses.push(pause.clone());
+            pauses.sort_by_key(|pause| pause.scope.is_some());
             pause
         };
         let pause = self.change_pauses(add).await?;
@@ -134,14 +115,9 @@ impl Control {
     }
 
     async fn change_pauses<T>(&self, change: impl Fn(&mut Vec<Pause>) -> T) -> StoreResult<T> {
-        let change = |switches: &mut Option<Switches>| {
-            let switches = switches.get_or_insert_default();
-            let mut pauses = switches.pauses();
-            let result = change(&mut pauses);
-            switches.set_pauses(pauses);
-            result
-        };
-        self.records.update(KEY, change).await
+        self.records
+            .update(KEY, |switches: &mut Option<Switches>| change(&mut switches.get_or_insert_default().pauses))
+            .await
     }
 
     pub fn throttled_until(&self, what: &str) -> Option<Time> {

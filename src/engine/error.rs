@@ -2,7 +2,7 @@
 
 use crate::ports::{CloudError, StoreError};
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Cloud(#[from] CloudError),

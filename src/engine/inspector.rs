@@ -6,19 +6,21 @@ use futures::{StreamExt, stream};
 
 use super::{
     control::{self, Switches},
+    ledger::LEDGER,
     signals::{BackoffRecord, Counts, Failing, OUTAGES_KEY, TALLY_KEY},
     store::{AT_ONCE, Cases, Record, Records, read_entry},
     sweep::{self, Progress},
 };
 use crate::{
     model::{
-        case::{Case, State},
+        case::{Case, Removal, State},
         pool::{Rejections, Roster},
     },
     ports::{StoreError, StoreResult},
     rules::{
-        budget::Ledger,
+        budget::Spending,
         discovery::Unattached,
+        machine::members::Leaving,
         signals::{freeze::Departures, notice::Board},
     },
 };
@@ -40,11 +42,13 @@ impl Inspector {
             self.under::<Counts>(TALLY_KEY).await?,
             self.under::<Failing>(OUTAGES_KEY).await?,
             self.under::<Board>("notices/").await?,
-            self.under::<Ledger>("budgets/").await?,
+            self.under::<Spending>("budgets/").await?,
             self.under::<BackoffRecord>("backoffs/").await?,
             self.under::<Roster>("rosters/").await?,
             self.under::<Rejections>("rejections/").await?,
             self.under::<Departures>("departures/").await?,
+            self.under::<Leaving>("leaving/").await?,
+            self.under::<Removal>(LEDGER).await?,
             self.under::<Unattached>("unattached/").await?,
             self.among::<Case>(self.newest_cases().await?).await?,
         ]

@@ -7,18 +7,22 @@ mod cleaner;
 mod cloud;
 mod control;
 mod error;
+mod gather;
 mod inspector;
 mod intake;
+mod ledger;
 mod mailbox;
 mod metrics;
-mod observer;
+mod observe;
 mod pools;
 mod preview;
 mod probe;
 mod pulse;
+mod reconcile;
 mod reviewer;
 mod signals;
 mod step;
+mod stepper;
 mod store;
 mod sweep;
 mod worker;
@@ -29,17 +33,19 @@ use self::{
     cleaner::Cleaner,
     cloud::{PacedCloud, SharedReads},
     control::Control,
+    gather::Sources,
     inspector::Inspector,
     intake::Intake,
+    ledger::Ledger,
     metrics::Counters,
-    observer::Observer,
     pools::Pools,
-    preview::{Previewer, Scanner},
+    preview::{Explainer, Scanner},
     probe::Probe,
     pulse::Pulse,
     reviewer::Reviewer,
     signals::{Advisor, Audience, Courier, Holds, InForce, Notifier, Outages, Outbox, Tally},
-    step::{Brakes, Executor, Leases, Seats, Stepper},
+    step::{Brakes, Effects, Leases, Seats},
+    stepper::Stepper,
     store::{Cases, Jobs, Records},
     sweep::{Chores, Discovery, Pruner, Sweeper},
     worker::Worker,
@@ -48,6 +54,7 @@ pub use self::{
     cleaner::{Ending, Plan},
     error::Error,
     intake::Receipt,
+    ledger::LedgerPage,
     mailbox::{INTAKE_QUEUE, Mailbox, POISON_QUEUE, UNREADABLE_QUEUE},
     metrics::Gauges,
     preview::{Finding, Judged, Scan, Totals, What},
@@ -55,9 +62,8 @@ pub use self::{
     store::{Page, WORK_QUEUE},
 };
 use crate::{
-    model::policy::Policy,
+    model::{case::Remover, policy::Policy},
     ports::{Chat, Clock, Cloud, Pauses, Queues, Sink, Store},
-    rules::delays,
 };
 
 pub struct Ports {
@@ -74,11 +80,11 @@ pub struct Ports {
     pub outside: Outside,
 }
 
-/// The brakes of another janitor. `clean` keeps its cases to itself, and obeys these.
+/// Another janitor. `clean` keeps its cases to itself, but obeys that one's pauses, and shares its budgets and ledger.
 #[derive(Default)]
 pub struct Outside {
     pub pauses: Vec<Arc<dyn Pauses>>,
-    pub budgets: Option<Arc<dyn Store>>,
+    pub store: Option<Arc<dyn Store>>,
 }
 
 pub struct Options {
@@ -101,7 +107,8 @@ pub struct Engine {
     pub holds: Arc<Holds>,
     pub outages: Arc<Outages>,
     pub pools: Arc<Pools>,
-    pub previewer: Arc<Previewer>,
+    pub explainer: Explainer,
+    pub ledger: Arc<Ledger>,
     pub scanner: Scanner,
     pub cleaner: Cleaner,
     pub reviewer: Reviewer,
@@ -119,7 +126,6 @@ impl Engine {
     pub fn new(ports: Ports, options: Options) -> Self {
         let Ports { cloud, store, queues, intake_queues, signal_queues, webhooks, chats, clock, outside } = ports;
         let (policy, counters) = (Arc::new(options.policy), Arc::<Counters>::default());
-        let timing = policy.timing;
 
         let records = Arc::new(Records::new(store.clone()));
         let cases = Arc::new(Cases::new(records.clone()));
@@ -127,8 +133,7 @@ impl Engine {
         let control = Arc::new(Control::new(records.clone(), clock.clone()));
 
         let cloud = Arc::new(PacedCloud::new(cloud, control.clone(), counters.clone()));
-        let shared =
-            Arc::new(SharedReads::new(cloud.clone(), records.clone(), clock.clone(), delays::shared_for(&timing)));
+        let shared = Arc::new(SharedReads::new(cloud.clone(), records.clone(), clock.clone(), &policy.timing));
 
         let in_force = Arc::new(InForce::new(records.clone(), clock.clone()));
         let names =
@@ -153,7 +158,17 @@ impl Engine {
         let pools = Arc::new(Pools::new(records.clone(), outbox.clone(), policy.clone(), clock.clone()));
         let intake =
             Arc::new(Intake::new(cases.clone(), jobs.clone(), in_force.clone(), policy.clone(), clock.clone()));
-        let observer = Arc::new(Observer::new(cloud.clone(), shared.clone(), pools.clone(), in_force.clone()));
+        let sources = Arc::new(Sources {
+            cloud: cloud.clone(),
+            shared: shared.clone(),
+            pools: pools.clone(),
+            cases: cases.clone(),
+            policy: policy.clone(),
+            clock: clock.clone(),
+        });
+        let common = outside.store.map_or(records.clone(), |store| Arc::new(Records::new(store)));
+        let by = if policy.once.is_some() { Remover::Clean } else { Remover::Serve };
+        let ledger = Arc::new(Ledger { records: common.clone(), by });
         let advisor = Arc::new(Advisor::new(in_force.clone(), shared.clone(), policy.clone()));
         let holds = Arc::new(Holds {
             advisor: advisor.clone(),
@@ -177,28 +192,29 @@ impl Engine {
                 clock: clock.clone(),
             },
             seats: Seats::new(clock.clone()),
-            observer: observer.clone(),
-            executor: Executor {
-                cloud: cloud.clone(),
+            sources: sources.clone(),
+            effects: Effects {
                 brakes: Brakes {
                     control: control.clone(),
                     other_pauses: outside.pauses,
                     cloud: cloud.clone(),
-                    records: outside.budgets.map_or(records.clone(), |store| Arc::new(Records::new(store))),
+                    records: common,
                     clock: clock.clone(),
                 },
                 outbox: outbox.clone(),
                 tally: tally.clone(),
-                pools: pools.clone(),
+                in_force: in_force.clone(),
                 intake: intake.clone(),
+                ledger: ledger.clone(),
+                counters: counters.clone(),
             },
-            counters: counters.clone(),
         };
         let sweeper = Arc::new(Sweeper {
             chores: Chores {
                 cases: cases.clone(),
                 jobs: jobs.clone(),
                 intake: intake.clone(),
+                ledger: ledger.clone(),
                 policy: policy.clone(),
                 clock: clock.clone(),
             },
@@ -215,7 +231,12 @@ impl Engine {
             },
             holds: holds.clone(),
             outbox: outbox.clone(),
-            pruner: Pruner { records: records.clone(), policy: policy.clone(), clock: clock.clone() },
+            pruner: Pruner {
+                records: records.clone(),
+                ledger: ledger.clone(),
+                policy: policy.clone(),
+                clock: clock.clone(),
+            },
             records: records.clone(),
             jobs: jobs.clone(),
             control: control.clone(),
@@ -223,27 +244,27 @@ impl Engine {
             policy: policy.clone(),
             clock: clock.clone(),
         });
-        let sweep_every = timing.sweep_every.to_std().unwrap_or_default();
+        let sweep_every = policy.timing.sweep_every.to_std().unwrap_or_default();
         let pulse = Arc::new(Pulse { records: records.clone(), jobs: jobs.clone(), clock: clock.clone() });
         let worker = Worker::new(queues.clone(), stepper, sweeper.clone(), tally.clone(), pulse.clone(), sweep_every);
         let worker = Arc::new(worker);
-        let previewer =
-            Arc::new(Previewer { observer, cloud, cases: cases.clone(), policy: policy.clone(), clock: clock.clone() });
         Self {
             mailbox: Mailbox { queues, counters: counters.clone() },
             second_mailbox: intake_queues.map(|queues| Mailbox { queues, counters: counters.clone() }),
             advisor,
             holds,
             outages,
-            cleaner: Cleaner { previewer: previewer.clone(), intake: intake.clone(), worker: worker.clone() },
+            cleaner: Cleaner { sources: sources.clone(), intake: intake.clone(), worker: worker.clone() },
             reviewer: Reviewer {
                 cases: cases.clone(),
                 records: records.clone(),
-                shared: shared.clone(),
+                shared,
+                ledger: ledger.clone(),
                 tally: tally.clone(),
                 clock: clock.clone(),
             },
-            scanner: Scanner { previewer: previewer.clone(), shared },
+            scanner: Scanner { sources: sources.clone() },
+            explainer: Explainer { sources },
             probe: Probe::new(store, jobs, outbox, clock.clone()),
             inspector: Inspector { records, cases: cases.clone() },
             policy,
@@ -256,7 +277,7 @@ impl Engine {
             cases,
             in_force,
             pools,
-            previewer,
+            ledger,
             tally,
             counters,
         }

@@ -1,4 +1,4 @@
-//! What is stored about whole pools and groups: rosters, rejections, and the stuck deletes that freeze a pool.
+//! What is stored about whole pools and groups: rosters, rejections, who may leave, and stuck deletes.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     model::{
-        azure::{ResourceId, ScopePath},
+        azure::{Machine, ResourceId, ScopePath, VmId},
         policy::Policy,
         pool::{Rejections, Roster},
         text::fingerprint,
@@ -16,14 +16,16 @@ use crate::{
     },
     ports::{Clock, StoreResult},
     rules::{
-        plan::PoolReview,
-        signals::{announcement::Announced, freeze::Departures},
+        machine::members::Leaving,
+        signals::{announcement::Announced, freeze::Departures, pool_review::PoolReview},
     },
 };
 
 impl Record for Departures {}
 
 impl Record for Rejections {}
+
+impl Record for Leaving {}
 
 impl Record for Roster {
     const REMEMBERED: bool = true;
@@ -59,6 +61,30 @@ impl Pools {
         Ok(self.records.get_or_spare(&roster_key(set)).await?.map(|stored| stored.record))
     }
 
+    pub async fn leaving(&self, set: &ResourceId) -> StoreResult<Leaving> {
+        Ok(self.records.get_or_spare(&leaving_key(set)).await?.map(|stored| stored.record).unwrap_or_default())
+    }
+
+    /// See [`Leaving::join`].
+    pub async fn join_leaving(
+        &self,
+        set: &ResourceId,
+        members: &[Machine],
+        member: &Machine,
+        least: u64,
+    ) -> StoreResult<u64> {
+        let join = |leaving: &mut Option<Leaving>| {
+            leaving.get_or_insert_default().join(members, member, least, self.clock.now())
+        };
+        self.records.update_or_spare(&leaving_key(set), join).await
+    }
+
+    /// Says whether the member had meant to go.
+    pub async fn stop_leaving(&self, set: &ResourceId, vm_id: &VmId) -> StoreResult<bool> {
+        let stay = |leaving: &mut Option<Leaving>| leaving.as_mut().is_some_and(|leaving| leaving.stay(vm_id));
+        self.records.update_or_spare(&leaving_key(set), stay).await
+    }
+
     pub async fn add_rejections(&self, group: &ScopePath, times: &[Time]) -> StoreResult<()> {
         let add = |known: &mut Option<Rejections>| times.iter().for_each(|at| known.get_or_insert_default().add(*at));
         self.records.update_or_spare(&rejections_key(group), add).await
@@ -71,6 +97,10 @@ impl Pools {
 
 fn rejections_key(group: &ScopePath) -> String {
     format!("rejections/{}", fingerprint(&group.folded()))
+}
+
+fn leaving_key(set: &ResourceId) -> String {
+    format!("leaving/{}", set.fingerprint())
 }
 
 fn roster_key(set: &ResourceId) -> String {

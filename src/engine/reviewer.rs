@@ -3,25 +3,23 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use chrono::TimeDelta;
-use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::{
     cloud::{SharedReads, Wait},
+    ledger::Ledger,
     signals::Tally,
-    store::{AT_ONCE, Cases, Page, REPORTED, Records, by_name, index, read_entry, reported_entry},
+    store::{Cases, Page, REPORTED, Records, by_name, index},
 };
 use crate::{
     model::{
-        azure::Fetched,
-        case::{Case, Decision, State},
+        azure::{Fetched, Place},
+        case::{Case, Removal, State},
         text::fingerprint,
     },
     ports::{Clock, StoreResult},
     rules::{
-        chores,
-        plan::Place,
-        review::{self, Filter, Search, Summary},
+        review::{Filter, Search, Summary},
         signals::quota::find_size,
     },
 };
@@ -30,6 +28,8 @@ const PAGE: usize = 100;
 /// For one page of a filtered list, and one of a summary.
 const MOST_FILTERED: usize = 1000;
 const MOST_SUMMED: usize = 5000;
+/// No position in the ledger begins this way.
+const IN_REPORTED: &str = "f-";
 const MOST_NAMES: usize = 2000;
 /// A shorter index is counted anew each time.
 const CENSUS_FROM: usize = 1000;
@@ -53,6 +53,7 @@ pub struct Reviewer {
     pub(super) cases: Arc<Cases>,
     pub(super) records: Arc<Records>,
     pub(super) shared: Arc<SharedReads>,
+    pub(super) ledger: Arc<Ledger>,
     pub(super) tally: Arc<Tally>,
     pub(super) clock: Arc<dyn Clock>,
 }
@@ -90,39 +91,15 @@ impl Reviewer {
         let named = entries.iter().filter_map(|entry| entry.rsplit('-').next()).map(str::to_owned);
         let mut seen = BTreeSet::new();
         let mut ids: Vec<_> = own.into_iter().chain(named).filter(|id| seen.insert(id.clone())).collect();
-        if !matches!(search, Search::StartOfName(_)) || ids.is_empty() {
-            // The newest cases may have had no step yet, and so no entries.
-            let mut cases = self.read(ids).await?;
-            if !cases.iter().any(|case| search.finds(case)) {
-                cases = self.cases.page(&State::ALL, "", PAGE).await?.cases;
-            }
+        if !matches!(search, Search::StartOfName(_)) {
+            let mut cases = self.cases.get_all(ids).await?;
             cases.sort_by_key(|case| std::cmp::Reverse(case.since));
             ids = cases.iter().filter(|case| search.finds(case)).map(Case::id).collect();
         }
         let total = ids.len();
-        let cases = self.read(ids.into_iter().skip(skip).take(limit).collect()).await?;
+        let cases = self.cases.get_all(ids.into_iter().skip(skip).take(limit)).await?;
         let next = Some(skip.saturating_add(limit)).filter(|next| *next < total).map(|next| next.to_string());
         Ok(Found { page: Page { cases, next }, total, is_cut: entries.len() == MOST_NAMES })
-    }
-
-    /// The cases with something that only report mode keeps, newest first.
-    pub async fn reported(&self, after: &str, limit: usize) -> StoreResult<Page> {
-        let mut entries = self.records.list(REPORTED, &format!("{REPORTED}{after}"), limit + 1).await?;
-        let has_more = entries.len() > limit;
-        entries.truncate(limit);
-        let next = entries.last().filter(|_| has_more).map(|last| Cases::position(last).to_owned());
-        let ids: BTreeSet<_> =
-            entries.iter().filter_map(|entry| read_entry(entry)).map(|(_, id)| id.to_owned()).collect();
-        let mut cases = self.read(ids.into_iter().collect()).await?;
-        cases.retain(|case| reported_entry(case).is_some_and(|entry| entries.contains(&entry)));
-        cases.sort_by_cached_key(reported_entry);
-
-        // A process that was cut off can leave an entry that matches no case.
-        let matched: BTreeSet<_> = cases.iter().filter_map(reported_entry).collect();
-        let is_litter = |entry: &String| chores::is_litter(read_entry(entry).map(|(at, _)| at), self.clock.now());
-        entries.retain(|entry| !matched.contains(entry) && is_litter(entry));
-        self.records.remove_entries(entries).await?;
-        Ok(Page { cases, next })
     }
 
     /// How many resources only report mode keeps.
@@ -161,50 +138,37 @@ impl Reviewer {
     }
 
     pub async fn summary(&self, filter: &Filter, after: &str) -> StoreResult<Summary> {
-        let mut summary = Summary { next: Some(after.to_owned()), ..Summary::default() };
+        let mut summary = Summary::default();
         for (hour, counts) in self.tally.counts().await?.holds {
             if filter.is_recent(hour + TimeDelta::hours(1)) {
                 counts.into_iter().for_each(|(class, count)| *summary.holds.entry(class).or_default() += count);
             }
         }
-        for _ in 0..MOST_SUMMED / MOST_FILTERED {
-            let Some(after) = summary.next.take() else { break };
-            let page = self.cases.page_since(&State::ALL, filter.since, &after, MOST_FILTERED).await?;
-            for case in page.cases.iter().filter(|case| filter.lets_through(case)) {
-                self.add(&mut summary, &case.work.decisions, filter).await;
-            }
-            summary.next = page.next;
-        }
-        Ok(summary)
-    }
-
-    async fn add(&self, summary: &mut Summary, decisions: &[Decision], filter: &Filter) {
-        for removal in review::removals(decisions) {
-            if filter.is_recent(removal.gone.at) {
-                summary.count(&removal, self.vcpus_of(removal.gone).await);
-            }
-        }
-        for decision in review::reported(decisions).into_iter().filter(|decision| filter.is_recent(decision.at)) {
-            *summary.would_go.entry(decision.resource.kind().noun().into()).or_default() += 1;
-        }
-    }
-
-    async fn vcpus_of(&self, gone: &Decision) -> Option<u64> {
-        let freed = gone.freed.as_ref()?;
-        let place = Place { subscription: gone.resource.subscription().to_owned(), location: freed.location.clone()? };
-        let sizes = self.shared.sizes(&place, Wait::ToTheEnd).await.ok()?;
-        Some(find_size(&sizes.value, freed.size.as_ref()?)?.vcpus)
-    }
-
-    /// Leaves out those that are gone or cannot be read.
-    async fn read(&self, ids: Vec<String>) -> StoreResult<Vec<Case>> {
-        let read = |id: String| async move {
-            match self.cases.get(&id).await {
-                Err(error) if error.is_unreadable() => Ok(None),
-                other => other,
+        // The ledger's pages come first, and then those of what is reported.
+        let reported_after = match after.strip_prefix(IN_REPORTED) {
+            Some(position) => position,
+            None => {
+                let page = self.ledger.page(filter, after, MOST_SUMMED).await?;
+                for removal in &page.entries {
+                    summary.count(removal, self.vcpus_of(removal).await);
+                }
+                if page.next.is_some() {
+                    return Ok(Summary { next: page.next, ..summary });
+                }
+                ""
             }
         };
-        let cases: Vec<_> = stream::iter(ids).map(read).buffered(AT_ONCE).try_collect().await?;
-        Ok(cases.into_iter().flatten().collect())
+        let page = self.cases.reported(reported_after, MOST_SUMMED, self.clock.now()).await?;
+        for id in page.cases.iter().flat_map(|case| case.work.reported.keys()).filter(|id| filter.covers(id)) {
+            *summary.would_go.entry(id.kind().noun().into()).or_default() += 1;
+        }
+        Ok(Summary { next: page.next.map(|position| format!("{IN_REPORTED}{position}")), ..summary })
+    }
+
+    async fn vcpus_of(&self, removal: &Removal) -> Option<u64> {
+        let size = removal.size.as_ref().filter(|_| removal.resource.kind().is_machine())?;
+        let place = Place::new(removal.resource.subscription(), removal.location.as_ref()?);
+        let sizes = self.shared.sizes(&place, Wait::ToTheEnd).await.ok()?;
+        Some(find_size(&sizes.value, size)?.vcpus)
     }
 }

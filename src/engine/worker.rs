@@ -9,14 +9,14 @@ use super::{
     error::Error,
     pulse::Pulse,
     signals::Tally,
-    step::Stepper,
+    stepper::Stepper,
     store::{WORK_QUEUE, decode},
     sweep::Sweeper,
 };
 use crate::{
     model::{case::Job, signal::unwrap_message},
     ports::{Message, Queues, StoreError},
-    rules::{plan::schedule::LEASE, seating::SEATS},
+    rules::{schedule::LEASE, seating::SEATS},
 };
 
 /// An event's sender waits this long at most for its first step.

@@ -88,6 +88,7 @@ fn api_routes() -> Vec<(&'static str, MethodRouter<Arc<App>>)> {
         ("/api/cases", get(review::cases)),
         ("/api/cases/{id}", get(review::case)),
         ("/api/summary", get(review::summary)),
+        ("/api/ledger", get(review::ledger)),
         ("/api/backoffs", get(api::backoffs)),
         ("/api/backoffs/clear", post(switches::clear)),
         ("/api/check", get(schedulers::check)),

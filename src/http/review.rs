@@ -1,4 +1,4 @@
-//! `/api/cases` and `/api/summary`.
+//! `/api/cases`, `/api/summary` and `/api/ledger`.
 
 use std::sync::Arc;
 
@@ -16,6 +16,7 @@ use super::{
     views::{CaseView, Cases},
 };
 use crate::{
+    engine::LedgerPage,
     model::{
         case::{self, Outcome},
         policy::Extent,
@@ -25,6 +26,7 @@ use crate::{
 };
 
 const PAGE: usize = 100;
+const LEDGER_PAGE: usize = 500;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -47,6 +49,13 @@ impl Asked {
         let refusal = || Problem::bad_request("since must be like 6h, 7d, 2026-01-15 or 2026-01-15T10:00:00Z");
         let since = self.since.as_ref().map(|text| time_of(text.trim(), now).ok_or_else(refusal)).transpose()?;
         Ok(Filter { since, outcome: self.outcome, scope: self.scope.clone() })
+    }
+
+    fn period(&self, now: Time) -> Answer<Filter> {
+        if self.state.is_some() || self.q.is_some() || self.outcome.is_some() {
+            return Err(Problem::bad_request("this route takes only since, scope and next"));
+        }
+        self.filter(now)
     }
 }
 
@@ -91,9 +100,15 @@ pub async fn summary(
     asked: Result<Query<Asked>, QueryRejection>,
 ) -> Answer<Json<Summary>> {
     let Query(asked) = asked?;
-    if asked.state.is_some() || asked.q.is_some() || asked.outcome.is_some() {
-        return Err(Problem::bad_request("a summary takes only since, scope and next"));
-    }
-    let filter = asked.filter(app.engine.clock.now())?;
+    let filter = asked.period(app.engine.clock.now())?;
     Ok(Json(app.engine.reviewer.summary(&filter, &asked.next).await?))
+}
+
+pub async fn ledger(
+    State(app): State<Arc<App>>,
+    asked: Result<Query<Asked>, QueryRejection>,
+) -> Answer<Json<LedgerPage>> {
+    let Query(asked) = asked?;
+    let filter = asked.period(app.engine.clock.now())?;
+    Ok(Json(app.engine.ledger.page(&filter, &asked.next, LEDGER_PAGE).await?))
 }

@@ -67,10 +67,10 @@ impl CaseView {
         Self {
             id: case.id(),
             latest: latest.cloned(),
-            unsent: !case.work.unsent.is_empty(),
+            unsent: !case.work.signalling.unsent.is_empty(),
             resource: case.resource,
             state: case.state,
-            cause: case.work.cause,
+            cause: case.work.signalling.cause,
             opened: case.opened,
             since: case.since,
             due: case.due,

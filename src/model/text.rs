@@ -44,3 +44,8 @@ pub fn excerpt(text: &str) -> String {
     }
     line
 }
+
+/// The one kind of pattern that a policy has: the text itself, or its start and then a `*`.
+pub fn fits(pattern: &str, text: &str) -> bool {
+    pattern.strip_suffix('*').map_or(text == pattern, |start| text.starts_with(start))
+}

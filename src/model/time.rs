@@ -11,6 +11,9 @@ pub const CLOCKS_AGREE_WITHIN: TimeDelta = TimeDelta::seconds(10);
 /// Different services stamp an event and a machine.
 pub const CLOCK_DOUBT: TimeDelta = TimeDelta::seconds(5);
 
+/// A creator and Azure date one failure within this of each other.
+pub const SAME_FAILURE_WITHIN: TimeDelta = TimeDelta::minutes(2);
+
 /// The later of two times, either of which may be unknown.
 pub fn latest(one: Option<Time>, other: Option<Time>) -> Option<Time> {
     one.into_iter().chain(other).max()

@@ -15,7 +15,7 @@ use crate::model::{
 
 /// The failed writes of a VM since it was last known to exist.
 pub fn rejected(work: &Work) -> Option<Window> {
-    let existed = latest(work.vm_seen, work.heard.written);
+    let existed = latest(work.vm.seen, work.heard.written);
     let last_failure = work.heard.last_failure.filter(|at| is_past(*at, existed))?;
     let first_failure = work.heard.first_failure.unwrap_or(last_failure);
     Some(Window { began: existed.map_or(first_failure, |existed| existed.max(first_failure)), last_failure })
@@ -34,7 +34,7 @@ pub fn claim_by_retry(saved: &SavedPart, work: &Work) -> Option<Claim> {
 }
 
 fn deleted(work: &Work, scope: &Scope) -> Option<Time> {
-    work.heard.deleted.filter(|at| scope.cleans_after_delete() && is_past(*at, work.vm_seen))
+    work.heard.deleted.filter(|at| scope.cleans_after_delete() && is_past(*at, work.vm.seen))
 }
 
 /// The time of the newest event that makes the NICs named for an absent VM candidates.
@@ -57,7 +57,7 @@ pub fn explained_until(machines: &[Machine], inquiry: &Inquiry, now: Time) -> Op
 
 /// Whether an event is about the failure that this machine shows for the first time.
 pub fn explains(machine: &Machine, failure: &Unexplained, work: &Work) -> bool {
-    let new = machine.failed_at().filter(|at| is_past(*at, work.inquiry.explained_until));
+    let new = machine.failed_at().filter(|at| is_past(*at, work.signalling.inquiry.explained_until));
     new.is_some_and(|at| failure.at - at <= EVENT_LAG)
         && !machine.was_created_after(failure.at + CLOCK_DOUBT)
         && (failure.resource == machine.id || failure.start || failed_at_creation(machine, work))

@@ -7,11 +7,10 @@ use serde::Serialize;
 
 use super::{
     attempt,
-    plan::Place,
     signals::{backoff, classify, question::Question},
 };
 use crate::model::{
-    azure::{Kind, Machine, Priority, Request, ResourceId, ScaleSet, Size, WriteEntry, WriteStatus},
+    azure::{Kind, Machine, Place, Priority, Request, ResourceId, ScaleSet, Size, WriteEntry, WriteStatus},
     policy::Policy,
     signal::{Backoff, Circumstances, Class, Diagnosis, Evidence, Failure, Fault},
     time::Time,

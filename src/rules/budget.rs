@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::time::Time;
 
-/// An hourly limit, and the name under which all instances keep its ledger.
+/// An hourly limit, and the name under which all instances keep its spending.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Budget {
     pub name: String,
@@ -18,11 +18,11 @@ pub struct Budget {
 
 /// Deletes in the last hour, by the end of the minute in which they were charged.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Ledger {
+pub struct Spending {
     minutes: BTreeMap<Time, u64>,
 }
 
-impl Ledger {
+impl Spending {
     /// Whether it has no charge that still counts.
     pub fn is_empty(&self, now: Time) -> bool {
         self.minutes.keys().all(|end| now - *end >= TimeDelta::hours(1))

@@ -3,7 +3,7 @@
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
-use super::plan::schedule;
+use super::schedule;
 use crate::model::{
     case::{Case, State},
     policy::Policy,
@@ -66,12 +66,14 @@ impl Chore {
     /// For a case that [`Self::state`] and [`Self::only_before`] select.
     pub fn action(self, case: &Case, policy: &Policy, now: Time) -> ChoreAction {
         let reopen = match self {
+            // What report mode has promised goes when delete mode comes, however much later.
+            Self::Retire if !case.work.reported.is_empty() => false,
             Self::Retire if case.work.heard.start_failures.is_empty() => return ChoreAction::Remove,
             // A failed start is the only proof that a machine worked. A step forgets it once that machine is gone.
             Self::Retire => true,
             Self::WakeOverdue => false,
             Self::RetryBlocked => now - case.since >= BLOCKED_REST,
-            Self::ReopenOutdated => case.work.kept_by_policy.as_ref().is_some_and(|it| *it != policy.fingerprint()),
+            Self::ReopenOutdated => schedule::is_outdated(&case.work, policy),
             Self::WakeAll => schedule::cleanup_due(&case.work).is_some() || case.lease.is_some(),
         };
         if reopen {

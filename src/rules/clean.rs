@@ -23,11 +23,12 @@ pub fn history_of(case: Case) -> Work {
     let mut work = case.with_inbox();
     work.heard.unexplained.clear();
     work.heard.orphan = None;
-    work.inquiry = Inquiry { next: None, ..work.inquiry };
-    work.unsent.clear();
-    work.undetailed.clear();
+    work.signalling.inquiry = Inquiry { next: None, ..work.signalling.inquiry };
+    work.signalling.unsent.clear();
+    work.signalling.undetailed.clear();
     // A timeline takes no repeats, and this run must have its own word on each thing.
     work.decisions.clear();
+    work.removed.clear();
     work
 }
 

@@ -26,6 +26,11 @@ pub fn shared_for(timing: &Timing) -> TimeDelta {
     timing.poll * 6
 }
 
+/// The same for a read that a delete rests on, which must be under half as old as a permit allows.
+pub fn recent_for(timing: &Timing) -> TimeDelta {
+    (timing.poll * 3 / 2).min(TimeDelta::seconds(7))
+}
+
 /// The delay before asking again for a shared read, which cannot have changed any sooner.
 pub fn retry_after_waiting(timing: &Timing, waited: TimeDelta) -> TimeDelta {
     (waited / 4).clamp(shared_for(timing), shared_for(timing) * 2)

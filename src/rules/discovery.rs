@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
 use super::{
     machine::{fleet::Fleet, registration::never_registered},
+    notes::JUDGEMENT_LASTS,
     part::eligibility::{has_public_ip, is_listed_kind},
     ruling::guards::missing_owner_tag,
 };
@@ -19,9 +19,6 @@ use crate::model::{
     text::fingerprint,
     time::Time,
 };
-
-/// A digest cannot show everything, such as a tag taken off a part.
-const CLOSED_REST: TimeDelta = TimeDelta::hours(6);
 
 /// A resource that may need a case.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,21 +55,21 @@ pub fn orphan_digest(nic: &Part) -> String {
 /// Whether something that the sweep found needs a step, given its case.
 pub fn needs_step(case: Option<&Case>, digest: &str, now: Time) -> bool {
     let Some(case) = case else { return true };
-    let changed = case.work.digest.as_deref() != Some(digest);
+    let changed = case.work.schedule.digest.as_deref() != Some(digest);
     match case.state {
         State::Open => changed && case.inbox.is_none(),
         State::Blocked => false,
-        State::Closed => changed || now - case.since >= CLOSED_REST,
+        State::Closed => changed || now - case.since >= JUDGEMENT_LASTS,
     }
 }
 
-/// The single VMs that may need a case.
+/// The VMs, Flexible members too, that may need a case.
 pub fn among_vms(vms: &[Machine], policy: &Policy, now: Time) -> Vec<Find> {
     let find = |vm: &Machine| {
         let digest = digest(std::slice::from_ref(vm), None, policy.scope(&vm.id)?, now)?;
         Some(Find { resource: vm.id.clone(), digest, orphan: None })
     };
-    vms.iter().filter(|vm| vm.set.is_none()).filter_map(find).collect()
+    vms.iter().filter_map(find).collect()
 }
 
 pub fn frozen_pools(in_force: &[Backoff], within: &ScopePath) -> Vec<PoolId> {

@@ -3,7 +3,7 @@
 use super::part::eligibility::OLDEST_EVENT;
 use crate::model::{
     azure::Kind,
-    case::{Case, Heard, Hint, News, Search, State},
+    case::{Case, Heard, Hint, News, NicSearch, State},
     policy::Policy,
     signal::Backoff,
     time::Time,
@@ -38,7 +38,7 @@ pub fn deliver(case: &mut Case, mut heard: Heard, now: Time) {
         case.work.heard = Heard { start_failures, write_failures, told, reported, ..Heard::default() };
     }
     if case.state == State::Closed {
-        case.work.search = Search::default();
+        case.work.vm.search = NicSearch::default();
     }
     case.enter(State::Open, now);
     case.inbox.get_or_insert_default().absorb(heard);

@@ -6,26 +6,28 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     azure::{IdError, Kind, ResourceId},
-    case::{Case, Decision, Outcome, Reason},
+    case::{Case, Decision, Outcome, Reason, Removal},
     policy::Extent,
     signal::Class,
     time::Time,
 };
 
-/// Something that is gone by our delete.
-pub struct Removal<'a> {
+/// Something that a timeline says went by our delete.
+pub struct Went<'a> {
     pub gone: &'a Decision,
     /// Azure's acceptance of our request. A part that was taken along has none.
     pub request: Option<&'a Decision>,
 }
 
-impl Removal<'_> {
-    pub fn reason(&self) -> String {
-        match self.request {
-            Some(request) => request.reason.to_string(),
-            None if self.gone.resource.kind().is_machine() => self.gone.reason.to_string(),
-            None => "taken-along".into(),
-        }
+impl Went<'_> {
+    /// For the ledger, from a case that is older than that.
+    pub fn entry(&self) -> Removal {
+        let Decision { resource, at, freed, .. } = self.gone;
+        let is_machine = resource.kind().is_machine();
+        let otherwise = if is_machine { Reason::Deleted } else { Reason::TakenAlong };
+        let (at, reason) = self.request.map_or((*at, otherwise), |request| (request.at, request.reason));
+        let removal = Removal::new(resource.clone(), at, reason, &freed.clone().unwrap_or_default());
+        Removal { confirmed: self.request.is_some() || !is_machine, ..removal }
     }
 
     pub fn sentence(&self) -> &str {
@@ -37,7 +39,7 @@ impl Removal<'_> {
     }
 }
 
-pub fn removals(decisions: &[Decision]) -> Vec<Removal<'_>> {
+pub fn removals(decisions: &[Decision]) -> Vec<Went<'_>> {
     let (mut requests, mut removals) = (BTreeMap::new(), Vec::new());
     for decision in decisions {
         if decision.outcome == Outcome::Delete {
@@ -45,19 +47,19 @@ pub fn removals(decisions: &[Decision]) -> Vec<Removal<'_>> {
             requests.entry(&decision.resource).or_insert(decision);
         } else if decision.outcome == Outcome::Gone {
             let request = requests.remove(&decision.resource);
-            removals.extend((decision.reason == Reason::Deleted).then_some(Removal { gone: decision, request }));
+            removals.extend((decision.reason == Reason::Deleted).then_some(Went { gone: decision, request }));
         }
     }
     removals
 }
 
-/// The decisions that only report mode keeps something, where that is still the last word on it. Oldest first.
-pub fn reported(decisions: &[Decision]) -> Vec<&Decision> {
+/// The latest decision on each resource's cleanup, oldest first.
+pub fn last_words(decisions: &[Decision]) -> Vec<&Decision> {
     let mut seen = BTreeSet::new();
-    let last_words = decisions.iter().rev().filter(|it| !it.outcome.is_about_cause() && seen.insert(&it.resource));
-    let mut reported: Vec<_> = last_words.filter(|it| it.outcome == Outcome::WouldDelete).collect();
-    reported.reverse();
-    reported
+    let mut last: Vec<_> =
+        decisions.iter().rev().filter(|it| !it.outcome.is_about_cause() && seen.insert(&it.resource)).collect();
+    last.reverse();
+    last
 }
 
 /// Its own resource, and every other that it has decided on.
@@ -128,7 +130,11 @@ impl Filter {
             Some(outcome) => recent.any(|decision| decision.outcome == outcome),
             None => self.is_recent(case.since) || recent.next().is_some(),
         };
-        is_wanted && self.scope.as_ref().is_none_or(|scope| scope.covers(&case.resource.group_path()))
+        is_wanted && self.covers(&case.resource)
+    }
+
+    pub fn covers(&self, id: &ResourceId) -> bool {
+        self.scope.as_ref().is_none_or(|scope| scope.covers(&id.group_path()))
     }
 }
 
@@ -138,7 +144,7 @@ impl Filter {
 pub struct Summary {
     /// By kind, and then by reason.
     pub went: BTreeMap<String, BTreeMap<String, u64>>,
-    /// By kind: what only report mode has kept.
+    /// By kind: what only report mode keeps now, however long it has.
     pub would_go: BTreeMap<String, u64>,
     pub vcpus: u64,
     /// Those whose vCPUs are not in that sum.
@@ -148,21 +154,21 @@ pub struct Summary {
     pub gib: u64,
     /// Begun or renewed, in whole hours and in every scope.
     pub holds: BTreeMap<Class, u64>,
-    /// With so many cases, the totals come in pages that add up.
+    /// With so many entries, the totals come in pages that add up.
     pub next: Option<String>,
 }
 
 impl Summary {
     /// `vcpus` is a machine's, if its size is known.
-    pub fn count(&mut self, removal: &Removal<'_>, vcpus: Option<u64>) {
-        let (kind, freed) = (removal.gone.resource.kind(), removal.gone.freed.clone().unwrap_or_default());
-        *self.went.entry(kind.noun().into()).or_default().entry(removal.reason()).or_default() += 1;
+    pub fn count(&mut self, removal: &Removal, vcpus: Option<u64>) {
+        let kind = removal.resource.kind();
+        *self.went.entry(kind.noun().into()).or_default().entry(removal.reason.to_string()).or_default() += 1;
         self.vcpus += vcpus.unwrap_or_default();
         self.machines_of_unknown_size += u64::from(kind.is_machine() && vcpus.is_none());
         self.public_ips += u64::from(kind == Kind::PUBLIC_IP);
-        self.gib += freed.gib.unwrap_or_default();
+        self.gib += removal.gib.unwrap_or_default();
         if kind == Kind::NIC {
-            self.private_addresses += freed.addresses.len().max(1) as u64;
+            self.private_addresses += removal.addresses.len().max(1) as u64;
         }
     }
 

@@ -33,6 +33,8 @@ pub struct Order {
     pub node_pool: Option<String>,
     /// Its parts get `deleteOption: Delete`.
     pub cascade: bool,
+    /// In a template, a nested deployment makes its NIC and what that points at.
+    pub in_module: bool,
     /// Azure accepts it, and it then fails with this code, whatever the conditions.
     pub fails_with: Option<String>,
 }
@@ -54,6 +56,7 @@ impl Default for Order {
             nsg: None,
             node_pool: None,
             cascade: false,
+            in_module: false,
             fails_with: None,
         }
     }

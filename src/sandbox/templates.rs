@@ -27,8 +27,7 @@ impl World {
     /// Starts a run, which replaces any earlier one of that deployment, and shows that one's dependencies until it ends.
     pub fn begin_run(&mut self, id: &str, now: Time) -> &mut Deployment {
         let dependencies = self.deployments.remove(&id.to_lowercase()).map(|run| run.dependencies).unwrap_or_default();
-        let (correlation, writes) = (self.unique(), BTreeMap::new());
-        let run = Deployment { correlation, began: now, ends: None, dependencies, writes };
+        let run = Deployment { dependencies, ..Deployment::new(self.unique(), now) };
         self.deployments.entry(id.to_lowercase()).insert_entry(run).into_mut()
     }
 
@@ -43,8 +42,17 @@ impl World {
             run.writes.insert(order.id(), error);
             if let Some(nic) = self.get(&order.nic_id()).filter(|_| order.instances.is_none()) {
                 let its_parts: Vec<_> = nic.links.iter().map(|link| link.id.clone()).collect();
-                run.writes.extend(its_parts.iter().chain([&nic.id]).map(|part| (part.clone(), None)));
-                run.dependencies.extend([(order.id(), vec![nic.id.clone()]), (nic.id.clone(), its_parts)]);
+                let nic = nic.id.clone();
+                let mut module = Deployment { ends: Some(now), ..Deployment::new(run.correlation.clone(), run.began) };
+                let maker = if order.in_module { &mut module } else { &mut run };
+                maker.writes.extend(its_parts.iter().chain([&nic]).map(|part| (part.clone(), None)));
+                maker.dependencies.insert(nic.clone(), its_parts);
+                let needed = if order.in_module { format!("{id}-{}", order.name) } else { nic };
+                run.dependencies.insert(order.id(), vec![needed.clone()]);
+                if order.in_module {
+                    self.deployments.insert(needed.to_lowercase(), module);
+                    run.writes.insert(needed, None);
+                }
             }
             events.push(event);
         }
@@ -88,6 +96,10 @@ impl World {
 }
 
 impl Deployment {
+    fn new(correlation: String, began: Time) -> Self {
+        Self { correlation, began, ends: None, dependencies: BTreeMap::new(), writes: BTreeMap::new() }
+    }
+
     fn error(&self) -> Option<Value> {
         let details: Vec<_> = self.writes.values().flatten().collect();
         (!details.is_empty()).then(|| json!({ "code": "DeploymentFailed", "details": details }))

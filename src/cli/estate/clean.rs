@@ -66,9 +66,9 @@ impl Clean {
 
         let mut outside = Outside::default();
         if given.is_kept {
-            remark(&format!("It obeys the pause of {}, and knows its cases.", given.description));
+            remark(&format!("It obeys the pause of {}, knows its cases, and writes to its ledger.", given.description));
             remark("It shares that janitor's budget for each scope that has the same path in both policies.");
-            outside = Outside { pauses: vec![planner.control.clone()], budgets: Some(given.store.clone()) };
+            outside = Outside { pauses: vec![planner.control.clone()], store: Some(given.store.clone()) };
         }
         if settings.url().is_some() && !settings.sandbox {
             let janitor = Client::new(settings)?;

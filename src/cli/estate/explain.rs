@@ -64,7 +64,7 @@ impl Explain {
     pub async fn run(self, settings: &Settings, out: Output) -> Result<Exit> {
         let resource: ResourceId = self.resource.parse()?;
         let engine = assemble::janitor(settings, Purpose::Look).await?.engine;
-        let explained = engine.previewer.explain(&resource).await;
+        let explained = engine.explainer.explain(&resource).await;
         let explained = explained.with_context(|| format!("cannot read {}", resource.label()))?;
         remark(&settings.policy_source());
         let exists = explained.is_some();

@@ -1,13 +1,13 @@
 //! Reading the files that people save or export, into the events that a janitor takes.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use chrono::NaiveDateTime;
 use serde_json::{Deserializer, Map, Value, json};
 
 use crate::model::{text::decode_text, time::Time};
 
-const INSTEAD: &str = "export JSON instead: `az monitor activity-log list --offset 7d --max-events 100000`, \
-                       `az monitor log-analytics query`, or the PT1H.json blobs of a diagnostic setting";
+const NOT_JSON: &str = "it is not JSON or JSON Lines; export `az monitor activity-log list --offset 7d --max-events \
+                        100000`, `az monitor log-analytics query`, or the PT1H.json blobs of a diagnostic setting";
 /// The fields in which an export can have its list.
 const WRAPPERS: [&str; 3] = ["value", "records", "Results"];
 
@@ -20,7 +20,6 @@ pub struct Export {
 
 pub fn read(bytes: &[u8]) -> Result<Export> {
     let text = decode_text(bytes);
-    refuse_other_formats(bytes, &text)?;
     let mut export = Export::default();
     let (mut rest, mut line) = (&text[..], 1);
     while !skip_blanks(rest).is_empty() {
@@ -31,20 +30,9 @@ pub fn read(bytes: &[u8]) -> Result<Export> {
         line += rest[..used].matches('\n').count();
         rest = &rest[used..];
     }
+    let is_json = !export.events.is_empty() || export.faults.is_empty() && !skip_blanks(&text).is_empty();
+    ensure!(is_json, NOT_JSON);
     Ok(export)
-}
-
-fn refuse_other_formats(bytes: &[u8], text: &str) -> Result<()> {
-    let has_json = text.lines().any(|line| skip_blanks(line).starts_with(['{', '[']));
-    let header = text.lines().find(|line| !line.trim().is_empty() && !line.starts_with("#TYPE"));
-    match (bytes, header) {
-        ([b'O', b'b', b'j', 1, ..], _) => bail!("it is Avro; {INSTEAD}"),
-        ([0x1f, 0x8b, ..] | [b'P', b'K', 3, 4, ..], _) => bail!("it is compressed; unpack it first"),
-        ([b'{' | b'[', 0, ..] | [0, b'{' | b'[', ..], _) => bail!("it is UTF-16 without its mark; save it as UTF-8"),
-        (_, None) => bail!("it is empty"),
-        (_, Some(header)) if !has_json && header.contains([',', ';', '\t']) => bail!("it is CSV; {INSTEAD}"),
-        _ => Ok(()),
-    }
 }
 
 /// Files that were joined have a byte order mark each.

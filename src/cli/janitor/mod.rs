@@ -6,6 +6,7 @@ pub mod check;
 pub mod choose;
 pub mod client;
 pub mod exports;
+pub mod ledger;
 pub mod pause;
 pub mod replay;
 pub mod summary;

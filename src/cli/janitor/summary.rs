@@ -5,13 +5,13 @@ use anyhow::Result;
 use super::client::Client;
 use crate::{
     cli::{
-        output::{Exit, Output, remark, table},
+        output::{Exit, Output, table},
         setup::settings::Settings,
     },
     rules::review::Summary,
 };
 
-/// Total what went, what that freed, and the holds. Cases are kept for 14 days.
+/// Total what went, what that freed, and the holds. The ledger is kept for 400 days.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  vm-janitor summary\n  vm-janitor summary --since 24h --scope <id of a group> --json"
@@ -35,7 +35,6 @@ impl Summarize {
             summary.add(client.get("summary", &[&query[..], &[("next", next)]].concat()).await?);
         }
         out.show(&summary, tell)?;
-        remark("This covers 14 days at most, since finished cases go after that.");
         Ok(Exit::Yes)
     }
 }
@@ -61,9 +60,12 @@ fn tell(summary: &Summary) -> String {
     }
     if !would_go.is_empty() {
         let kinds: Vec<_> = would_go.iter().map(|(kind, count)| format!("{kind} {count}")).collect();
-        lines.push(format!("Only report mode kept: {}", kinds.join(", ")));
+        lines.push(format!("Only report mode keeps: {}", kinds.join(", ")));
     }
     let classes: Vec<_> = holds.iter().map(|(class, count)| format!("{class} {count}")).collect();
-    lines.push(format!("Holds, in every scope: {}", if holds.is_empty() { "none".into() } else { classes.join(", ") }));
+    lines.push(format!(
+        "Holds, in every scope and for 14 days at most: {}",
+        if holds.is_empty() { "none".into() } else { classes.join(", ") }
+    ));
     lines.join("\n")
 }

@@ -6,15 +6,15 @@ use crate::{
     engine::{control::Control, metrics::Counters},
     model::{
         azure::{
-            Activity, Group, InstanceNic, LogEntry, Machine, NodePool, Operation, Part, PartKind, Polled, ResourceId,
-            Run, RunWrite, ScaleSet, ScopePath, Size, Started, Usage,
+            Activity, Group, InstanceNic, LogEntry, Machine, NodePool, Operation, Part, PartKind, Place, Polled,
+            ResourceId, Run, RunWrite, ScaleSet, ScopePath, Size, Started, Usage,
         },
         time::{Time, latest},
     },
     ports::{Cloud, CloudError, CloudResult},
     rules::{
         pace::{Lane, Urgency},
-        plan::{Permit, Place},
+        removal::permit::Permit,
     },
 };
 

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use chrono::TimeDelta;
+use serde::{Deserialize, Serialize};
 
 use super::{
     paced::PacedCloud,
@@ -11,13 +12,18 @@ use super::{
 use crate::{
     engine::store::Records,
     model::{
-        azure::{Activity, Fetched, Group, Nics, ResourceId, Run, ScaleSet, ScopePath, Size, Usage},
+        azure::{
+            Activity, CloudResult, Fetched, Group, Machine, Nics, Place, ResourceId, Run, ScaleSet, ScopePath, Size,
+            Usage,
+        },
+        policy::Timing,
         signal::Logged,
         time::Time,
     },
     ports::Clock,
     rules::{
-        plan::Place,
+        delays,
+        promises::{Listing, mark_of_machine, mark_of_part},
         signals::{backoff::OLDEST_NEWS, classify},
     },
 };
@@ -43,14 +49,25 @@ pub struct SharedReads {
     sizes: Shelf<Vec<Size>>,
     sets: Shelf<Vec<ScaleSet>>,
     set: Shelf<Option<ScaleSet>>,
+    recent_set: Shelf<Option<ScaleSet>>,
+    recent_members: Shelf<Members>,
+    marks: Shelf<BTreeMap<ResourceId, String>>,
+}
+
+/// Instance views have Azure's messages, so nothing of this is ever stored.
+#[derive(Serialize, Deserialize)]
+struct Members {
+    #[serde(skip)]
+    listed: Arc<Vec<Machine>>,
 }
 
 impl SharedReads {
-    /// `serves` is how long each read but the sizes does.
-    pub fn new(cloud: Arc<PacedCloud>, records: Arc<Records>, clock: Arc<dyn Clock>, serves: TimeDelta) -> Self {
+    pub fn new(cloud: Arc<PacedCloud>, records: Arc<Records>, clock: Arc<dyn Clock>, timing: &Timing) -> Self {
+        let (serves, briefly) = (delays::shared_for(timing), delays::recent_for(timing));
         let list =
             Terms { serves, failure_serves: serves, patience: PATIENCE, outdated_is_kept: false, is_local: false };
         let local = Terms { is_local: true, ..list };
+        let recent = Terms { serves: briefly, failure_serves: briefly, ..list };
         let detail = Terms { patience: PATIENCE_FOR_DETAIL, ..list };
         let sizes = Terms { serves: SIZES_SERVE, outdated_is_kept: true, ..detail };
         Self {
@@ -64,6 +81,9 @@ impl SharedReads {
             sizes: Shelf::new(&records, &clock, sizes, |_| true),
             sets: Shelf::new(&records, &clock, Terms { outdated_is_kept: true, ..list }, |_| true),
             set: Shelf::new(&records, &clock, list, |_| true),
+            recent_set: Shelf::new(&records, &clock, recent, |_| true),
+            recent_members: Shelf::new(&records, &clock, Terms { is_local: true, ..recent }, |_| false),
+            marks: Shelf::new(&records, &clock, local, |_| false),
             cloud,
             clock,
         }
@@ -144,10 +164,48 @@ impl SharedReads {
         let (cloud, set) = (self.cloud.clone(), id.clone());
         self.set.read(&format!("set{}", id.folded()), wait, async move { cloud.scale_set(&set).await }).await
     }
+
+    /// For the cases of a Flexible set's members, whose deletes rest on it. Azure allows 12 reads of a set a minute.
+    pub async fn recent_set(&self, id: &ResourceId, wait: Wait) -> Shared<Option<ScaleSet>> {
+        let (cloud, set) = (self.cloud.clone(), id.clone());
+        self.recent_set
+            .read(&format!("recent-set{}", id.folded()), wait, async move { cloud.scale_set(&set).await })
+            .await
+    }
+
+    pub async fn recent_members(&self, set: &ScaleSet, after: Time, wait: Wait) -> CloudResult<Arc<Vec<Machine>>> {
+        let (cloud, listed) = (self.cloud.clone(), set.clone());
+        let fetch = async move { Ok(Members { listed: Arc::new(cloud.members(&listed).await?) }) };
+        Ok(self.recent_members.read_after(after, set.id.folded(), wait, fetch).await?.value.listed.clone())
+    }
+
+    /// How each resource of a list looks now, to compare with what report mode saw.
+    pub async fn marks(&self, listing: &Listing) -> Shared<BTreeMap<ResourceId, String>> {
+        let (cloud, name, listing) = (self.cloud.clone(), format!("{listing:?}"), listing.clone());
+        let fetch = async move {
+            let machines = match listing {
+                Listing::Parts(scope, kind) => {
+                    return Ok(cloud
+                        .parts(&scope, kind)
+                        .await?
+                        .iter()
+                        .map(|it| (it.id.clone(), mark_of_part(it)))
+                        .collect());
+                }
+                Listing::Vms(scope) => cloud.vms(&scope).await?,
+                Listing::Instances(set) => match cloud.scale_set(&set).await? {
+                    Some(set) => cloud.members(&set).await?,
+                    None => Vec::new(),
+                },
+            };
+            Ok(machines.iter().map(|machine| (machine.id.clone(), mark_of_machine(machine))).collect())
+        };
+        self.marks.read(&name, Wait::ToTheEnd, fetch).await
+    }
 }
 
 fn nics_name(scope: &ScopePath) -> String {
-    format!("nics{}", scope.folded())
+    format!("interfaces{}", scope.folded())
 }
 
 fn sets_name(scope: &ScopePath) -> String {

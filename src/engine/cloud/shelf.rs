@@ -100,8 +100,19 @@ impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Shelf<T> {
         wait: Wait,
         fetch: impl Future<Output = CloudResult<T>> + Send + 'static,
     ) -> Shared<T> {
+        self.read_after(Time::MIN_UTC, name, wait, fetch).await
+    }
+
+    /// The same, but only a fetch that began after `time` will do.
+    pub async fn read_after(
+        &self,
+        time: Time,
+        name: &str,
+        wait: Wait,
+        fetch: impl Future<Output = CloudResult<T>> + Send + 'static,
+    ) -> Shared<T> {
         let began = lock(&self.0.fetching).get(name).copied().unwrap_or_else(Instant::now);
-        let read = self.read_to_the_end(name, fetch);
+        let read = self.read_to_the_end(time, name, fetch);
         match wait {
             Wait::ToTheEnd => read.await,
             Wait::Briefly => timeout_at(began + self.0.terms.patience, read).await.unwrap_or(Err(CloudError::Slow)),
@@ -131,12 +142,13 @@ impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Shelf<T> {
 
     async fn read_to_the_end(
         &self,
+        after: Time,
         name: &str,
         fetch: impl Future<Output = CloudResult<T>> + Send + 'static,
     ) -> Shared<T> {
         let mut slot = self.0.kept.take(name).await;
         if let Some(kept) = slot.as_mut() {
-            if let Some(value) = self.0.fresh_value(kept) {
+            if let Some(value) = self.0.fresh_value(kept).filter(|value| value.at > after) {
                 self.0.store(kept, name).await;
                 return Ok(value);
             }

@@ -40,6 +40,9 @@ pub struct Finding {
     /// The resource whose case would delete it.
     #[serde(skip)]
     pub case: ResourceId,
+    /// A machine's scale set, whose case may have seen it work.
+    #[serde(skip)]
+    pub set: Option<ResourceId>,
     /// Its `vmId`, or a part's own unique id.
     #[serde(skip)]
     pub identity: Option<String>,

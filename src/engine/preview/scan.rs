@@ -5,23 +5,22 @@ use std::{collections::BTreeSet, sync::Arc};
 use chrono::TimeDelta;
 
 use super::{
-    Claims, Previewer,
+    any_part::Sequel,
     findings::{Finding, Judged, Scan, What},
+    inspection::{Inspection, Previewed},
 };
 use crate::{
     engine::{
-        cloud::{SharedReads, Wait},
+        cloud::Wait,
         error::Error,
+        gather::{Reader, Sources},
     },
     model::{
-        azure::{Machine, Part, PartKind, Priority, Provisioning, ResourceId, ScopePath},
+        azure::{Machine, Part, PartKind, Place, Priority, Provisioning, ResourceId, ScopePath},
         case::{Footprint, Reason},
         time::{Time, spoken},
     },
-    rules::{
-        plan::{Place, Previewed},
-        signals::quota::find_size,
-    },
+    rules::{ruling::Ruling, signals::quota::find_size},
 };
 
 /// Guest provisioning times out after 40 minutes.
@@ -33,8 +32,7 @@ const UNATTACHED: [(PartKind, What); 3] = [
 ];
 
 pub struct Scanner {
-    pub(in crate::engine) previewer: Arc<Previewer>,
-    pub(in crate::engine) shared: Arc<SharedReads>,
+    pub(in crate::engine) sources: Arc<Sources>,
 }
 
 /// What the lists show to be worth a closer look.
@@ -53,8 +51,9 @@ impl Scanner {
         progress: impl Fn(usize, usize),
     ) -> Result<Scan, Error> {
         let (mut scan, mut suspects) = (Scan::default(), Suspects::default());
+        let inspection = Inspection::new(&self.sources, None);
         for scope in scopes {
-            self.list(&mut scan, scope, &mut suspects).await?;
+            self.list(&inspection.reader, &mut scan, scope, &mut suspects).await?;
         }
         let Suspects { mut vms_and_sets, mut parts } = suspects;
         vms_and_sets.retain(&is_wanted);
@@ -63,24 +62,33 @@ impl Scanner {
         let all = vms_and_sets.len() + parts.len();
         for (done, id) in vms_and_sets.iter().enumerate() {
             progress(done, all);
-            let preview = scan.readable(&id.label(), self.previewer.preview_case(id, None).await)?;
+            let preview = scan.readable(&id.label(), inspection.case(id).await)?;
             for previewed in preview.map(|preview| preview.machines).unwrap_or_default() {
-                self.add_machine(&mut scan, id, previewed).await;
+                self.add_machine(&mut scan, previewed).await;
             }
         }
-        let claims = if parts.is_empty() { Claims::new() } else { self.previewer.claims().await? };
+        let saved = self.sources.cases.saved_parts().await?;
         for (done, (what, part)) in parts.into_iter().enumerate() {
             progress(vms_and_sets.len() + done, all);
-            self.add_part(&mut scan, what, part, &claims).await?;
+            let rulings = inspection.part(&part, saved.contains(&part.id.fingerprint())).await;
+            if let Some((ruling, sequel)) = scan.readable(&part.id.label(), rulings)?.flatten() {
+                self.add_part(&mut scan, what, part, ruling, sequel).await;
+            }
         }
         scan.unread.dedup();
         scan.findings.sort_by_key(|finding| !finding.running);
         Ok(scan)
     }
 
-    async fn list(&self, scan: &mut Scan, scope: &ScopePath, suspects: &mut Suspects) -> Result<(), Error> {
-        let previewer = &self.previewer;
-        let vms = previewer.patiently(scope, || previewer.cloud.vms(scope)).await;
+    async fn list(
+        &self,
+        reader: &Reader<'_>,
+        scan: &mut Scan,
+        scope: &ScopePath,
+        suspects: &mut Suspects,
+    ) -> Result<(), Error> {
+        let cloud = &self.sources.cloud;
+        let vms = reader.call(scope, || cloud.vms(scope)).await;
         let vms = scan.readable(&format!("the list of VMs in {scope}"), vms)?.unwrap_or_default();
         let is_troubled = |vm: &Machine| {
             matches!(vm.state, Provisioning::Failed | Provisioning::Deleting | Provisioning::Unknown)
@@ -88,12 +96,12 @@ impl Scanner {
         };
         suspects.vms_and_sets.extend(vms.into_iter().filter(|vm| vm.set.is_none() && is_troubled(vm)).map(|vm| vm.id));
 
-        let sets = previewer.patiently(scope, || previewer.cloud.scale_sets(scope)).await;
+        let sets = reader.call(scope, || cloud.scale_sets(scope)).await;
         let sets = scan.readable(&format!("the list of scale sets in {scope}"), sets)?.unwrap_or_default();
         suspects.vms_and_sets.extend(sets.into_iter().map(|set| set.id));
 
         for (kind, what) in UNATTACHED {
-            let parts = previewer.patiently(scope, || previewer.cloud.parts(scope, kind)).await;
+            let parts = reader.call(scope, || cloud.parts(scope, kind)).await;
             let parts = scan.readable(&format!("the list of {}s in {scope}", kind.traits().noun), parts)?;
             suspects.parts.extend(parts.into_iter().flatten().filter(|it| it.user.is_none()).map(|it| (what, it)));
         }
@@ -102,12 +110,10 @@ impl Scanner {
 
     fn is_long_in_creation(&self, machine: &Machine) -> bool {
         machine.state == Provisioning::Creating
-            && !machine.was_created_after(self.previewer.clock.now() - SLOWEST_CREATION)
+            && !machine.was_created_after(self.sources.clock.now() - SLOWEST_CREATION)
     }
 
-    async fn add_part(&self, scan: &mut Scan, what: What, part: Part, claims: &Claims) -> Result<(), Error> {
-        let rulings = scan.readable(&part.id.label(), self.previewer.preview_part(&part, claims, None).await)?;
-        let Some((ruling, sequel)) = rulings.flatten() else { return Ok(()) };
+    async fn add_part(&self, scan: &mut Scan, what: What, part: Part, ruling: Ruling, sequel: Sequel) {
         scan.count(&part);
         let footprint = Footprint::of_part(&part);
         scan.findings.push(Finding {
@@ -120,24 +126,24 @@ impl Scanner {
             tags: part.tags,
             running: false,
             case: sequel.case,
+            set: None,
             identity: part.uid,
         });
-        Ok(())
     }
 
     async fn age_of(&self, part: &Part) -> Option<Time> {
         if part.created.is_some() {
             return part.created;
         }
-        self.shared.ages(&part.id.group_path(), Wait::ToTheEnd).await.ok()?.value.get(&part.id).copied()
+        self.sources.shared.ages(&part.id.group_path(), Wait::ToTheEnd).await.ok()?.value.get(&part.id).copied()
     }
 
-    async fn add_machine(&self, scan: &mut Scan, case: &ResourceId, previewed: Previewed) {
+    async fn add_machine(&self, scan: &mut Scan, previewed: Previewed) {
         let Previewed { machine, tags, mut ruling, parts, forecasts } = previewed;
-        let since = machine.changed_at().map(|at| self.previewer.clock.now() - at);
+        let since = machine.changed_at().map(|at| self.sources.clock.now() - at);
         let what = match machine.state {
             Provisioning::Failed => What::FailedMachine,
-            Provisioning::Deleting if since.is_none_or(|since| since >= self.previewer.policy.timing.stuck_after) => {
+            Provisioning::Deleting if since.is_none_or(|since| since >= self.sources.policy.timing.stuck_after) => {
                 ruling.sentence =
                     format!("It has been Deleting for {}.", since.map_or("an unknown time".into(), spoken));
                 What::StuckDelete
@@ -160,7 +166,8 @@ impl Scanner {
             size: machine.size,
             address: None,
             tags,
-            case: case.clone(),
+            case: machine.id.top_level(),
+            set: machine.set,
             identity: machine.vm_id.map(|vm_id| vm_id.as_str().to_owned()),
         });
     }
@@ -169,7 +176,7 @@ impl Scanner {
         let (name, location) =
             (machine.size.as_deref().unwrap_or_default(), machine.location.clone().unwrap_or_default());
         let place = Place { subscription: machine.id.subscription().to_owned(), location };
-        let sizes = self.shared.sizes(&place, Wait::ToTheEnd).await;
+        let sizes = self.sources.shared.sizes(&place, Wait::ToTheEnd).await;
         let Some(size) = sizes.as_ref().ok().and_then(|sizes| find_size(&sizes.value, name)) else {
             return scan.unread.push(format!("the vCPUs of {name} in {}", place.location));
         };

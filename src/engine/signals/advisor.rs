@@ -11,16 +11,13 @@ use crate::{
         error::Error,
     },
     model::{
-        azure::{Fetched, ScaleSet, ScopePath, Size, Usage},
+        azure::{Fetched, Place, ScaleSet, ScopePath, Size, Usage},
         policy::Policy,
     },
     ports::{CloudResult, StoreResult},
-    rules::{
-        plan::Place,
-        signals::{
-            advice::{self, Choice, Known},
-            question::{Answer, Asked, Question},
-        },
+    rules::signals::{
+        advice::{self, Choice, Known},
+        question::{Answer, Asked, Question},
     },
 };
 

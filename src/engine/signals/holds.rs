@@ -11,15 +11,12 @@ use crate::{
         cloud::{SharedReads, Wait},
         intake::Intake,
     },
-    model::{policy::Policy, signal::Backoff},
+    model::{azure::Place, policy::Policy, signal::Backoff},
     ports::{Clock, StoreResult},
-    rules::{
-        plan::Place,
-        signals::{
-            announcement::{Announced, Announcement},
-            quota,
-            report::{self, Report},
-        },
+    rules::signals::{
+        announcement::{Announced, Announcement},
+        quota,
+        report::{self, Report},
     },
 };
 

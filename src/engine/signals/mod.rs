@@ -7,6 +7,7 @@ mod in_force;
 mod notifier;
 mod outages;
 mod outbox;
+mod proposal;
 mod record;
 mod tally;
 
@@ -18,6 +19,7 @@ pub use self::{
     notifier::Notifier,
     outages::{Failing, KEY as OUTAGES_KEY, Outage, Outages},
     outbox::{Audience, Outbox},
+    proposal::{Proposal, may_still_come, propose_with_detail},
     record::BackoffRecord,
     tally::{Counts, KEY as TALLY_KEY, Tally},
 };

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    engine::store::{Record, newest_first},
+    engine::store::{Record, migrations, newest_first},
     model::{
         signal::{Backoff, Signal},
         text::fingerprint,
@@ -26,7 +26,6 @@ pub struct BackoffRecord {
 pub struct Pending {
     pub signal: Signal,
     /// The names of the sinks that it has yet to reach.
-    #[serde(rename = "queues")]
     pub sinks: BTreeSet<String>,
 }
 
@@ -40,7 +39,12 @@ impl BackoffRecord {
 }
 
 impl Record for BackoffRecord {
+    const VERSION: u64 = 2;
     const REMEMBERED: bool = true;
+
+    fn migrate(_version: u64, json: &str) -> serde_json::Result<Self> {
+        serde_json::from_value(migrations::backoff(serde_json::from_str(json)?))
+    }
 
     fn index_entry(&self) -> Option<String> {
         let Backoff { key, sequence, until, .. } = &self.backoff;

@@ -11,13 +11,13 @@ use crate::{
     model::text::fingerprint,
     ports::{Clock, Pauses, StoreResult},
     rules::{
-        budget::{Budget, Ledger},
+        budget::{Budget, Spending},
+        intent::{Braking, Intent},
         pace::Urgency,
-        plan::{Braking, Intent},
     },
 };
 
-impl Record for Ledger {
+impl Record for Spending {
     const REMEMBERED: bool = true;
 }
 
@@ -57,8 +57,8 @@ impl Brakes {
         if wanted == 0 {
             return Ok(0);
         }
-        let charge = |ledger: &mut Option<Ledger>| {
-            ledger.get_or_insert_default().charge(wanted as u64, budget.limit, self.clock.now())
+        let charge = |spending: &mut Option<Spending>| {
+            spending.get_or_insert_default().charge(wanted as u64, budget.limit, self.clock.now())
         };
         Ok(self.records.update_or_spare(&format!("budgets/{}", fingerprint(&budget.name)), charge).await? as usize)
     }

@@ -21,7 +21,7 @@ use crate::{
     ports::{Clock, StoreResult},
     rules::{
         pace::Lane,
-        plan::schedule::{self, Admission, LEASE},
+        schedule::{self, Admission, LEASE},
     },
 };
 
@@ -117,7 +117,7 @@ impl Lease<'_> {
     }
 
     /// Saves the work, gives up the lease, and sends the next wake-up.
-    pub async fn end(self, work: &Work) -> Result<(), Error> {
+    pub async fn end(&self, work: &Work) -> Result<(), Error> {
         let end = |case: &mut Case, now| {
             case.work.clone_from(work);
             schedule::end_step(case, self.wake_up, &self.leases.policy.timing, now);

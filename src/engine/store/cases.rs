@@ -10,21 +10,19 @@ use super::{
 };
 use crate::{
     model::{
+        azure::ResourceId,
         case::{Case, State},
         time::Time,
     },
     ports::{StoreError, StoreResult},
-    rules::review,
+    rules::{chores, review},
 };
 
 impl Record for Case {
-    const VERSION: u64 = 4;
+    const VERSION: u64 = 5;
 
-    /// Versions 3 and 4 only add optional fields, and kinds of resource, claim and reason.
     fn migrate(version: u64, json: &str) -> serde_json::Result<Self> {
-        let mut case = if version == 1 { migrations::case_from_version_1(json)? } else { serde_json::from_str(json)? };
-        migrations::doubt_reports(&mut case);
-        Ok(case)
+        migrations::case(version, serde_json::from_str(json)?)
     }
 
     fn index_entry(&self) -> Option<String> {
@@ -32,14 +30,15 @@ impl Record for Case {
     }
 
     fn index_entries(&self) -> BTreeSet<String> {
-        // Its first step writes these, which spares intake the wait.
-        let names = if self.work.decisions.is_empty() { BTreeSet::new() } else { review::names(self) };
         let id = self.id();
-        let by_name = names.iter().map(|name| format!("{}-{id}", by_name(name)));
-        by_name.chain(self.index_entry()).chain(reported_entry(self)).collect()
+        let names = review::names(self).into_iter().map(|name| format!("{}-{id}", by_name(&name)));
+        let parts = self.work.parts.iter().map(|part| format!("{PARTS}{}-{id}", part.id.fingerprint()));
+        names.chain(parts).chain(self.index_entry()).chain(reported_entry(self)).collect()
     }
 }
 
+/// Leads from a part to the cases that have saved it.
+const PARTS: &str = "index/parts/";
 /// The cases that have something which only report mode keeps.
 pub const REPORTED: &str = "index/reported/";
 
@@ -48,9 +47,9 @@ pub fn index(state: State) -> String {
 }
 
 /// It says how many such things the case has, so that a total needs no case to be read.
-pub fn reported_entry(case: &Case) -> Option<String> {
-    let reported = review::reported(&case.work.decisions);
-    Some(format!("{REPORTED}{}-{}-{}", newest_first(reported.last()?.at), reported.len(), case.id()))
+fn reported_entry(case: &Case) -> Option<String> {
+    let newest = case.work.reported.values().map(|promise| promise.since).max()?;
+    Some(format!("{REPORTED}{}-{}-{}", newest_first(newest), case.work.reported.len(), case.id()))
 }
 
 /// What the entries of all names that begin this way begin with. Keys are ASCII, and names need not be.
@@ -92,6 +91,48 @@ impl Cases {
 
     pub async fn get_stored(&self, id: &str) -> StoreResult<Option<Stored<Case>>> {
         self.records.get(&Self::key(id)).await
+    }
+
+    /// Leaves out those that are gone or cannot be read.
+    pub async fn get_all(&self, ids: impl IntoIterator<Item = String>) -> StoreResult<Vec<Case>> {
+        self.records.get_all(ids.into_iter().map(|id| Self::key(&id)).collect()).await
+    }
+
+    /// The cases that have saved a part, but for that of the resource `except`.
+    pub async fn having(&self, part: &ResourceId, except: Option<&ResourceId>) -> StoreResult<Vec<Case>> {
+        let prefix = format!("{PARTS}{}-", part.fingerprint());
+        let entries = self.records.list(&prefix, "", usize::MAX).await?;
+        let mut ids: BTreeSet<_> = entries.iter().map(|entry| entry.trim_start_matches(&prefix).to_owned()).collect();
+        ids.remove(&except.map(ResourceId::fingerprint).unwrap_or_default());
+        let mut cases = self.get_all(ids).await?;
+        cases.retain(|case| case.work.part(part).is_some());
+        Ok(cases)
+    }
+
+    /// The fingerprints of all parts that any case may have saved.
+    pub async fn saved_parts(&self) -> StoreResult<BTreeSet<String>> {
+        let entries = self.records.list(PARTS, "", usize::MAX).await?;
+        Ok(entries.iter().filter_map(|entry| Some(entry.strip_prefix(PARTS)?.split_once('-')?.0.to_owned())).collect())
+    }
+
+    /// The cases with something that only report mode keeps, newest first.
+    pub async fn reported(&self, after: &str, limit: usize, now: Time) -> StoreResult<Page> {
+        let mut entries = self.records.list(REPORTED, &format!("{REPORTED}{after}"), limit + 1).await?;
+        let has_more = entries.len() > limit;
+        entries.truncate(limit);
+        let next = entries.last().filter(|_| has_more).map(|last| Self::position(last).to_owned());
+        let ids: BTreeSet<_> =
+            entries.iter().filter_map(|entry| read_entry(entry)).map(|(_, id)| id.to_owned()).collect();
+        let mut cases = self.get_all(ids).await?;
+        cases.retain(|case| reported_entry(case).is_some_and(|entry| entries.contains(&entry)));
+        cases.sort_by_cached_key(reported_entry);
+
+        // A process that was cut off can leave an entry that matches no case.
+        let matched: BTreeSet<_> = cases.iter().filter_map(reported_entry).collect();
+        let is_litter = |entry: &String| chores::is_litter(read_entry(entry).map(|(at, _)| at), now);
+        entries.retain(|entry| !matched.contains(entry) && is_litter(entry));
+        self.records.remove_entries(entries).await?;
+        Ok(Page { cases, next })
     }
 
     /// See [`Records::update_known`].
@@ -169,21 +210,13 @@ impl Cases {
         self.records.delete(&listed.entry, None).await
     }
 
-    /// Gives a page of cases the entries that an earlier release did not write. Says where the next page starts.
-    pub async fn index_page(&self, after: &str, limit: usize) -> StoreResult<Option<String>> {
+    /// Gives a page of cases the entries that an earlier release did not write.
+    pub async fn index_page(&self, after: &str, limit: usize) -> StoreResult<Page> {
         let keys = self.records.list(&Self::key(""), after, limit).await?;
         let next = keys.get(limit - 1).cloned();
-        let index = |key: String| async move {
-            let case = match self.records.get::<Case>(&key).await {
-                Err(error) if error.is_unreadable() => return Ok(()),
-                other => other?,
-            };
-            let Some(Stored { record, .. }) = case else { return Ok(()) };
-            let entries =
-                record.index_entries().into_iter().filter(|entry| Some(entry) != record.index_entry().as_ref());
-            self.records.add_entries(entries.collect()).await
-        };
-        stream::iter(keys).map(index).buffered(AT_ONCE).try_collect::<()>().await?;
-        Ok(next)
+        let cases: Vec<Case> = self.records.get_all(keys).await?;
+        let further = |case: &Case| &case.index_entries() - &case.index_entry().into_iter().collect();
+        self.records.add_entries(cases.iter().flat_map(further).collect()).await?;
+        Ok(Page { cases, next })
     }
 }

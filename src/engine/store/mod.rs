@@ -2,11 +2,11 @@
 
 mod cases;
 mod jobs;
-mod migrations;
+pub mod migrations;
 mod records;
 
 pub use self::{
-    cases::{Cases, Listed, Page, REPORTED, by_name, index, reported_entry},
+    cases::{Cases, Listed, Page, REPORTED, by_name, index},
     jobs::{Jobs, WORK_QUEUE},
     records::{AT_ONCE, Record, Records, Stored, decode, newest_first, read_entry, spare},
 };

@@ -33,11 +33,6 @@ pub trait Record: Serialize + DeserializeOwned {
         serde_json::from_str(json)
     }
 
-    /// A record can be written as an earlier version while that says all of it.
-    fn version(&self) -> u64 {
-        Self::VERSION
-    }
-
     fn index_entry(&self) -> Option<String> {
         None
     }
@@ -55,7 +50,7 @@ struct Envelope<T> {
 }
 
 pub fn encode<T: Record>(key: &str, record: &T) -> StoreResult<Vec<u8>> {
-    serde_json::to_vec(&Envelope { version: record.version(), record }).map_err(|why| corrupt(key, &why))
+    serde_json::to_vec(&Envelope { version: T::VERSION, record }).map_err(|why| corrupt(key, &why))
 }
 
 pub fn decode<T: Record>(key: &str, bytes: &[u8]) -> StoreResult<T> {
@@ -112,6 +107,18 @@ impl Records {
     pub async fn get<T: Record>(&self, key: &str) -> StoreResult<Option<Stored<T>>> {
         let Some((bytes, etag)) = self.store.get(key).await? else { return Ok(None) };
         Ok(Some(Stored { record: decode(key, &bytes)?, etag }))
+    }
+
+    /// Leaves out those that are gone or cannot be read.
+    pub async fn get_all<T: Record>(&self, keys: Vec<String>) -> StoreResult<Vec<T>> {
+        let read = |key: String| async move {
+            match self.get::<T>(&key).await {
+                Err(error) if error.is_unreadable() => Ok(None),
+                stored => stored.map(|stored| stored.map(|stored| stored.record)),
+            }
+        };
+        let records: Vec<_> = stream::iter(keys).map(read).buffered(AT_ONCE).try_collect().await?;
+        Ok(records.into_iter().flatten().collect())
     }
 
     /// As [`Self::get`], but for a record that cannot be read it gives that record's [`spare`].

@@ -8,11 +8,15 @@ use super::pruner::Pass;
 use crate::{
     engine::{
         intake::Intake,
-        store::{Cases, Jobs, Listed, newest_first, read_entry},
+        ledger::Ledger,
+        store::{Cases, Jobs, Listed, Page, newest_first, read_entry},
     },
     model::{case::Heard, policy::Policy, time::Time},
     ports::{Clock, StoreResult},
-    rules::chores::{self, Chore, ChoreAction},
+    rules::{
+        chores::{self, Chore, ChoreAction},
+        promises::{Listing, Recheck},
+    },
 };
 
 pub const PAGE: usize = 100;
@@ -21,6 +25,7 @@ pub struct Chores {
     pub cases: Arc<Cases>,
     pub jobs: Arc<Jobs>,
     pub intake: Arc<Intake>,
+    pub ledger: Arc<Ledger>,
     pub policy: Arc<Policy>,
     pub clock: Arc<dyn Clock>,
 }
@@ -38,13 +43,28 @@ impl Chores {
         Ok(next)
     }
 
+    /// The promises of one page of cases, by the list that shows them, and where the next page starts.
+    pub async fn promises(&self, after: &str) -> StoreResult<(Vec<(Listing, Vec<Recheck>)>, Option<String>)> {
+        let Page { cases, next } = self.cases.reported(after, PAGE, self.clock.now()).await?;
+        let mut by_listing: Vec<(Listing, Vec<Recheck>)> = Vec::new();
+        for recheck in cases.iter().flat_map(Recheck::all_of) {
+            let listing = Listing::with(&recheck.resource, &self.policy);
+            match by_listing.iter_mut().find(|(other, _)| *other == listing) {
+                Some((_, promises)) => promises.push(recheck),
+                None => by_listing.push((listing, vec![recheck])),
+            }
+        }
+        Ok((by_listing, next))
+    }
+
     pub(super) async fn carry_on_indexing(&self, indexing: Pass) -> StoreResult<Pass> {
         let after = match &indexing {
             Pass::Done { .. } => return Ok(indexing),
             Pass::Reached { key } => key,
             Pass::NeverDone => "",
         };
-        let reached = self.cases.index_page(after, PAGE * 5).await?;
+        let Page { cases, next: reached } = self.cases.index_page(after, PAGE * 5).await?;
+        self.ledger.add(&cases.into_iter().flat_map(|case| case.work.removed).collect::<Vec<_>>()).await?;
         Ok(reached.map_or(Pass::Done { at: self.clock.now() }, |key| Pass::Reached { key }))
     }
 
@@ -58,7 +78,10 @@ impl Chores {
             ChoreAction::Nothing => Ok(()),
             ChoreAction::Wake => self.jobs.wake(case, now).await,
             ChoreAction::Reopen => self.intake.notify(&case.resource, &Heard::default()).await,
-            ChoreAction::Remove => self.cases.remove(listed).await,
+            ChoreAction::Remove => {
+                self.ledger.add(&case.work.removed).await?;
+                self.cases.remove(listed).await
+            }
         }
     }
 }

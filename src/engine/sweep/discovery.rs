@@ -1,6 +1,8 @@
 //! The sweep's lists of what exists: failed machines whose event was lost, pools to freeze, and orphaned NICs.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
+
+use futures::future::try_join_all;
 
 use crate::{
     engine::{
@@ -22,7 +24,9 @@ use crate::{
     rules::{
         discovery::{self, Find, Unattached},
         machine::fleet::Fleet,
-        plan::PoolReview,
+        part::ownership::is_pursued,
+        promises::{Listing, Recheck},
+        signals::pool_review::PoolReview,
     },
 };
 
@@ -103,9 +107,25 @@ impl Discovery {
 
     async fn open_case(&self, Find { resource, digest, orphan }: &Find) -> StoreResult<()> {
         let case = self.cases.get(&resource.fingerprint()).await?;
-        if discovery::needs_step(case.as_ref(), digest, self.clock.now()) {
-            self.intake.notify(resource, &Heard { orphan: orphan.clone(), ..Heard::default() }).await?;
+        if !discovery::needs_step(case.as_ref(), digest, self.clock.now()) {
+            return Ok(());
         }
+        // The sweep only nominates an orphan, and a case that is at work on it knows more.
+        if orphan.is_some()
+            && self.cases.having(resource, Some(resource)).await?.iter().any(|it| is_pursued(resource, &it.work))
+        {
+            return Ok(());
+        }
+        self.intake.notify(resource, &Heard { orphan: orphan.clone(), ..Heard::default() }).await
+    }
+
+    /// Wakes each case that has promised something which has gone or changed since.
+    pub async fn recheck(&self, listing: &Listing, promises: &[Recheck]) -> Result<(), Error> {
+        let (marks, no_news) = (self.shared.marks(listing).await?, Heard::default());
+        let in_doubt = promises.iter().filter(|promise| promise.is_in_doubt(&marks, self.clock.now()));
+        let cases: BTreeSet<_> = in_doubt.map(|promise| &promise.case).collect();
+        let wakes: Vec<_> = cases.into_iter().map(|case| self.intake.notify(case, &no_news)).collect();
+        try_join_all(wakes).await?;
         Ok(())
     }
 

@@ -182,6 +182,14 @@ impl Sweeper {
                 self.holds.clear_quotas_with_room().await?;
                 Vec::new()
             }
+            Task::Reported { after } => {
+                let (rechecks, after) = self.chores.promises(after).await?;
+                let rechecks = rechecks.into_iter().map(|(listing, promises)| Task::Recheck { listing, promises });
+                return Ok(rechecks.chain(after.map(|after| Task::Reported { after })).collect());
+            }
+            Task::Recheck { listing, promises } => {
+                self.discovery.recheck(listing, promises).await.map(|()| Vec::new())?
+            }
             Task::Finds { finds } => self.discovery.open_cases(finds).await.map(|()| Vec::new())?,
             Task::Vms { scope } => self.discovery.list_vms(scope).await?,
             Task::Members { set } => self.discovery.list_members(set).await?,

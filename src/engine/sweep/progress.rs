@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::pruner::Pass;
 use crate::{
-    engine::store::Record,
+    engine::store::{Record, migrations},
     model::{
         azure::{ResourceId, ScopePath},
         policy::Policy,
@@ -16,6 +16,7 @@ use crate::{
     rules::{
         chores::Chore,
         discovery::{Find, may_have_orphans},
+        promises::{Listing, Recheck},
     },
 };
 
@@ -34,12 +35,17 @@ pub struct Progress {
     pub(super) compared: Option<Time>,
     pub(super) finished: Option<Time>,
     pub(super) pruning: Pass,
-    /// Of the one pass that makes an earlier release's cases searchable.
+    /// Of the one pass that indexes an earlier release's cases, and carries what they removed into the ledger.
     pub(super) indexing: Pass,
 }
 
 impl Record for Progress {
+    const VERSION: u64 = 2;
     const REMEMBERED: bool = true;
+
+    fn migrate(_version: u64, json: &str) -> serde_json::Result<Self> {
+        serde_json::from_value(migrations::sweep(serde_json::from_str(json)?))
+    }
 }
 
 impl Progress {
@@ -60,7 +66,12 @@ impl Progress {
         self.compared = Some(now);
         let task_of =
             |chore: Chore| Task::Cases { chore, after: String::new(), since: chore.only_after(compared, now) };
-        for task in Chore::OF_A_SWEEP.map(task_of).into_iter().chain([Task::Backoffs]).rev() {
+        for task in Chore::OF_A_SWEEP
+            .map(task_of)
+            .into_iter()
+            .chain([Task::Backoffs, Task::Reported { after: String::new() }])
+            .rev()
+        {
             if !self.todo.contains(&task) {
                 self.todo.push_front(task);
             }
@@ -82,7 +93,6 @@ pub(super) enum Task {
         since: Option<Time>,
     },
     /// Sends what is pending, and ends the backoffs of quotas that have room again.
-    #[serde(rename = "outboxes")]
     Backoffs,
     Vms {
         scope: ScopePath,
@@ -99,6 +109,14 @@ pub(super) enum Task {
     Finds {
         finds: Vec<Find>,
     },
+    /// Reads a page of the cases that have something which only report mode keeps.
+    Reported {
+        after: String,
+    },
+    Recheck {
+        listing: Listing,
+        promises: Vec<Recheck>,
+    },
 }
 
 impl Task {
@@ -107,16 +125,13 @@ impl Task {
         match self {
             Self::Vms { scope } | Self::ScaleSets { scope } | Self::Nics { scope } => Some(scope.clone()),
             Self::Members { set } => Some(set.group_path()),
-            Self::Cases { .. } | Self::Backoffs | Self::Finds { .. } => None,
+            Self::Recheck { listing, .. } => Some(listing.scope()),
+            Self::Cases { .. } | Self::Backoffs | Self::Finds { .. } | Self::Reported { .. } => None,
         }
     }
 
     /// The tasks of one line are done one after another. Each subscription has a line, and so has the store.
     pub fn line(&self) -> Option<String> {
-        match self {
-            Self::Vms { scope } | Self::ScaleSets { scope } | Self::Nics { scope } => Some(scope.subscription().into()),
-            Self::Members { set } => Some(set.subscription().into()),
-            Self::Cases { .. } | Self::Backoffs | Self::Finds { .. } => None,
-        }
+        self.scope().map(|scope| scope.subscription().to_owned())
     }
 }

@@ -9,7 +9,10 @@ use serde_json::value::RawValue;
 
 use super::discovery::unattached_key;
 use crate::{
-    engine::store::{AT_ONCE, Record, Records, spare},
+    engine::{
+        ledger::Ledger,
+        store::{AT_ONCE, Record, Records, spare},
+    },
     model::{
         azure::Fetched,
         policy::Policy,
@@ -17,14 +20,14 @@ use crate::{
         time::Time,
     },
     ports::{Clock, StoreError, StoreResult},
-    rules::{budget::Ledger, chores, discovery::Unattached, signals::freeze::Departures},
+    rules::{budget::Spending, chores, discovery::Unattached, machine::members::Leaving, signals::freeze::Departures},
 };
 
 const EVERY: TimeDelta = TimeDelta::days(1);
 const PAGE: usize = 500;
 /// In the order of their keys. Backoffs are kept for good, and cases have a chore of their own.
-const PREFIXES: [&str; 8] =
-    ["budgets/", "departures/", "probes/", "rejections/", "rosters/", "shared/", "spare/", "unattached/"];
+const PREFIXES: [&str; 9] =
+    ["budgets/", "departures/", "leaving/", "probes/", "rejections/", "rosters/", "shared/", "spare/", "unattached/"];
 
 /// How far a walk through many records has got.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -45,6 +48,7 @@ type AnyRead = Fetched<Box<RawValue>>;
 
 pub struct Pruner {
     pub records: Arc<Records>,
+    pub ledger: Arc<Ledger>,
     pub policy: Arc<Policy>,
     pub clock: Arc<dyn Clock>,
 }
@@ -57,6 +61,9 @@ impl Pruner {
             Pass::Reached { key } => key,
             Pass::NeverDone | Pass::Done { .. } => "",
         };
+        if after.is_empty() {
+            self.ledger.drop_expired(now).await?;
+        }
         let mut keys = Vec::new();
         for prefix in PREFIXES {
             if keys.len() < PAGE {
@@ -72,8 +79,9 @@ impl Pruner {
         let original = key.strip_prefix(&spare("")).unwrap_or(&key);
         let is_swept = || self.policy.outermost_paths().into_iter().any(|path| unattached_key(path) == original);
         match original.split('/').next() {
-            Some("budgets") => self.drop_if(&key, |ledger: Ledger| ledger.is_empty(now)).await,
+            Some("budgets") => self.drop_if(&key, |spending: Spending| spending.is_empty(now)).await,
             Some("departures") => self.drop_if(&key, |it: Departures| it.is_forgotten(now)).await,
+            Some("leaving") => self.drop_if(&key, |leaving: Leaving| leaving.has_lapsed(now)).await,
             Some("probes") => self.records.delete(&key, None).await,
             Some("rejections") => self.drop_if(&key, |it: Rejections| chores::are_forgotten(&it, now)).await,
             Some("rosters") => self.drop_if(&key, |roster: Roster| chores::is_unused(roster.last, now)).await,

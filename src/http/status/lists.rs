@@ -35,7 +35,7 @@ impl Section {
         let Engine { cases, reviewer, .. } = engine;
         Ok(match list {
             List::WouldDelete => {
-                let Page { cases, next } = reviewer.reported(after, limit).await?;
+                let Page { cases, next } = cases.reported(after, limit, engine.clock.now()).await?;
                 let cards = cases.into_iter().map(Card::of_reported).collect();
                 let (title, total) = ("Would have been deleted".into(), reviewer.count_reported().await?);
                 Self { list, title, total, cards, backoffs: Vec::new(), next }

@@ -34,7 +34,7 @@ use crate::{
         text::inert,
         time::{Time, spoken},
     },
-    rules::review::{self, Search},
+    rules::review::Search,
 };
 
 /// How many cases or backoffs a list has on the overview, and on a page of its own.
@@ -84,7 +84,7 @@ impl Story {
         let (all, skip) = (&case.work.decisions, after.parse::<usize>().unwrap_or_default());
         Self {
             went: what_went(all),
-            reported: review::reported(all).len(),
+            reported: case.work.reported.len(),
             decisions: all.iter().skip(skip).take(DECISIONS).cloned().collect(),
             next: Some(skip.saturating_add(DECISIONS)).filter(|next| *next < all.len()).map(|next| next.to_string()),
             case,

@@ -9,7 +9,7 @@ use super::{
     id::{Kind, ResourceId, VmId},
     priority::Priority,
 };
-use crate::model::time::Time;
+use crate::model::{text::fits, time::Time};
 
 /// When a read was made. What it shows was true at some moment between the two.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,6 +33,10 @@ pub struct Fetched<T> {
 pub struct Tags(BTreeMap<String, String>);
 
 impl Tags {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(&name.to_lowercase()).map(String::as_str)
     }
@@ -40,9 +44,7 @@ impl Tags {
     /// The values of the tags that `pattern` names; a trailing `*` makes it a prefix.
     pub fn matching(&self, pattern: &str) -> impl Iterator<Item = &str> {
         let pattern = pattern.to_lowercase();
-        let named =
-            move |name: &str| pattern.strip_suffix('*').map_or(name == pattern, |start| name.starts_with(start));
-        self.iter().filter(move |(name, _)| named(name)).map(|(_, value)| value)
+        self.iter().filter(move |(name, _)| fits(&pattern, name)).map(|(_, value)| value)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -255,7 +257,6 @@ pub struct Part {
     #[serde(default)]
     pub has_served: bool,
     /// The parts that it points at: a NIC's public IPs and its NSG.
-    #[serde(rename = "public_ips")]
     pub attachments: Vec<Attachment>,
     #[serde(flatten)]
     pub read: ReadTime,
@@ -343,4 +344,17 @@ pub struct InstanceNic {
 /// A location as signals spell it: `East US` is `eastus`.
 pub fn location_name(text: &str) -> String {
     text.split_whitespace().collect::<String>().to_lowercase()
+}
+
+/// Where sizes and quotas are listed.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub subscription: String,
+    pub location: String,
+}
+
+impl Place {
+    pub fn new(subscription: &str, location: &str) -> Self {
+        Self { subscription: subscription.to_owned(), location: location.to_owned() }
+    }
 }

@@ -70,6 +70,12 @@ pub enum OperationStatus {
     Unknown,
 }
 
+impl OperationStatus {
+    pub fn has_failed(&self) -> bool {
+        matches!(self, Self::Preempted | Self::Failed { .. })
+    }
+}
+
 /// Where to poll a long-running operation. The URL is signed: it stays out of logs and the API.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Operation {

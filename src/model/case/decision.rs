@@ -69,9 +69,11 @@ pub enum Reason {
     LeftByDeletedVm,
     LeftByDeployment,
     Orphaned,
+    TakenAlong,
     // Why it is gone.
     Deleted,
     DeletedByOther,
+    DeletedUnconfirmed,
     // Why it stays.
     OutOfScope,
     ReportMode,
@@ -105,7 +107,10 @@ pub enum Reason {
     GroupBeingDeleted,
     Unclaimed,
     NothingLeft,
+    /// Only timelines from before version 5 have it.
     HandedToScaleSet,
+    HandedOver,
+    NeverDeleted,
     NotTraced,
     DependedOn,
     NoRun,

@@ -25,7 +25,7 @@ impl Footprint {
     }
 
     pub fn of_part(part: &Part) -> Self {
-        Self { gib: part.gib, addresses: part.addresses.to_vec(), ..Self::default() }
+        Self { gib: part.gib, location: part.location.clone(), addresses: part.addresses.to_vec(), ..Self::default() }
     }
 
     /// `Standard_D8s_v5` or `128 GiB`.

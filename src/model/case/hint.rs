@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::{saved_part::SavedPart, target::Target};
 use crate::model::{
-    azure::{Kind, ResourceId},
-    signal::{Circumstances, Diagnosis, Fault},
+    azure::{Kind, Operation, ResourceId},
+    signal::{Cause, Circumstances, Diagnosis, Fault},
     time::{Time, Window, earliest, latest},
 };
 
@@ -60,6 +61,38 @@ pub struct Heard {
     /// The newest failure that the creator has reported itself, and that was signalled then. It proves nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reported: Option<(Time, Fault)>,
+    /// For a Flexible set: the cause that a member's own case has signalled, and up to when that explains events.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shown: Option<(Time, Cause)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nominated: Option<Nominated>,
+    /// Parts that another case decides from now on, each with that case's resource.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub taken: BTreeMap<ResourceId, ResourceId>,
+}
+
+/// What another case asks this one to decide.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Nominated {
+    pub parts: Vec<SavedPart>,
+    /// The rest is a Flexible member's work in flight, from its set's case of version 4 or earlier.
+    pub targets: Vec<Target>,
+    pub operations: BTreeMap<String, Operation>,
+    pub set: Option<ResourceId>,
+}
+
+impl Nominated {
+    /// A VM has a handful, however often its deployment is run. Forgetting one can only keep more.
+    const MOST_PARTS: usize = 256;
+
+    pub fn add(&mut self, other: Self) {
+        self.parts.extend(other.parts);
+        self.parts.drain(..self.parts.len().saturating_sub(Self::MOST_PARTS));
+        self.targets.extend(other.targets);
+        self.operations.extend(other.operations);
+        self.set = other.set.or(self.set.take());
+    }
 }
 
 /// A failed write with its cause, as the deployment that made the write has it.
@@ -106,6 +139,11 @@ impl Heard {
         self.written = latest(self.written, other.written);
         self.deleted = latest(self.deleted, other.deleted);
         self.reported = self.reported.max(other.reported);
+        self.shown = self.shown.take().into_iter().chain(other.shown).max_by_key(|(until, _)| *until);
+        self.taken.extend(other.taken);
+        if let Some(nominated) = other.nominated {
+            self.nominated.get_or_insert_default().add(nominated);
+        }
         self.absorb_write_failures(other.write_failures);
         self.orphan = other.orphan.or(self.orphan.take());
         for (resource, at) in other.start_failures {

@@ -4,15 +4,18 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::azure::{IdError, ScopePath};
+use crate::model::{
+    azure::{IdError, ScopePath},
+    text::fits,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Extent {
     /// For a pattern, its subscription, so that no `*` can reach a URL.
     within: ScopePath,
-    /// A pattern without its `*`, in lower case.
-    start: Option<String>,
+    /// Of groups' names, in lower case.
+    pattern: Option<String>,
 }
 
 impl Extent {
@@ -22,22 +25,22 @@ impl Extent {
     }
 
     pub fn is_pattern(&self) -> bool {
-        self.start.is_some()
+        self.pattern.is_some()
     }
 
     /// Its group's name, or what those of its groups begin with.
     pub fn group(&self) -> Option<&str> {
-        self.start.as_deref().or(self.within.group())
+        self.pattern.as_deref().map(|pattern| pattern.trim_end_matches('*')).or(self.within.group())
     }
 
     pub fn covers(&self, path: &ScopePath) -> bool {
-        let fits = |start: &String| path.group().is_some_and(|group| group.to_lowercase().starts_with(start));
-        self.within.covers(path) && self.start.as_ref().is_none_or(fits)
+        let has_it = |pattern: &String| path.group().is_some_and(|group| fits(pattern, &group.to_lowercase()));
+        self.within.covers(path) && self.pattern.as_ref().is_none_or(has_it)
     }
 
     /// Of those that cover one group, the greatest governs it: its own, then the longest pattern, then its subscription's.
     pub fn precision(&self) -> (bool, usize) {
-        (self.within.group().is_some(), self.start.as_ref().map_or(0, String::len))
+        (self.within.group().is_some(), self.pattern.as_ref().map_or(0, String::len))
     }
 
     pub fn folded(&self) -> String {
@@ -47,7 +50,7 @@ impl Extent {
 
 impl From<ScopePath> for Extent {
     fn from(within: ScopePath) -> Self {
-        Self { within, start: None }
+        Self { within, pattern: None }
     }
 }
 
@@ -61,14 +64,14 @@ impl FromStr for Extent {
         let first = stem.parse::<ScopePath>().ok().filter(|first| first.group().is_some() && !stem.ends_with('/'));
         let why = "a pattern is the start of a group's name and then one `*`, as in …/resourceGroups/pkr-*";
         let first = first.ok_or(IdError::Malformed(why.into()))?;
-        Ok(Self { within: first.whole_subscription(), start: first.group().map(str::to_lowercase) })
+        Ok(Self { within: first.whole_subscription(), pattern: first.group().map(|start| start.to_lowercase() + "*") })
     }
 }
 
 impl fmt::Display for Extent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.within)?;
-        self.start.iter().try_for_each(|start| write!(f, "/resourceGroups/{start}*"))
+        self.pattern.iter().try_for_each(|pattern| write!(f, "/resourceGroups/{pattern}"))
     }
 }
 

@@ -16,7 +16,7 @@ use super::{
     azure::{Kind, PartKind, ResourceId, ScopePath, Tags},
     pool::PoolId,
     signal::Class,
-    text::fingerprint,
+    text::{fingerprint, fits},
 };
 
 #[derive(Clone, Debug, Serialize)]
@@ -121,10 +121,9 @@ pub enum TagValues {
 
 impl TagValues {
     pub fn include(&self, value: &str) -> bool {
-        let fits = |wanted: &String| wanted.strip_suffix('*').map_or(value == wanted, |start| value.starts_with(start));
         match self {
             Self::One(wanted) => wanted == "*" || value == wanted,
-            Self::AnyOf(wanted) => wanted.iter().any(fits),
+            Self::AnyOf(wanted) => wanted.iter().any(|pattern| fits(pattern, value)),
         }
     }
 

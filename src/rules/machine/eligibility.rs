@@ -37,7 +37,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy)]
-pub struct Facts<'a> {
+pub struct MachineFacts<'a> {
     pub machine: &'a Machine,
     pub fleet: Option<Fleet<'a>>,
     /// What its case remembers.
@@ -50,7 +50,7 @@ pub struct Facts<'a> {
     pub now: Time,
 }
 
-pub fn judge(facts: &Facts<'_>) -> Ruling {
+pub fn judge_machine(facts: &MachineFacts<'_>) -> Ruling {
     let Some(scope) = facts.policy.scope(&facts.machine.id) else {
         return facts.conclude(Reason::OutOfScope, String::new(), Vec::new(), Unfit::Failed);
     };
@@ -81,11 +81,7 @@ pub fn grounds(machine: &Machine, ruling: &Ruling) -> Option<Grounds> {
     }
 }
 
-pub fn needs_deallocation(machine: &Machine, target: &Target, scope: &Scope) -> bool {
-    scope.deallocate_first && life::has_power(machine) && !target.deallocation_tried
-}
-
-impl Facts<'_> {
+impl MachineFacts<'_> {
     fn target(&self) -> Option<&Target> {
         self.work.target(self.machine.vm_id.as_ref())
     }
@@ -177,9 +173,13 @@ impl Facts<'_> {
         }
         let Some(background) = self.background else { return Vec::new() };
         let parts = self.parts.unwrap_or_default();
+        let logged = match self.target().is_some_and(|target| history::is_remembered(target, machine, now)) {
+            true => pass("The Activity Log showed that its creation failed, and nothing has happened to it since."),
+            false => history::creation_failed(machine, background.log.as_deref(), &policy.timing, now),
+        };
         vec![
             check("never ran", creation::no_nic_has_served(machine, parts, background, &policy.timing, now)),
-            check("log", history::creation_failed(machine, background.log.as_deref(), &policy.timing, now)),
+            check("log", logged),
         ]
     }
 

@@ -55,7 +55,7 @@ pub fn minimum(machine: &Machine, fleet: Option<Fleet<'_>>, scope: &Scope, unfit
 /// Azure removes an overprovisioning set's spare instances itself. Our delete on top of that would lower its capacity.
 pub fn trimming(fleet: Option<Fleet<'_>>, work: &Work, timing: &Timing, now: Time) -> Option<Found> {
     fleet.filter(|fleet| fleet.set.trimming)?;
-    let since = work.heard_at.unwrap_or(now);
+    let since = work.schedule.heard_at.unwrap_or(now);
     if now - since > delays::GIVE_UP_AFTER {
         return Some((
             Finding::Block(Reason::GaveUp),

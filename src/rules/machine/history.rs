@@ -11,7 +11,7 @@ use super::{
 use crate::{
     model::{
         azure::{Activity, Fetched, Kind, Machine, ResourceId},
-        case::Reason,
+        case::{Reason, Target},
         policy::{Scope, Timing},
         time::{CLOCK_DOUBT, Time},
     },
@@ -25,6 +25,8 @@ use crate::{
 const LONGEST_LEAD: TimeDelta = TimeDelta::minutes(10);
 /// A scale set's operation ends with its slowest instance. One that has not ended this long after a failure proves nothing.
 const LONGEST_OPERATION: TimeDelta = TimeDelta::hours(2);
+/// A day short of how long Azure keeps the log.
+const LOG_REACHES: TimeDelta = TimeDelta::days(89);
 /// An extension that begins this soon after a creation came with it.
 const WITH_THE_CREATION: TimeDelta = TimeDelta::minutes(1);
 
@@ -38,10 +40,10 @@ pub fn span(machine: &Machine, scope: &Scope, now: Time) -> Option<(Time, Time)>
 
 /// For a machine that seems never to have booted: the log must show that its creation failed, and that nothing worked since.
 pub fn creation_failed(machine: &Machine, log: Option<&Fetched<Vec<Activity>>>, timing: &Timing, now: Time) -> Found {
-    let Some(history) = History::of(machine, log, timing, now) else { return unreadable() };
-    if let Some(found) = history.sign_of_use().or_else(|| history.unfinished()) {
-        return found;
-    }
+    prove(machine, log, timing, now, never_booted)
+}
+
+fn never_booted(machine: &Machine, history: &History<'_>) -> Found {
     if history.creations.is_empty() {
         return history.or_later(keep(Reason::LogIncomplete, "The Activity Log does not have its creation."));
     }
@@ -69,10 +71,10 @@ pub fn provisioning_failed(
     timing: &Timing,
     now: Time,
 ) -> Found {
-    let Some(history) = History::of(machine, log, timing, now) else { return unreadable() };
-    if let Some(found) = history.sign_of_use().or_else(|| history.unfinished()) {
-        return found;
-    }
+    prove(machine, log, timing, now, never_provisioned)
+}
+
+fn never_provisioned(machine: &Machine, history: &History<'_>) -> Found {
     if history.creations.is_empty() {
         // A write whose beginning is not in the log could be the one.
         let may_have_succeeded = history.of_its_set.iter().any(|it| it.is_write() && it.succeeded() && !it.accepted);
@@ -106,8 +108,23 @@ pub fn was_creating(activity: &Activity, created: Time) -> bool {
     activity.is_write() && activity.accepted && activity.began - CLOCK_DOUBT <= created && was_unfinished
 }
 
-fn unreadable() -> Found {
-    keep(Reason::LogIncomplete, "The Activity Log cannot be read as far back as its creation.")
+/// Any sign of use keeps the machine, and an unfinished write has it wait. Only then does `proof` get a say.
+fn prove(
+    machine: &Machine,
+    log: Option<&Fetched<Vec<Activity>>>,
+    timing: &Timing,
+    now: Time,
+    proof: fn(&Machine, &History<'_>) -> Found,
+) -> Found {
+    let Some(history) = History::of(machine, log, timing, now) else {
+        return keep(Reason::LogIncomplete, "The Activity Log cannot be read as far back as its creation.");
+    };
+    history.sign_of_use().or_else(|| history.unfinished()).unwrap_or_else(|| proof(machine, &history))
+}
+
+/// Whether an earlier proof stands in for a log that no longer reaches back. Any operation would have changed its failure's time.
+pub fn is_remembered(target: &Target, machine: &Machine, now: Time) -> bool {
+    target.proven && life::is_as_judged(target, machine) && !machine.was_created_after(now - LOG_REACHES)
 }
 
 /// What Azure took on, of all that can concern one machine, since just before it was created.

@@ -2,8 +2,13 @@
 
 pub mod aks;
 pub mod creation;
+pub mod departure;
 pub mod eligibility;
 pub mod fleet;
 pub mod history;
 pub mod life;
+pub mod members;
+pub mod next;
 pub mod registration;
+pub mod targets;
+pub mod tracking;

@@ -19,7 +19,7 @@ use crate::{
     rules::{
         delays,
         ruling::{
-            Check, Evidence, Found, Motive, Ruling,
+            Check, Evidence, Finding, Found, Motive, Ruling,
             background::Background,
             check,
             guards::{guards, missing_owner_tag, owner},
@@ -32,7 +32,7 @@ use crate::{
 pub const OLDEST_EVENT: TimeDelta = TimeDelta::hours(24);
 
 #[derive(Clone, Copy)]
-pub struct Facts<'a> {
+pub struct PartFacts<'a> {
     pub saved: &'a SavedPart,
     pub part: &'a Part,
     /// Those of `saved.vms` that exist.
@@ -53,7 +53,7 @@ pub struct Facts<'a> {
     pub now: Time,
 }
 
-impl<'a> Facts<'a> {
+impl<'a> PartFacts<'a> {
     /// Nothing has been read but the part.
     pub fn bare(saved: &'a SavedPart, part: &'a Part, policy: &'a Policy, now: Time) -> Self {
         let (vms_read, attachments, last_failure, run, background, set) = Default::default();
@@ -65,8 +65,8 @@ impl<'a> Facts<'a> {
     }
 }
 
-pub fn judge(facts: &Facts<'_>) -> Ruling {
-    let Facts { saved, part, policy, now, .. } = *facts;
+pub fn judge_part(facts: &PartFacts<'_>) -> Ruling {
+    let PartFacts { saved, part, policy, now, .. } = *facts;
     let scope = policy.scope(&part.id);
     let mut checks = guards(&part.id, &part.tags, scope, facts.background);
     if let Some(scope) = scope {
@@ -118,8 +118,8 @@ pub fn motive(claim: &Claim) -> (Reason, &'static str) {
 }
 
 /// These come last, so that `trace_parts` is named only for a part that nothing else keeps.
-fn trace_checks(facts: &Facts<'_>, scope: &Scope) -> Vec<Check> {
-    let Facts { saved, part, policy, now, .. } = *facts;
+fn trace_checks(facts: &PartFacts<'_>, scope: &Scope) -> Vec<Check> {
+    let PartFacts { saved, part, policy, now, .. } = *facts;
     let particular = match saved.claim {
         Claim::Run { ref correlation, .. } => {
             Some(check("run over", trace::run_is_over(correlation, facts.run, saved.seen, &policy.timing, now)))
@@ -236,8 +236,8 @@ fn untouched(saved: &SavedPart, part: &Part) -> Found {
     }
 }
 
-fn own(facts: &Facts<'_>) -> Found {
-    let Facts { saved, part, policy, now, .. } = *facts;
+fn own(facts: &PartFacts<'_>) -> Found {
+    let PartFacts { saved, part, policy, now, .. } = *facts;
     let event = match saved.claim {
         Claim::Name { .. } | Claim::Run { .. } => saved.claim.window().map(|window| window.last_failure),
         Claim::DeletedVm { at } => Some(at),
@@ -245,9 +245,6 @@ fn own(facts: &Facts<'_>) -> Found {
     };
     if event.is_some_and(|at| saved.seen - at > OLDEST_EVENT) {
         return keep(Reason::EventTooOld, "The event is over 24 hours old, so the part may have served since.");
-    }
-    if let Some(why) = trace::objection(&saved.claim, &part.id, saved.created) {
-        return keep(Reason::NotOwnPart, why);
     }
     match saved.claim {
         Claim::DeletedVm { .. } | Claim::Orphan if part.id.kind() != Kind::NIC => {
@@ -268,7 +265,12 @@ fn own(facts: &Facts<'_>) -> Found {
                 preexisting: saved.preexisting,
                 moved: saved.moved,
             };
-            origin::made_for(facts.attempt(), part, age, policy, now)
+            let found = origin::made_for(facts.attempt(), part, age, policy, now);
+            // What a deployment says against a part tells a person more than that it was not traced.
+            let objection = trace::objection(&saved.claim, &part.id, saved.created);
+            objection
+                .filter(|_| !matches!(found.0, Finding::Keep(_)))
+                .map_or(found, |why| keep(Reason::NotOwnPart, why))
         }
     }
 }
@@ -313,7 +315,7 @@ pub fn grace_ends(saved: &SavedPart, last_failure: Option<Time>, scope: &Scope) 
     from.map(|from| from + scope.nic_grace)
 }
 
-fn waited(facts: &Facts<'_>, scope: &Scope) -> Found {
+fn waited(facts: &PartFacts<'_>, scope: &Scope) -> Found {
     let runs =
         facts.background.and_then(|background| background.runs.as_ref()).filter(|_| facts.part.id.kind().is_network());
     let last_failure = latest(facts.last_failure, runs.and_then(|runs| runs.last_failure(&facts.saved.vms)));
@@ -326,8 +328,8 @@ fn waited(facts: &Facts<'_>, scope: &Scope) -> Found {
 }
 
 /// What our own delete of a part takes along must be something that we could delete by itself.
-fn takes_along(facts: &Facts<'_>, linked: &[LinkedPart], scope: &Scope) -> Found {
-    let Facts { saved, part, policy, now, .. } = *facts;
+fn takes_along(facts: &PartFacts<'_>, linked: &[LinkedPart], scope: &Scope) -> Found {
+    let PartFacts { saved, part, policy, now, .. } = *facts;
     let window = saved.claim.window();
     for (linked, child) in cascade::taken_along(linked) {
         let needs_tags = match saved.claim {

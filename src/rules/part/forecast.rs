@@ -2,16 +2,19 @@
 
 use super::{
     cascade::LinkedPart,
-    eligibility::{self, Facts},
+    eligibility::{self, PartFacts, judge_part},
 };
 use crate::{
     model::{
         azure::{Kind, Part},
-        case::{Claim, Fate, Reason, SavedPart},
+        case::{Claim, Fate, Reason, SavedPart, Work},
         policy::Policy,
         time::{Time, spoken},
     },
-    rules::ruling::{Check, Motive, Ruling, Verdict, background::Background, check, guards::guards, keep, pass, wait},
+    rules::ruling::{
+        Check, Motive, Ruling, Verdict, background::Background, check, guards::guards, keep, pass, settings::Judge,
+        wait,
+    },
 };
 
 /// What would become of a part once its parent had gone, given the ruling on that parent.
@@ -64,7 +67,7 @@ fn as_if_freed(
         *fate = Fate::DeletedByUs { at: now, confirmed: true };
     }
     let part = Part { user, ..part.clone() };
-    eligibility::judge(&Facts { attachments: Some(attachments), background, ..Facts::bare(&saved, &part, policy, now) })
+    judge_part(&PartFacts { attachments: Some(attachments), background, ..PartFacts::bare(&saved, &part, policy, now) })
 }
 
 /// Of the parts that no case has a claim on, the sweep can take only these.
@@ -83,8 +86,8 @@ pub fn unclaimed(part: &Part, policy: &Policy) -> Ruling {
 }
 
 /// For a NIC that the sweep has yet to watch for the whole `orphan_grace`.
-pub fn orphan(facts: &Facts<'_>) -> Ruling {
-    let mut checks = eligibility::judge(facts).checks;
+pub fn orphan(facts: &PartFacts<'_>) -> Ruling {
+    let mut checks = judge_part(facts).checks;
     if let Some(scope) = facts.policy.scope(&facts.part.id) {
         let fact = format!("It goes once every sweep for {} has seen it unattached.", spoken(scope.orphan_grace));
         checks.retain(|check| check.rule != "waited");
@@ -95,4 +98,25 @@ pub fn orphan(facts: &Facts<'_>) -> Ruling {
 
 fn conclude(part: &Part, reason: Reason, sentence: String, checks: Vec<Check>, policy: &Policy) -> Ruling {
     Ruling::conclude(Motive { resource: &part.id, reason, sentence, evidence: None }, policy.scope(&part.id), checks)
+}
+
+/// What would become of saved parts after the machine or NIC that `parent` rules on.
+pub fn all_after(
+    parent: &Ruling,
+    linked: &[LinkedPart],
+    background: Option<&Background>,
+    work: &Work,
+    judge: Judge<'_>,
+    now: Time,
+) -> Vec<Ruling> {
+    let mut rulings: Vec<Ruling> = Vec::new();
+    // Parents come before their children in `linked`.
+    for part in linked.iter().filter_map(|linked| linked.part.as_ref()) {
+        let Some(saved) = work.part(&part.id) else { continue };
+        let parent = rulings.iter().find(|ruling| saved.is_on(&ruling.resource)).unwrap_or(parent);
+        let children: Vec<_> = linked.iter().filter(|it| it.via.as_ref() == Some(&part.id)).cloned().collect();
+        let ruling = judge.rule(|policy| after_parent(parent, saved, part, &children, background, policy, now));
+        rulings.push(ruling);
+    }
+    rulings
 }

@@ -149,6 +149,11 @@ impl Ruling {
         matches!(self.verdict, Verdict::Delete | Verdict::WouldDelete)
     }
 
+    /// Whether any rule objects for this reason, even if another's is given.
+    pub fn has_finding(&self, reason: Reason) -> bool {
+        self.checks.iter().any(|check| check.finding.reason() == Some(reason))
+    }
+
     pub fn waits_until(&self) -> Option<Time> {
         match self.verdict {
             Verdict::Wait(until) => Some(until),

@@ -8,7 +8,7 @@ use super::{Found, keep, wait};
 use crate::{
     model::{
         azure::{Fetched, Kind, ResourceId, Run, RunState},
-        case::{Reason, ToldRun},
+        case::{Claim, Reason, ToldRun, Work},
         policy::Timing,
         text::excerpt,
         time::{CLOCK_DOUBT, Time, Window},
@@ -30,6 +30,19 @@ pub struct Runs {
 }
 
 impl Runs {
+    pub fn new(lists: Vec<Arc<Fetched<Vec<Run>>>>, work: &Work) -> Self {
+        let mut correlations: Vec<_> =
+            work.heard.runs.iter().filter_map(|(_, correlation)| correlation.clone()).collect();
+        let mut told: Vec<_> = work.heard.told.iter().filter_map(|told| told.run.clone()).collect();
+        for part in &work.parts {
+            if let Claim::Run { correlation, runs, .. } = &part.claim {
+                correlations.push(correlation.clone());
+                told.extend(runs.iter().map(|window| ToldRun { window: *window, needed: Vec::new() }));
+            }
+        }
+        Self { lists, correlations, told }
+    }
+
     fn listed(&self) -> impl Iterator<Item = &Run> {
         self.lists.iter().flat_map(|list| &list.value)
     }

@@ -10,6 +10,24 @@ use crate::model::{
     policy::{Mode, Policy, Scope, Unfit},
 };
 
+/// Runs the rules under one policy.
+#[derive(Clone, Copy)]
+pub struct Judge<'a> {
+    pub policy: &'a Policy,
+    /// Whether its rulings say which keys would change them, which takes many more runs.
+    pub names_settings: bool,
+}
+
+impl<'a> Judge<'a> {
+    pub fn plain(policy: &'a Policy) -> Self {
+        Self { policy, names_settings: false }
+    }
+
+    pub fn rule(self, rules: impl Fn(&Policy) -> Ruling) -> Ruling {
+        if self.names_settings { judge_and_name(self.policy, rules) } else { rules(self.policy) }
+    }
+}
+
 /// Judges under `policy`, and names each key that really changes the verdict or a rule's finding.
 pub fn judge_and_name(policy: &Policy, judge: impl Fn(&Policy) -> Ruling) -> Ruling {
     let mut ruling = judge(policy);

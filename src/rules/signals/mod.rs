@@ -3,11 +3,14 @@
 pub mod advice;
 pub mod announcement;
 pub mod backoff;
+pub mod causes;
 pub mod classify;
 mod families;
 pub mod freeze;
 pub mod notice;
+pub mod pool_review;
 pub mod question;
 pub mod quota;
 pub mod report;
+pub mod shown;
 pub mod table;

@@ -1,7 +1,5 @@
 //! A failure that its creator reports, with Azure's error in hand.
 
-use chrono::TimeDelta;
-
 use super::{announcement::Announcement, backoff, classify, question::Asked};
 use crate::{
     model::{
@@ -9,13 +7,10 @@ use crate::{
         case::{Heard, Work},
         policy::{Policy, Scope},
         signal::{Backoff, Circumstances, Evidence, Failure},
-        time::{Time, is_past, latest},
+        time::{SAME_FAILURE_WITHIN, Time, is_past, latest},
     },
     rules::{attempt, part::eligibility::OLDEST_EVENT},
 };
-
-/// A creator and Azure date one failure within this of each other.
-const SAME_FAILURE_WITHIN: TimeDelta = TimeDelta::minutes(2);
 
 pub struct Report {
     pub resource: ResourceId,
@@ -59,11 +54,11 @@ pub fn hint(failure: &Failure) -> Heard {
 pub fn unconfirmed(work: &Work, now: Time) -> Option<Time> {
     let (reported, _) = work.heard.reported?;
     let is_confirmed = work.heard.last_failure.is_some_and(|failed| failed >= reported - SAME_FAILURE_WITHIN);
-    let is_news = is_past(reported, latest(work.vm_seen, work.heard.written)) && now - reported < OLDEST_EVENT;
+    let is_news = is_past(reported, latest(work.vm.seen, work.heard.written)) && now - reported < OLDEST_EVENT;
     (is_news && !is_confirmed).then_some(reported)
 }
 
-pub fn could_be_of(reported: Time, logged: Time) -> bool {
+fn could_be_of(reported: Time, logged: Time) -> bool {
     (logged - reported).abs() < SAME_FAILURE_WITHIN
 }
 

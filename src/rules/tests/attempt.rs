@@ -13,7 +13,8 @@ use crate::{
 };
 
 fn heard(vm_seen: Option<i64>, written: Option<i64>, deleted: Option<i64>) -> Work {
-    let mut work = Work { vm_seen: vm_seen.map(at), ..Work::default() };
+    let mut work = Work::default();
+    work.vm.seen = vm_seen.map(at);
     (work.heard.first_failure, work.heard.last_failure) = (Some(at(-60)), Some(at(-30)));
     (work.heard.written, work.heard.deleted) = (written.map(at), deleted.map(at));
     work
@@ -64,7 +65,8 @@ fn a_failed_machine_explains_the_events_of_its_next_ten_minutes_once() {
     assert_eq!([until(None, 0), until(Some(-61), 900), until(Some(-60), 0)], [0, 540, -60].map(|it| Some(at(it))));
 
     let explains = |created, event: Unexplained, explained| {
-        let work = Work { inquiry: inquiry(explained), ..Work::default() };
+        let mut work = Work::default();
+        work.signalling.inquiry = inquiry(explained);
         attempt::explains(&failed().lived(created, -60), &event, &work)
     };
     let (own, sets) = (|when| event(failed().id, when), || event(set().id, 0));

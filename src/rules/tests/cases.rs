@@ -12,7 +12,7 @@ use crate::{
         delays,
         interest::{deliver, disinterest},
         pace::Urgency,
-        plan::schedule::{self, Admission},
+        schedule::{self, Admission},
     },
 };
 
@@ -65,12 +65,12 @@ fn news_for_a_closed_case_begins_a_new_attempt_that_remembers_only_failed_starts
         let mut case = case(state, |case| {
             case.work.heard = heard(News::WriteFailed, -900);
             case.work.heard.absorb(heard(News::StartFailed, -900));
-            case.work.search.done_for = Some(at(-900));
+            case.work.vm.search.done_for = Some(at(-900));
         });
         deliver(&mut case, news, now());
         assert_eq!((case.state, case.due, case.work.heard.start_failures.len()), (State::Open, Some(now()), 1));
         assert_eq!(case.work.heard.write_failures.len(), 1);
-        [case.work.heard.first_failure, case.work.search.done_for, case.inbox.unwrap().first_failure]
+        [case.work.heard.first_failure, case.work.vm.search.done_for, case.inbox.unwrap().first_failure]
     };
     let (old, day) = (Some(at(-900)), -86_400);
     assert_eq!(reopened(State::Closed, heard(News::WriteFailed, day)), [None, None, Some(at(day))]);
@@ -109,14 +109,15 @@ fn a_wake_up_steps_its_own_generation_when_nobody_else_does() {
     assert_eq!(wrong_clock, [Admission::NotBefore(at(30)), step]);
     assert_eq!([admit(&|it| it.due = None), admit(&|it| it.generation = 1)], [Admission::Stale, Admission::Stale]);
     assert_eq!(admit(&|it| (it.generation, it.stepped_by) = (1, Some(wake_up.clone()))), Admission::Resend(at(7)));
-    assert_eq!(admit(&|it| it.work.read_tried_at = Some(at(-1))), step);
-    let just_read = |it: &mut Case| (it.work.read_tried_at, it.inbox) = (Some(at(-1)), Some(Heard::default()));
+    assert_eq!(admit(&|it| it.work.schedule.read_tried_at = Some(at(-1))), step);
+    let just_read = |it: &mut Case| (it.work.schedule.read_tried_at, it.inbox) = (Some(at(-1)), Some(Heard::default()));
     assert_eq!(admit(&just_read), Admission::NotBefore(at(4)));
 
     let [routine, urgent] = [Urgency::Routine, Urgency::NewFailure].map(|it| Admission::Step { reads: Some(it) });
-    let read_at = |when| admit(&|it| (it.work.read_tried_at, it.inbox) = (Some(at(when)), Some(Heard::default())));
+    let read_at =
+        |when| admit(&|it| (it.work.schedule.read_tried_at, it.inbox) = (Some(at(when)), Some(Heard::default())));
     assert_eq!([read_at(-5), read_at(11)], [routine; 2]);
-    assert_eq!([0, 1].map(|due| admit(&|it| it.work.next_read = Some(at(due)))), [routine, step]);
+    assert_eq!([0, 1].map(|due| admit(&|it| it.work.schedule.next_read = Some(at(due)))), [routine, step]);
     let heard = |news: News| admit(&|it| it.inbox = Some(hint(failed().id, news.clone(), 0).into()));
     assert_eq!([News::SeenFailed, News::StartFailed, News::Written].map(heard), [urgent, urgent, routine]);
 }
@@ -127,7 +128,7 @@ fn waiting(change: impl FnOnce(&mut Case)) -> Case {
         |name, state, seen| SavedPart { id: id(Kind::NIC, name), state, seen: at(seen), ..saved(&part(Kind::NIC)) };
     let mut case = case(State::Open, |case| {
         case.due = Some(now());
-        case.work.targets = vec![Target { next_judgement: Some(at(99)), ..target(&failed(), 0, Stage::Untouched) }];
+        case.work.targets = vec![target(&failed(), 0, Stage::Untouched)];
         case.work.parts = vec![
             part("due", PartState::Due { at: at(99) }, -99_999),
             part("resting", PartState::Resting, -86_400),
@@ -143,17 +144,16 @@ fn waiting(change: impl FnOnce(&mut Case)) -> Case {
 fn a_step_reads_first_after_a_crash_news_or_a_doubtful_clock() {
     let reads_first = |change: &dyn Fn(&mut Case)| {
         let work = waiting(change).work;
-        let reads = work.next_read == Some(now());
-        assert_eq!(
-            (work.parts[0].state.due() == Some(now()), work.targets[0].next_judgement.is_none()),
-            (reads, reads)
-        );
+        let reads = work.schedule.next_read == Some(now());
+        assert_eq!(work.parts[0].state.due() == Some(now()), reads);
         reads
     };
     assert!(!reads_first(&|_| {}) && reads_first(&|it| it.lease = lease(-1)));
     assert_eq!([-300, -301].map(|due| reads_first(&|it| it.due = Some(at(due)))), [false, true]);
-    assert_eq!([10, 11].map(|when| reads_first(&|it| it.work.planned_at = Some(at(when)))), [false, true]);
-    let kept_by = |policy: String| reads_first(&|it| it.work.kept_by_policy = Some(policy.clone()));
+    assert_eq!([10, 11].map(|when| reads_first(&|it| it.work.schedule.planned_at = Some(at(when)))), [false, true]);
+    let kept_by = |policy: String| {
+        reads_first(&|it| (it.work.schedule.rests_on_policy, it.work.schedule.policy) = (true, Some(policy.clone())))
+    };
     assert_eq!([policy("").fingerprint(), "old".into()].map(kept_by), [false, true]);
     assert_eq!(waiting(|_| {}).lease, Some(Lease { holder: "me".into(), until: at(20) }));
 }
@@ -176,18 +176,18 @@ fn a_step_closes_a_case_only_when_nothing_is_due() {
         let mut case = case(State::Open, change);
         case.work.blocked.extend(blocked.then_some((failed().id, decision)));
         case.work.targets.push(Target { watched: true, ..target(&failed(), 0, Stage::Untouched) });
-        case.work.charged.insert("first".into());
+        case.work.targets[0].deletion.paid = true;
         let wake_up = case.wake_up("token".into());
         schedule::end_step(&mut case, &wake_up, &Timing::default(), now());
         assert_eq!((case.generation, case.stepped_by), (1, Some(wake_up)));
         assert_eq!(case.work.targets[0].watched, case.state == State::Open);
-        assert_eq!(case.work.charged.is_empty(), case.state == State::Closed);
+        assert_eq!(!case.work.targets[0].deletion.paid, case.state == State::Closed);
         (case.state, case.due)
     };
     assert_eq!([after(false, |_| {}), after(true, |_| {})], [(State::Closed, None), (State::Blocked, None)]);
     assert_eq!(after(true, |it| it.inbox = Some(Heard::default())), (State::Open, Some(now())));
-    assert_eq!(after(true, |it| it.work.inquiry.next = Some(at(9))), (State::Blocked, Some(at(9))));
-    assert_eq!(after(false, |it| it.work.unsent = ["key".into()].into()), (State::Open, Some(at(5))));
+    assert_eq!(after(true, |it| it.work.signalling.inquiry.next = Some(at(9))), (State::Blocked, Some(at(9))));
+    assert_eq!(after(false, |it| it.work.signalling.unsent = ["key".into()].into()), (State::Open, Some(at(5))));
     let part_due = |it: &mut Case| {
         it.work.parts.push(SavedPart { state: PartState::Due { at: at(3) }, ..saved(&part(Kind::NIC)) })
     };
@@ -207,7 +207,7 @@ fn a_case_is_overdue_after_two_polls_unless_it_is_leased() {
         change(&mut case);
         schedule::is_overdue(&case, &Timing::default(), now())
     };
-    assert!(!stamped_ahead(|_| {}) && stamped_ahead(|it| it.work.planned_at = Some(at(3000))));
+    assert!(!stamped_ahead(|_| {}) && stamped_ahead(|it| it.work.schedule.planned_at = Some(at(3000))));
     assert!(stamped_ahead(|it| it.inbox = Some(Heard::default())) && stamped_ahead(|it| it.lease = lease(3600)));
     assert!(!stamped_ahead(|it| (it.inbox, it.due) = (Some(Heard::default()), Some(at(10)))));
 }

@@ -36,7 +36,7 @@ fn a_digest_changes_with_what_could_change_a_verdict() {
 
 #[test]
 fn a_case_is_read_tried_at_again_when_something_changed_or_it_has_rested() {
-    let known = |state, since| case(state, |it| (it.work.digest, it.since) = (text("same"), at(since)));
+    let known = |state, since| case(state, |it| (it.work.schedule.digest, it.since) = (text("same"), at(since)));
     let needs = |case: Case, digest| discovery::needs_step(Some(&case), digest, now());
     assert!(
         discovery::needs_step(None, "", now())
@@ -54,10 +54,17 @@ fn each_chore_takes_the_cases_that_need_it() {
     let remedy =
         |chore: Chore, change: &dyn Fn(&mut Case)| chore.action(&case(chore.state(), change), &policy(""), now());
     assert_eq!([-3600, -3599].map(|since| remedy(RetryBlocked, &|it| it.since = at(since))), [Reopen, Nothing]);
-    let kept_by = |policy: Option<String>| remedy(ReopenOutdated, &|it| it.work.kept_by_policy.clone_from(&policy));
+    let kept_by = |policy: Option<String>| {
+        remedy(ReopenOutdated, &|it| {
+            (it.work.schedule.rests_on_policy, it.work.schedule.policy) = (policy.is_some(), policy.clone())
+        })
+    };
     assert_eq!([text("old"), Some(policy("").fingerprint()), None].map(kept_by), [Reopen, Nothing, Nothing]);
     assert_eq!([-10, -9].map(|due| remedy(WakeOverdue, &|it| it.due = Some(at(due)))), [Wake, Nothing]);
-    assert_eq!([remedy(WakeAll, &|it| it.work.next_read = Some(at(99))), remedy(WakeAll, &|_| {})], [Reopen, Nothing]);
+    assert_eq!(
+        [remedy(WakeAll, &|it| it.work.schedule.next_read = Some(at(99))), remedy(WakeAll, &|_| {})],
+        [Reopen, Nothing]
+    );
     assert_eq!((remedy(Retire, &|_| {}), Retire.only_before(now())), (Remove, Some(at(-14 * 86_400))));
     assert_eq!([WakeAll, RetryBlocked, Retire].map(Chore::state), [State::Open, State::Blocked, State::Closed]);
     assert_eq!(Chore::OF_A_SWEEP, [WakeOverdue, RetryBlocked, Retire, ReopenOutdated]);
@@ -71,9 +78,14 @@ fn each_chore_takes_the_cases_that_need_it() {
 fn lists_give_the_cases_to_open_and_the_pools_to_review_even_where_a_frozen_one_has_emptied() {
     let (policy, path) = (policy("pool_tag = \"pool\""), group("fleet").parse().unwrap());
     let outside = Machine { id: id_in("other", Kind::Vm, "vm"), ..failed() };
-    let vms = vec![failed().tagged("pool", "blue"), failed().working(), failed().numbered("0"), outside];
+    let vms =
+        vec![failed().tagged("pool", "blue"), failed().working(), Machine { set: Some(set().id), ..failed() }, outside];
     let finds = discovery::among_vms(&vms, &policy, now());
-    assert_eq!(finds.iter().map(|find| &find.resource).collect::<Vec<_>>(), [&failed().id]);
+    assert_eq!(
+        finds.iter().map(|find| &find.resource).collect::<Vec<_>>(),
+        [&failed().id; 2],
+        "a Flexible member has its own case"
+    );
 
     let gone = PoolId::ScaleSet(id(Kind::ScaleSet, "gone"));
     let pools = [pool("BLUE"), pool("empty"), gone, PoolId::ScaleSet(id_in("other", Kind::ScaleSet, "a"))];

@@ -9,7 +9,7 @@ use crate::{
             Activity, Attachment, AzureError, Ending, Fetched, Group, Kind, Machine, Part, Priority, Provisioning,
             ReadTime, ResourceId, ScaleSet, Size, Tags, View, VmId,
         },
-        case::{Claim, Deletion, Fate, Grounds, PartState, SavedPart, Stage, Target},
+        case::{Claim, Deletion, Fate, Grounds, SavedPart, Stage, Target},
         policy::{Policy, Scope, file::Switches},
         pool::PoolId,
         time::{Time, Window},
@@ -179,7 +179,9 @@ pub fn target(machine: &Machine, first_allowed: i64, stage: Stage) -> Target {
         first_allowed: at(first_allowed),
         window: creation::window(machine),
         watched: false,
-        next_judgement: None,
+        proven: false,
+        footprint: Default::default(),
+        tags: Tags::default(),
         deallocation_tried: false,
         force_refused: false,
         parts_saved: true,
@@ -201,24 +203,8 @@ pub fn of_machine(fate: Fate) -> Claim {
 
 /// Named for a VM whose rejection's grace has just ended.
 pub fn saved(part: &Part) -> SavedPart {
-    SavedPart {
-        id: part.id.clone(),
-        claim: Claim::Name { window: window(-180) },
-        vms: vec![failed().id],
-        via: None,
-        uid: part.uid.clone(),
-        seen: at(-180),
-        created: Some(at(-200)),
-        preexisting: false,
-        cascades: false,
-        had_served: false,
-        released: None,
-        version: None,
-        pointed_at: None,
-        moved: false,
-        state: PartState::Attached,
-        deletion: Deletion::default(),
-    }
+    let unread = SavedPart::unread(part.id.clone(), Claim::Name { window: window(-180) }, vec![failed().id], at(-180));
+    SavedPart { uid: part.uid.clone(), created: Some(at(-200)), ..unread }
 }
 
 /// Unattached, untagged and just read.

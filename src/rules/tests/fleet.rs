@@ -10,7 +10,7 @@ use crate::{
     },
     rules::{
         machine::{
-            eligibility::{self, Facts},
+            eligibility::{MachineFacts, judge_machine},
             fleet::Fleet,
             registration::{hourly_cap, never_registered},
         },
@@ -23,7 +23,7 @@ const GOES: &str = "delete never-registered";
 
 fn judge(keys: &str, fleet: Fleet<'_>) -> String {
     let (machine, work, policy) = (&fleet.members[0], &Work::default(), &policy(keys));
-    word(&eligibility::judge(&Facts {
+    word(&judge_machine(&MachineFacts {
         machine,
         fleet: Some(fleet),
         work,
@@ -123,7 +123,7 @@ fn a_member_that_registers_after_its_deallocation_stays() {
     let judged = |roster: Option<Roster>| {
         let fleet = Fleet { set: &set(), members: &members, staying: 9, roster: roster.as_ref(), node_pool: None };
         let (machine, policy) = (&members[0], &policy(ROSTERS));
-        word(&eligibility::judge(&Facts {
+        word(&judge_machine(&MachineFacts {
             machine,
             fleet: Some(fleet),
             work,

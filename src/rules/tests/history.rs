@@ -12,7 +12,7 @@ use crate::{
     },
     rules::{
         machine::{
-            eligibility::{self, Facts},
+            eligibility::{MachineFacts, judge_machine},
             fleet::Fleet,
             history,
         },
@@ -36,7 +36,7 @@ fn judge(machine: &Machine, log: Option<Vec<Activity>>, read_at: i64) -> String 
     let log = log.map(|value| Fetched { at: at(read_at), value }.into());
     let background = Some(&Background { log, ..background_of(machine) });
     let policy = &policy("delete_booted = true");
-    word(&eligibility::judge(&Facts { machine, fleet, work, background, parts: Some(&[]), policy, now: now() }))
+    word(&judge_machine(&MachineFacts { machine, fleet, work, background, parts: Some(&[]), policy, now: now() }))
 }
 
 /// Just before the log has filled, and once it has.

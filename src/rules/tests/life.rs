@@ -8,7 +8,7 @@ use crate::{
         time::Time,
     },
     rules::machine::{
-        eligibility::{self, Facts},
+        eligibility::{MachineFacts, judge_machine},
         life::{self, Standing},
     },
 };
@@ -82,7 +82,7 @@ fn what_its_case_has_heard_or_seen_voids_a_verdict_too() {
         let mut work = remembering(Grounds::NeverBooted, DELETE_FAILED);
         change(&mut work);
         let (policy, machine) = (&policy(""), &machine);
-        let ruling = eligibility::judge(&Facts {
+        let ruling = judge_machine(&MachineFacts {
             machine,
             fleet: None,
             work: &work,
@@ -140,7 +140,7 @@ fn a_nic_that_has_served_since_the_verdict_keeps_its_machine() {
         let mut work = remembering(Grounds::NeverBooted, DELETE_FAILED);
         work.parts.push(SavedPart { had_served, ..saved(&nic) });
         let (machine, work, policy) = (&preempted(), &work, &policy(""));
-        word(&eligibility::judge(&Facts {
+        word(&judge_machine(&MachineFacts {
             machine,
             fleet: None,
             work,

@@ -7,7 +7,7 @@ use crate::{
         time::Time,
     },
     rules::{
-        budget::Ledger,
+        budget::Spending,
         pace::{
             Lane, Pace,
             Urgency::{NewFailure, Routine},
@@ -19,11 +19,11 @@ use crate::{
 
 #[test]
 fn a_charge_counts_for_at_least_an_hour() {
-    let mut ledger = Ledger::default();
+    let mut spending = Spending::default();
     let charges = [(2, 1), (1, 2), (5, 1800), (1, 3659), (9, 3660)];
-    assert_eq!(charges.map(|(wanted, when)| ledger.charge(wanted, 5, at(when))), [2, 1, 2, 0, 3]);
-    let before = ledger.clone();
-    assert_eq!((ledger.charge(1, 5, at(3800)), &ledger), (0, &before), "a refusal leaves nothing to write");
+    assert_eq!(charges.map(|(wanted, when)| spending.charge(wanted, 5, at(when))), [2, 1, 2, 0, 3]);
+    let before = spending.clone();
+    assert_eq!((spending.charge(1, 5, at(3800)), &spending), (0, &before), "a refusal leaves nothing to write");
 }
 
 fn group(name: &str) -> ScopePath {
@@ -162,10 +162,10 @@ fn steps_without_a_seat_line_up_by_group() {
 }
 
 #[test]
-fn a_ledger_is_empty_once_its_last_charge_has_lapsed() {
-    let mut ledger = Ledger::default();
-    ledger.charge(1, 5, at(1));
-    assert_eq!([3659, 3660].map(|when| ledger.is_empty(at(when))), [false, true]);
+fn a_spending_is_empty_once_its_last_charge_has_lapsed() {
+    let mut spending = Spending::default();
+    spending.charge(1, 5, at(1));
+    assert_eq!([3659, 3660].map(|when| spending.is_empty(at(when))), [false, true]);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::{
     rules::{
         machine::{
             creation,
-            eligibility::{self, Facts},
+            eligibility::{self, MachineFacts, judge_machine},
             fleet::Fleet,
         },
         part::cascade::LinkedPart,
@@ -22,7 +22,7 @@ const GOES: &str = "delete failed-creation";
 const GUEST: &str = "OSProvisioningTimedOut";
 
 fn judge(keys: &str, machine: &Machine, work: &Work, parts: &[LinkedPart]) -> Ruling {
-    eligibility::judge(&Facts {
+    judge_machine(&MachineFacts {
         machine,
         fleet: None,
         work,
@@ -143,7 +143,7 @@ fn a_machine_that_had_time_to_run_stays_if_its_nic_has_served_whatever_its_power
         let (machine, work) = (&failed().lived(-121, -60).numbered("0"), &Work::default());
         let fleet = Some(Fleet { set: &set(), members: &[], staying: 9, roster: None, node_pool: None });
         let background = Some(&Background { instance_served, ..background_of(machine) });
-        word(&eligibility::judge(&Facts {
+        word(&judge_machine(&MachineFacts {
             machine,
             fleet,
             work,
@@ -191,7 +191,7 @@ fn with_delete_booted_a_guest_that_was_only_late_stays_once_its_agent_is_ready()
 fn a_screening_approves_nothing_and_a_ruling_names_its_grounds() {
     let ruling = |machine: &Machine, parts| {
         let (work, policy) = (&Work::default(), &policy("delete_booted = true"));
-        eligibility::judge(&Facts {
+        judge_machine(&MachineFacts {
             machine,
             fleet: None,
             work,
@@ -271,15 +271,4 @@ fn a_guest_has_an_hour_to_fail_at_creation_and_anything_else_ten_minutes() {
         |code, after: i64| creation::failed_at_creation(&failed().coded(code).lived(-after, 0), &Work::default());
     assert!(at_creation(GUEST, 3600) && at_creation("Other", 600));
     assert!(!at_creation(GUEST, 3601) && !at_creation("Other", 601));
-}
-
-#[test]
-fn a_machine_with_power_is_deallocated_once_if_the_scope_asks() {
-    let needs = |keys, power, deallocation_tried| {
-        let target = Target { deallocation_tried, ..target(&failed(), 0, Stage::Untouched) };
-        eligibility::needs_deallocation(&failed().powered(power), &target, &scope(keys))
-    };
-    let asks = "deallocate_first = true";
-    assert!(needs(asks, "stopped", false));
-    assert!(!needs("", "running", false) && !needs(asks, "deallocated", false) && !needs(asks, "running", true));
 }

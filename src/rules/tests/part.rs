@@ -10,7 +10,7 @@ use crate::{
     rules::{
         part::{
             cascade::LinkedPart,
-            eligibility::{self, Facts},
+            eligibility::{PartFacts, judge_part},
             forecast,
         },
         ruling::{Ruling, background::Background, settings},
@@ -55,9 +55,15 @@ pub fn judge(change: impl FnOnce(&mut Leftover)) -> Ruling {
     let (vms_read, attachments, last_failure) = (Some(it.vms_read), Some(&addresses[..]), it.last_failure);
     let policy = &policy(keys);
     let background = Some(&it.background);
-    let facts =
-        Facts { namesakes, vms_read, attachments, last_failure, background, ..Facts::bare(saved, part, policy, now()) };
-    settings::judge_and_name(facts.policy, |policy| eligibility::judge(&Facts { policy, ..facts }))
+    let facts = PartFacts {
+        namesakes,
+        vms_read,
+        attachments,
+        last_failure,
+        background,
+        ..PartFacts::bare(saved, part, policy, now())
+    };
+    settings::judge_and_name(facts.policy, |policy| judge_part(&PartFacts { policy, ..facts }))
 }
 
 pub fn after(change: impl FnOnce(&mut Leftover)) -> String {

@@ -6,7 +6,7 @@ use crate::{
         azure::{AzureError, Kind, ResourceId, Run, RunState, RunWrite},
         pool::Rejections,
     },
-    rules::lineage,
+    rules::deployment::lineage,
 };
 
 /// The first word of a name is its kind.

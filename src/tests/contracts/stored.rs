@@ -16,6 +16,52 @@ const VERSION_1: &str = include_str!("../../../tests/fixtures/version-1.json");
 const VERSION_2: &str = include_str!("../../../tests/fixtures/version-2.json");
 const VERSION_3: &str = include_str!("../../../tests/fixtures/version-3.json");
 const VERSION_4: &str = include_str!("../../../tests/fixtures/version-4.json");
+const VERSION_5: &str = include_str!("../../../tests/fixtures/version-5.json");
+
+/// Up to version 4, the fields of a case's work were not in groups.
+fn ungrouped(mut case: Value) -> Value {
+    let work = &mut case["work"];
+    for group in ["schedule", "signalling", "vm"] {
+        let fields = work[group].as_object().unwrap().clone();
+        work.as_object_mut().unwrap().extend(fields);
+    }
+    work["vm_seen"] = work["seen"].clone();
+    work["kept_by_policy"] = if work["rests_on_policy"] == true { work["policy"].clone() } else { Value::Null };
+    case
+}
+
+/// The new value may have more fields. `next_judgement` only spared a ruling, which every read now makes.
+fn assert_has_all(old: &Value, new: &Value, path: &str) {
+    match old {
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(name, _)| *name != "next_judgement")
+            .for_each(|(name, old)| assert_has_all(old, &new[name], &format!("{path}/{name}"))),
+        Value::Array(items) => items.iter().enumerate().for_each(|(index, old)| assert_has_all(old, &new[index], path)),
+        _ => assert_eq!(old, new, "{path}"),
+    }
+}
+
+/// For versions 2 to 4. Three lists of theirs are now on the targets and parts, or are shorter.
+async fn assert_cases_open_whole(rig: &Rig, saved: &Value) {
+    for (key, stored) in saved["records"].as_object().unwrap().iter().filter(|(key, _)| key.starts_with("cases/")) {
+        let (mut old, new) =
+            (stored["record"].clone(), ungrouped(json!(rig.engine.cases.get(&key[6..]).await.unwrap())));
+        let [footprints, charged, traced] = ["footprints", "charged", "traced"]
+            .map(|list| old["work"].as_object_mut().unwrap().remove(list).unwrap_or_default());
+        assert_has_all(&old, &new, key);
+        for held in ["targets", "parts"].iter().flat_map(|list| new["work"][list].as_array().unwrap()) {
+            let footprint = &footprints[held["id"].as_str().unwrap()];
+            assert!(footprint.is_null() || *footprint == held["footprint"], "{held}");
+            let was_paid =
+                charged.as_array().is_some_and(|paid| paid.contains(&held["vm_id"]) || paid.contains(&held["uid"]));
+            assert_eq!(held["deletion"]["paid"] == true, was_paid, "{held}");
+        }
+        for (index, run) in traced.as_array().into_iter().flatten().enumerate() {
+            assert_eq!(run["correlation"], new["work"]["traced"][index]);
+        }
+    }
+}
 
 /// Every field of a version 1 case is there: as it was, or where version 2 has it.
 fn assert_opens_whole(old: &Value, new: &Value) {
@@ -25,7 +71,7 @@ fn assert_opens_whole(old: &Value, new: &Value) {
     };
     same_but(old, new, &["work"]);
     let (old, new) = (&old["work"], &new["work"]);
-    same_but(old, new, &["heard", "look_at", "looked_at", "listed_at", "targets", "parts"]);
+    same_but(old, new, &["heard", "look_at", "looked_at", "listed_at", "targets", "parts", "charged"]);
     same_but(&old["heard"], &new["heard"], &["last_write_failure"]);
     assert!(new["heard"]["write_failures"].to_string().contains(&old["heard"]["last_write_failure"].to_string()));
     assert_eq!((&old["look_at"], &old["looked_at"]), (&new["next_read"], &new["read_tried_at"]));
@@ -71,7 +117,7 @@ async fn version_1_opens_whole_and_its_work_is_finished() {
     let (rig, saved) = restored(VERSION_1, |_| {});
     rig.run(seconds(21)).await;
     for (key, stored) in saved["records"].as_object().unwrap().iter().filter(|(key, _)| key.starts_with("cases/")) {
-        assert_opens_whole(&stored["record"], &json!(rig.engine.cases.get(&key[6..]).await.unwrap()));
+        assert_opens_whole(&stored["record"], &ungrouped(json!(rig.engine.cases.get(&key[6..]).await.unwrap())));
     }
     assert_eq!(
         (rig.engine.in_force.list().await.unwrap().len(), rig.engine.tally.counts().await.unwrap().hours.len()),
@@ -103,12 +149,12 @@ async fn a_record_from_a_newer_version_is_left_untouched_and_hides_no_other() {
     let event = rig.order(failing("newer"));
     rig.send(&event).await;
     let (key, newer) =
-        (format!("cases/{}", parsed(&event.subject).fingerprint()), br#"{"version":5,"layout":"unknown"}"#);
+        (format!("cases/{}", parsed(&event.subject).fingerprint()), br#"{"version":6,"layout":"unknown"}"#);
     rig.memory.stored.lock().unwrap().records.get_mut(&key).unwrap().0 = newer.into();
     rig.provoke(failing("vm")).await;
     rig.sweep_for(minutes(90)).await;
     let hint = crate::http::events::read(&event.to_json(), rig.now()).unwrap();
-    assert!(rig.engine.intake.receive(vec![hint]).await.unwrap_err().to_string().contains("version 5, which is newer"));
+    assert!(rig.engine.intake.receive(vec![hint]).await.unwrap_err().to_string().contains("version 6, which is newer"));
     assert!(rig.engine.worker.work(r#"{"version":2}"#).await.is_err(), "a newer job waits for a newer worker");
     assert_eq!(rig.memory.stored.lock().unwrap().records[&key].0, newer);
     assert_eq!((rig.deleted().len(), rig.cases(State::Closed).await.len()), (3, 1));
@@ -132,7 +178,7 @@ async fn a_step_of_the_old_release_keeps_its_case_until_its_lease_ends_and_is_th
     rig.engine.sweeper.resume(None).await.unwrap();
     rig.run(minutes(20)).await;
     assert_eq!(rig.deleted(), ["0", "1", "rejected-nic", "vm", "vm-nic", "vm-os"]);
-    assert_eq!(stored_version(&rig, VM_CASE), 4);
+    assert_eq!(stored_version(&rig, VM_CASE), 5);
 }
 
 #[tokio::test(start_paused = true)]
@@ -147,28 +193,33 @@ async fn a_machine_that_was_repaired_under_the_old_release_stays_under_this_one(
 }
 
 #[tokio::test(start_paused = true)]
-async fn only_cases_have_a_new_version_so_the_old_release_shares_the_rest() {
-    let rig = Rig::new(KEYS);
-    rig.provoke(failing("pool").tagged("team", "ci").times(1)).await;
-    rig.provoke(rejected("vm").tagged("team", "ci")).await;
-    rig.sweep_for(minutes(5)).await;
-    rig.engine.control.pause(None, None).await.unwrap();
-    rig.provoke(failing("waiting").tagged("team", "ci")).await;
-    let keys: Vec<_> = rig.memory.stored.lock().unwrap().records.keys().cloned().collect();
-    for key in keys.iter().filter(|key| !key.starts_with("index/")) {
-        assert_eq!(stored_version(&rig, key), if key.starts_with("cases/") { 4 } else { 1 }, "{key}");
-    }
-    let job = BASE64_STANDARD.decode(rig.line.peek(WORK_QUEUE).await.unwrap().remove(0)).unwrap();
-    assert!(keys.len() > 10 && job.starts_with(br#"{"version":1,"#));
+async fn what_an_old_timeline_says_went_is_carried_into_the_ledger_once() {
+    let (rig, saved) = restored(VERSION_2, |saved| {
+        let decisions = saved["records"][VM_CASE]["record"]["work"]["decisions"].as_array_mut().unwrap();
+        for (outcome, reason) in [("delete", "left-by-rejection"), ("gone", "deleted")] {
+            let (at, resource) = ("2027-01-15T07:00:00Z", id(NICS, "earlier"));
+            decisions.insert(
+                usize::from(outcome == "gone"),
+                json!({ "at": at, "resource": resource, "outcome": outcome, "reason": reason, "sentence": "" }),
+            );
+        }
+    });
+    rig.wait(seconds(20)).await;
+    queue_jobs(&rig, &saved).await;
+    rig.sweep_for(minutes(60)).await;
+    let ledger = rig.ledger().await;
+    assert_eq!(
+        (ledger.len(), ledger.contains(&"earlier left-by-rejection".into())),
+        (rig.deleted().len() + 1, true),
+        "{ledger:?}"
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn version_2_opens_whole_and_its_work_is_finished() {
     let (rig, saved) = restored(VERSION_2, |_| {});
     rig.run(seconds(20)).await;
-    for (key, stored) in saved["records"].as_object().unwrap().iter().filter(|(key, _)| key.starts_with("cases/")) {
-        assert_eq!(stored["record"], json!(rig.engine.cases.get(&key[6..]).await.unwrap()));
-    }
+    assert_cases_open_whole(&rig, &saved).await;
     queue_jobs(&rig, &saved).await;
     rig.run_to_rest().await;
     assert_eq!(rig.deleted(), ["0", "rejected-nic", "slow", "slow-nic", "slow-os", "vm", "vm-ip", "vm-nic", "vm-os"]);
@@ -179,9 +230,7 @@ async fn version_3_opens_whole_and_its_work_is_finished() {
     let (mut rig, saved) = restored(VERSION_3, |_| {});
     rig.restart(TRACING);
     rig.wait(seconds(302)).await;
-    for (key, stored) in saved["records"].as_object().unwrap().iter().filter(|(key, _)| key.starts_with("cases/")) {
-        assert_eq!(stored["record"], json!(rig.engine.cases.get(&key[6..]).await.unwrap()));
-    }
+    assert_cases_open_whole(&rig, &saved).await;
     queue_jobs(&rig, &saved).await;
     rig.run_to_rest().await;
     assert_eq!(rig.deleted(), ["vm", "vm-nic", "vm-os", "web-ip", "web-nsg", "web548_z1"]);
@@ -209,11 +258,25 @@ async fn version_4_opens_whole_and_its_work_is_finished() {
     let (mut rig, saved) = restored(VERSION_4, |_| {});
     rig.restart("");
     rig.wait(seconds(90)).await;
-    for (key, stored) in saved["records"].as_object().unwrap().iter().filter(|(key, _)| key.starts_with("cases/")) {
-        assert_eq!(stored["record"], json!(rig.engine.cases.get(&key[6..]).await.unwrap()));
-    }
+    assert_cases_open_whole(&rig, &saved).await;
     queue_jobs(&rig, &saved).await;
     rig.engine.sweeper.resume(None).await.unwrap();
     rig.run_to_rest().await;
     assert_eq!(rig.deleted(), ["vm-ip", "vm-nic", "vm-os"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn version_5_opens_whole_and_its_work_is_finished() {
+    let (mut rig, saved) = restored(VERSION_5, |_| {});
+    rig.restart(TRACING);
+    rig.wait(seconds(200)).await;
+    for (key, stored) in saved["records"].as_object().unwrap().iter().filter(|(key, _)| key.starts_with("cases/")) {
+        assert_has_all(&stored["record"], &json!(rig.engine.cases.get(&key[6..]).await.unwrap()), key);
+    }
+    assert_eq!((rig.ledger().await.len(), rig.engine.control.pauses().await.unwrap().len()), (2, 1));
+    queue_jobs(&rig, &saved).await;
+    rig.engine.sweeper.resume(None).await.unwrap();
+    rig.sweep_for(minutes(60)).await;
+    assert_eq!(rig.deleted(), ["pool_2", "pool_2-nic", "pool_2-os", "vm-nic", "web-ip", "web-nsg", "web548_z1"]);
+    assert_eq!(rig.ledger().await.len(), 9);
 }

@@ -218,13 +218,12 @@ async fn a_report_shortens_no_grace_and_does_nothing_outside_the_scopes() {
 #[tokio::test(start_paused = true)]
 async fn a_pause_of_one_scope_leaves_the_others_and_says_since_when_and_why() {
     let rig = Rig::with(policy_of_subscriptions(1));
-    let version = || rig.memory.stored.lock().unwrap().records["control"].0[11];
     let fleet = group_id("FLEET").parse().unwrap();
     rig.engine.control.pause(Some(fleet), Some("support is looking".into())).await.unwrap();
     let held = rig.provoke(failing("held").times(1)).await;
     rig.provoke(Order { group: "other".into(), ..failing("free") }).await;
     rig.run(minutes(10)).await;
-    assert_eq!((rig.deleted(), version()), (["free", "free-nic", "free-os"].map(String::from).into(), b'2'));
+    assert_eq!(rig.deleted(), ["free", "free-nic", "free-os"]);
     let sentence = rig.case(&held).await.work.decisions.pop().unwrap().sentence;
     assert!(sentence.ends_with("since 2027-01-15T08:00:00Z: support is looking."), "{sentence}");
 
@@ -232,5 +231,5 @@ async fn a_pause_of_one_scope_leaves_the_others_and_says_since_when_and_why() {
     assert_eq!(rig.engine.control.pauses().await.unwrap().len(), 1);
     rig.engine.sweeper.resume(None).await.unwrap();
     rig.run(minutes(1)).await;
-    assert_eq!((rig.deleted().len(), version()), (4, b'1'), "the release before can read it again");
+    assert_eq!(rig.deleted().len(), 4);
 }

@@ -25,10 +25,10 @@ async fn a_full_quota_is_signalled_at_once_and_the_log_still_names_the_cause() {
     let vm = rig.provoke(rejected("vm")).await;
     rig.run(seconds(0)).await;
     assert_eq!((rig.said(), rig.signals()[0].backoff.evidence), (vec![FAMILY.into()], Evidence::Usages));
-    assert_eq!(rig.case(&vm).await.work.cause, None);
+    assert_eq!(rig.case(&vm).await.work.signalling.cause, None);
     rig.run_to_rest().await;
     assert_eq!(
-        (rig.signals().len(), rig.case(&vm).await.work.cause.unwrap().code.as_str()),
+        (rig.signals().len(), rig.case(&vm).await.work.signalling.cause.unwrap().code.as_str()),
         (1, "OperationNotAllowed")
     );
 }
@@ -201,7 +201,7 @@ async fn a_rejected_update_of_a_flexible_member_holds_no_pool() {
     logged(&rig, &id(VMS, "pool_0"), json!({ "code": "RequestDisallowedByPolicy" })).await;
     rig.run_to_rest().await;
     assert_eq!(
-        (rig.said().len(), rig.case(&id(SETS, "pool")).await.work.cause.unwrap().code.as_str()),
+        (rig.said().len(), rig.case(&id(VMS, "pool_0")).await.work.signalling.cause.unwrap().code.as_str()),
         (0, "RequestDisallowedByPolicy")
     );
 }

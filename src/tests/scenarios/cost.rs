@@ -68,7 +68,7 @@ async fn a_failure_on_its_own_costs_what_the_docs_say() {
         counts.push([cost("2", false).await, cost("3", true).await]);
         assert_eq!(rig.signals().len(), 3);
     }
-    assert_eq!(counts, [[42, 46], [60, 64], [34, 37]], "in a running process, and in a new one");
+    assert_eq!(counts, [[46, 50], [68, 72], [44, 47]], "in a running process, and in a new one");
 }
 
 #[tokio::test(start_paused = true)]
@@ -77,7 +77,7 @@ async fn an_idle_sweep_costs_what_the_docs_say() {
     rig.sweep_for(minutes(5)).await;
     rig.script.calls.lock().unwrap().clear();
     rig.engine.sweeper.sweep().await.unwrap();
-    assert_eq!(operations(&rig, minutes(1)).await.0, 11);
+    assert_eq!(operations(&rig, minutes(1)).await.0, 12);
 }
 
 #[tokio::test(start_paused = true)]
@@ -105,7 +105,7 @@ async fn a_read_that_two_cases_wanted_serves_other_instances_too() {
     rig.restart("");
     rig.send(&events[2]).await;
     rig.run(seconds(1)).await;
-    assert!(rig.case(&events[2].subject).await.work.cause.is_some());
+    assert!(rig.case(&events[2].subject).await.work.signalling.cause.is_some());
     assert_eq!(["/networkinterfaces?", "/usages?", "/skus?", "/values?"].map(|list| rig.calls(list).len()), [1; 4]);
 }
 

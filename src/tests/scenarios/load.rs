@@ -72,7 +72,7 @@ async fn calls_that_hang_in_one_subscription_leave_workers_for_another() {
 
 #[tokio::test(start_paused = true)]
 async fn a_large_flexible_set_ends_in_each_mode_with_no_429() {
-    for (mode, deleted, most_calls) in [("delete", 180, 18), ("report", 0, 5)] {
+    for (mode, deleted, most_calls) in [("delete", 180, 18), ("report", 0, 9)] {
         let rig = Rig::new(&format!("mode = \"{mode}\""));
         rig.world().conditions.delete_ms = 4000;
         rig.order_ago(Order { flexible: true, ..healthy("pool").times(60) }, minutes(900));
@@ -135,7 +135,7 @@ async fn the_log_is_asked_for_failures_alone_unless_it_refuses_that() {
         (0..90).for_each(|number| _ = rig.order(healthy(&format!("fine{number}"))));
         let vm = rig.provoke(rejected("vm")).await;
         rig.run(seconds(1)).await;
-        assert!(rig.case(&vm).await.work.cause.is_some());
+        assert!(rig.case(&vm).await.work.signalling.cause.is_some());
         assert_eq!(rig.calls("/values?").len(), pages);
     }
 }
@@ -148,7 +148,7 @@ async fn a_429_on_a_later_page_of_the_log_does_not_lose_the_first() {
     let vm = rig.provoke(rejected("vm")).await;
     (0..200).for_each(|number| _ = rig.order(rejected(&format!("other{number}"))));
     rig.run(seconds(1)).await;
-    assert_eq!((rig.throttled(), rig.case(&vm).await.work.cause.is_some()), (1, true));
+    assert_eq!((rig.throttled(), rig.case(&vm).await.work.signalling.cause.is_some()), (1, true));
 }
 
 #[tokio::test(start_paused = true)]

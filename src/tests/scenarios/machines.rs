@@ -308,7 +308,8 @@ async fn refusals_block_with_their_remedy_and_spare_the_parts() {
         rig.run_to_rest().await;
         let case = rig.case(&vm).await;
         assert_eq!((rig.last_word(&vm).await.as_str(), case.state, rig.writes().len()), (word, State::Blocked, 1));
-        assert!(case.work.blocked[&parsed(&vm)].sentence.contains(remedy) && case.work.parts.is_empty());
+        assert!(case.work.blocked[&parsed(&vm)].sentence.contains(remedy));
+        assert!(case.work.parts.iter().all(|part| part.deletion.tries.is_none()));
     }
 }
 

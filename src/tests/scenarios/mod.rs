@@ -24,6 +24,7 @@ mod slow;
 mod sweep;
 mod telling;
 mod templates;
+mod totals;
 mod traced;
 mod upkeep;
 mod worked;

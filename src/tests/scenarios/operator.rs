@@ -67,14 +67,14 @@ async fn explain_foretells_the_engine() {
     let mut foretold = Vec::new();
     for id in &ids {
         foretold.push(
-            rig.engine.previewer.explain(&parsed(id)).await.unwrap().unwrap().rulings[0].0.outcome() == Outcome::Delete,
+            rig.engine.explainer.explain(&parsed(id)).await.unwrap().unwrap().rulings[0].0.outcome() == Outcome::Delete,
         );
     }
     assert!(rig.writes().is_empty());
     rig.sweep_for(minutes(10)).await;
     assert_eq!(ids.each_ref().map(|id| rig.world().get(id).is_none()), *foretold);
     assert_eq!(foretold, [false, true, true, false, false]);
-    assert!(rig.engine.previewer.explain(&parsed(&ids[1])).await.unwrap().is_none());
+    assert!(rig.engine.explainer.explain(&parsed(&ids[1])).await.unwrap().is_none());
 }
 
 #[tokio::test(start_paused = true)]
@@ -82,7 +82,7 @@ async fn explain_knows_a_cases_claim_on_a_nic() {
     let (rig, nic) = (Rig::new(""), parsed(&id(NICS, "vm-nic")));
     rig.provoke(rejected("vm")).await;
     rig.run(minutes(1)).await;
-    let ruling = rig.engine.previewer.explain(&nic).await.unwrap().unwrap().rulings.remove(0).0;
+    let ruling = rig.engine.explainer.explain(&nic).await.unwrap().unwrap().rulings.remove(0).0;
     assert_eq!((ruling.outcome(), ruling.reason, ruling.setting), (Outcome::Wait, Reason::NicGrace, Some("nic_grace")));
 }
 

@@ -11,7 +11,7 @@ use crate::{
 };
 
 async fn explain(rig: &Rig, id: &str) -> (Ruling, Vec<Ruling>) {
-    rig.engine.previewer.explain(&parsed(id)).await.unwrap().unwrap().rulings.remove(0)
+    rig.engine.explainer.explain(&parsed(id)).await.unwrap().unwrap().rulings.remove(0)
 }
 
 #[tokio::test(start_paused = true)]

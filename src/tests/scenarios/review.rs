@@ -59,7 +59,7 @@ async fn the_total_of_what_would_go_is_true_and_its_pages_have_all_of_it() {
     rig.run_to_rest().await;
     let (mut after, mut cases) = (Some(String::new()), 0);
     while let Some(position) = after {
-        let page = rig.engine.reviewer.reported(&position, 3).await.unwrap();
+        let page = rig.engine.cases.reported(&position, 3, rig.now()).await.unwrap();
         cases += page.cases.len();
         after = page.next;
     }

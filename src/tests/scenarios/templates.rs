@@ -233,7 +233,7 @@ async fn explain_lists_what_a_deployment_left() {
     let rig = Rig::new(TRACING);
     rig.deploy("main", &[portal("web")]).await;
     rig.run(seconds(5)).await;
-    let explain = async |id: String| rig.engine.previewer.explain(&parsed(&id)).await.unwrap().unwrap().rulings;
+    let explain = async |id: String| rig.engine.explainer.explain(&parsed(&id)).await.unwrap().unwrap().rulings;
     let rulings = explain(main()).await;
     assert_eq!(rulings.iter().filter(|(ruling, _)| !ruling.keeps()).count(), 3);
     for part in [id(NICS, "web548_z1"), id(IPS, "web-ip"), id(NSGS, "web-nsg")] {
@@ -267,4 +267,34 @@ async fn nothing_is_traced_from_a_vm_that_booted() {
     rig.world().remove(&id(NICS, "web548_z1"));
     rig.run_to_rest().await;
     assert!(rig.writes().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_a_module_made_for_a_rejected_vm_goes_unless_the_module_has_run_again() {
+    for (runs_again, deleted) in [(false, &ITS_PARTS[..]), (true, &[])] {
+        let rig = Rig::new(TRACING);
+        rig.deploy("main", &[Order { in_module: true, ..portal("web") }]).await;
+        if runs_again {
+            rig.world().deployments.get_mut(&id(DEPLOYMENTS, "main-web").to_lowercase()).unwrap().correlation =
+                "later".into();
+        }
+        rig.run_to_rest().await;
+        assert_eq!(rig.deleted(), deleted);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_first_nic_of_a_vm_that_was_never_written_goes_and_its_network_is_named() {
+    let rig = Rig::new(TRACING);
+    rig.deploy("main", &[portal("web")]).await;
+    edit_run(&rig, |run| {
+        let (second, network) = (id(NICS, "second"), id("Microsoft.Network/virtualNetworks", "web-net"));
+        run.writes.remove(&id(VMS, "web"));
+        run.writes.extend([(second.clone(), Some(json!({ "code": "SubnetIsFull" }))), (network.clone(), None)]);
+        run.dependencies.get_mut(&id(VMS, "web")).unwrap().push(second.clone());
+        run.dependencies.insert(second, vec![network]);
+    });
+    rig.run_to_rest().await;
+    assert_eq!(rig.deleted(), ITS_PARTS);
+    assert!(rig.case(&main()).await.work.last_word(&parsed(&main())).unwrap().sentence.contains("web-net"));
 }

@@ -12,6 +12,7 @@ mod referee;
 mod run;
 mod setup;
 mod stories;
+mod totals;
 mod truth;
 mod unscripted;
 

@@ -1,10 +1,12 @@
 //! What the referee reads of stored cases. It has its own types for them, as an outside reader would.
 
-use serde::Deserialize;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, de::IgnoredAny};
 
 #[derive(Deserialize)]
 struct Envelope<T> {
-    record: Record<T>,
+    record: T,
 }
 
 #[derive(Deserialize)]
@@ -60,5 +62,23 @@ impl Timeline {
 }
 
 pub fn work<T: for<'a> Deserialize<'a>>(case: &[u8]) -> T {
-    serde_json::from_slice::<Envelope<T>>(case).unwrap().record.work
+    serde_json::from_slice::<Envelope<Record<T>>>(case).unwrap().record.work
+}
+
+/// An entry of the ledger.
+#[derive(Deserialize)]
+pub struct Entry {
+    pub resource: String,
+    pub identity: Option<String>,
+    pub confirmed: bool,
+}
+
+#[derive(Deserialize)]
+pub struct Promises {
+    #[serde(default)]
+    pub reported: BTreeMap<String, IgnoredAny>,
+}
+
+pub fn entry(stored: &[u8]) -> Entry {
+    serde_json::from_slice::<Envelope<Entry>>(stored).unwrap().record
 }

@@ -9,6 +9,7 @@ use super::{
     records::{self, DeletionState, Saved, Timeline},
     run::STORM,
     setup::{Pace, Setup},
+    totals,
     truth::{Truth, Unavoidable, with_parts},
 };
 use crate::{
@@ -49,6 +50,8 @@ pub struct Referee {
     reads_at_rest: Option<HashMap<String, usize>>,
     /// By case, the ids of the parts that it has saved.
     saved_parts: HashMap<String, Vec<String>>,
+    /// The uids of all that the janitor's requests named, or would take along.
+    asked_for: BTreeSet<String>,
     /// By a machine's uid: the last that any case stored of its delete.
     recorded: HashMap<String, DeletionState>,
 }
@@ -175,6 +178,7 @@ impl Referee {
     fn judge_delete(&mut self, world: &World, resource: &Resource, overtaken: bool, now: Time) {
         let id = &resource.id;
         let mut lost = with_parts(world, resource, true);
+        self.asked_for.extend(lost.iter().map(|it| it.uid.clone()));
         lost.retain(|it| self.truth.must_stay(&it.uid, now));
         if resource.holder.is_some() && overtaken {
             self.counts.parts_refused += 1;
@@ -281,6 +285,7 @@ impl Referee {
         let remaining = self.remaining(&memory.world.lock().unwrap());
         let leaked = remaining.iter().filter(|(_, excused)| deleting && !excused);
         let mut owed: Vec<_> = leaked.map(|(id, _)| format!("{id} leaked")).collect();
+        owed.extend(totals::false_promises(memory));
         let (signals, copies) = (Rig::signals_in(memory, "signals"), Rig::signals_in(memory, "copies"));
         let missing =
             self.must_signal.iter().filter(|key| !signals.iter().any(|signal| signal.backoff.key.contains(*key)));
@@ -303,6 +308,7 @@ impl Referee {
 
     /// The checks that need the run to be over.
     pub fn close(&mut self, memory: &Memory) {
+        self.faults.extend(totals::faults_of_the_ledger(memory, &self.asked_for));
         let (world, now) = (memory.world.lock().unwrap(), memory.clock.now());
         self.counts.doomed = self.must_go.len();
         self.counts.excused = self.remaining(&world).iter().filter(|(_, excused)| *excused).count();

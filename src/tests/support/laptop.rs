@@ -57,7 +57,7 @@ impl Laptop {
         let planner = self.planner();
         let outside = Outside {
             pauses: vec![planner.control.clone(), Arc::new(stop.clone())],
-            budgets: self.has_the_store.then(|| self.line.clone() as _),
+            store: self.has_the_store.then(|| self.line.clone() as _),
         };
         let histories = planner.cleaner.histories(plan).await?;
         self.engine(None, plan.agreed(), outside).cleaner.carry_out(plan, histories, stop, |_, _| {}).await

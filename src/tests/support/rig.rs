@@ -383,6 +383,19 @@ impl Rig {
         self.engine.cases.page(&[state], "", 10_000).await.unwrap().cases
     }
 
+    /// Each entry as `name reason`, sorted.
+    pub async fn ledger(&self) -> Vec<String> {
+        let entries = self.engine.ledger.page(&Default::default(), "", 10_000).await.unwrap().entries;
+        let mut lines: Vec<_> = entries.iter().map(|it| format!("{} {}", it.resource.leaf(), it.reason)).collect();
+        lines.sort();
+        lines
+    }
+
+    /// How many things only report mode keeps, by the summary.
+    pub async fn would_go(&self) -> u64 {
+        self.engine.reviewer.summary(&Default::default(), "").await.unwrap().would_go.values().sum()
+    }
+
     /// The last decision on a resource, in whatever case, as `outcome reason`.
     pub async fn last_word(&self, resource: &str) -> String {
         let cases = self.engine.cases.page(&State::ALL, "", 10_000).await.unwrap().cases;

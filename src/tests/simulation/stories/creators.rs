@@ -19,10 +19,11 @@ async fn run_template(it: &mut Creator, deployment: &str, orders: &[Order]) -> b
     own.kind.ends_with("Failure") && it.announce(own, LOSS)
 }
 
-/// The template may only update an address that is a little older, share its NSG with a VM that works, or run again.
+/// The template may have modules, only update an address that is a little older, share its NSG with a VM that works, or run again.
 pub async fn deploy_a_template(it: &mut Creator) {
     let (deployment, nsg) = (id(DEPLOYMENTS, &it.name), Some(format!("{}-nsg", it.name)));
-    let order = Order { public_ip: true, cascade: false, nsg, ..it.ours(portal(&it.name)) };
+    let order =
+        Order { public_ip: true, cascade: false, nsg, in_module: it.run.chance(0.3), ..it.ours(portal(&it.name)) };
     let working = Order { size: "Standard_D2s_v5".into(), ..order.clone() };
     if it.run.chance(0.3) {
         let made = it.run.now() - minutes(11) - it.run.up_to(minutes(40));

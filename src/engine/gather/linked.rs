@@ -1,0 +1,59 @@
+//! Reads the parts that a machine or a NIC points at.
+
+use futures::future::try_join_all;
+
+use super::reader::Reader;
+use crate::{
+    model::{
+        azure::{Attachment, CloudResult, ResourceId},
+        case::Work,
+        time::Time,
+    },
+    rules::part::cascade::LinkedPart,
+};
+
+/// Reads these attachments of `parent`, and then what they point at in turn.
+pub async fn read(
+    reader: &Reader<'_>,
+    work: &Work,
+    parent: &ResourceId,
+    attachments: &[Attachment],
+) -> CloudResult<Vec<LinkedPart>> {
+    let via = Some(parent).filter(|parent| !parent.kind().is_machine());
+    let mut linked = read_level(reader, work, attachments, via).await?;
+    let nics = linked.iter().filter_map(|linked| linked.part.as_ref());
+    let reads: Vec<_> = nics.map(|nic| read_level(reader, work, &nic.attachments, Some(&nic.id))).collect();
+    let children = try_join_all(reads).await?;
+    linked.extend(children.into_iter().flatten());
+    for linked in linked.iter_mut().filter(|linked| linked.part.is_some() && linked.age.created.is_none()) {
+        if linked.is_judged_with_its_parent() || reader.forecasts(parent) {
+            linked.age.created = age(reader, &linked.id, linked.age.asked_since).await?;
+        }
+    }
+    Ok(linked)
+}
+
+async fn read_level(
+    reader: &Reader<'_>,
+    work: &Work,
+    attachments: &[Attachment],
+    via: Option<&ResourceId>,
+) -> CloudResult<Vec<LinkedPart>> {
+    let mut reads = Vec::new();
+    for attachment in attachments {
+        let Some(id) = attachment.id.as_ref().filter(|id| !work.is_unwanted_nsg(id, reader.policy)) else { continue };
+        reads.push(async move { Ok(LinkedPart::new(id, attachment, reader.part(id).await?, via, work, reader.now())) });
+    }
+    try_join_all(reads).await
+}
+
+/// A network part's creation time, from a list no older than `seen`, the read that fixed its identity. An older list
+/// could give a predecessor's.
+pub async fn age(reader: &Reader<'_>, id: &ResourceId, seen: Time) -> CloudResult<Option<Time>> {
+    if !id.kind().is_network() {
+        return Ok(None);
+    }
+    let group = id.group_path();
+    let ages = reader.shared(&group, |shared, wait| shared.ages(&group, wait)).await?;
+    Ok(ages.value.get(id).copied().filter(|_| !reader.is_too_old(ages.at, seen)))
+}

@@ -1,0 +1,56 @@
+//! An entry of the ledger.
+
+use serde::{Deserialize, Serialize};
+
+use super::{decision::Reason, footprint::Footprint};
+use crate::model::{
+    azure::{ResourceId, Tags},
+    time::Time,
+};
+
+/// One resource that the janitor removed. It is stored as the API shows it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Removal {
+    pub resource: ResourceId,
+    /// When its delete was asked for.
+    pub at: Time,
+    pub reason: Reason,
+    pub by: Remover,
+    /// False if it went after we meant to delete it, and nothing shows that Azure took our request.
+    pub confirmed: bool,
+    /// `Standard_D8s_v5` or `128 GiB`.
+    pub size: Option<String>,
+    pub location: Option<String>,
+    pub gib: Option<u64>,
+    pub addresses: Vec<String>,
+    pub tags: Tags,
+    /// Its `vmId`, `resourceGuid` or `uniqueId`.
+    pub identity: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Remover {
+    Serve,
+    Clean,
+}
+
+impl Removal {
+    /// A confirmed one, by `serve`, of something without tags.
+    pub fn new(resource: ResourceId, at: Time, reason: Reason, footprint: &Footprint) -> Self {
+        Self {
+            resource,
+            at,
+            reason,
+            by: Remover::Serve,
+            confirmed: true,
+            size: footprint.size_label(),
+            location: footprint.location.clone(),
+            gib: footprint.gib,
+            addresses: footprint.addresses.clone(),
+            tags: Tags::default(),
+            identity: None,
+        }
+    }
+}

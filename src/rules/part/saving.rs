@@ -1,0 +1,214 @@
+//! Remembering a part, and forgetting it. Once its machine or its NIC is gone, nothing else says what it was.
+
+use super::{cascade::LinkedPart, eligibility, origin::Age};
+use crate::{
+    model::{
+        azure::{Attachment, Kind, Part, PartKind, ResourceId, VmId},
+        case::{Claim, Footprint, PartState, Reason, SavedPart, Work},
+        policy::Policy,
+        time::Time,
+    },
+    rules::removal::state::{Development, Gone},
+};
+
+impl LinkedPart {
+    /// `part` is what reading the attachment gave. `via` is the NIC that points at it.
+    pub fn new(
+        id: &ResourceId,
+        attachment: &Attachment,
+        part: Option<Part>,
+        via: Option<&ResourceId>,
+        work: &Work,
+        now: Time,
+    ) -> Self {
+        let known = part.as_ref().and_then(|part| work.same_part(part));
+        let first_read = part.as_ref().map_or(now, |part| part.read.answered);
+        let age = Age {
+            created: part.as_ref().and_then(|part| part.created).or(known.and_then(|saved| saved.created)),
+            asked_since: known.map_or(first_read, |saved| saved.seen),
+            preexisting: attachment.preexisting,
+            moved: part.as_ref().is_some_and(|part| has_moved(part, via, work)),
+        };
+        let cascades = attachment.cascades || part.as_ref().is_some_and(|part| part.cascades);
+        Self { id: id.clone(), part, age, cascades, via: via.cloned() }
+    }
+
+    /// Whether its parent's ruling needs its age. Otherwise that can wait for its own turn.
+    pub fn is_judged_with_its_parent(&self) -> bool {
+        let takes_an_address = |nic: &Part| nic.has_served && nic.attachments.iter().any(|it| it.cascades);
+        self.cascades || self.part.as_ref().is_some_and(takes_an_address)
+    }
+}
+
+/// Whether a part has been put on its NIC since the failure, or has been elsewhere in the meantime.
+fn has_moved(part: &Part, via: Option<&ResourceId>, work: &Work) -> bool {
+    let nic_pointed_at = via.and_then(|nic| work.part(nic)?.pointed_at.as_ref());
+    match work.same_part(part) {
+        Some(saved) => saved.moved || saved.version.as_ref().is_some_and(|version| *version != part.version()),
+        None => nic_pointed_at.is_some_and(|ids| !ids.contains(&part.id)),
+    }
+}
+
+impl Work {
+    /// What is saved of this very part, and not of a predecessor of its name.
+    pub fn same_part(&self, part: &Part) -> Option<&SavedPart> {
+        self.part(&part.id).filter(|saved| saved.uid == part.uid)
+    }
+
+    /// Most NICs share an NSG that is there for good, so one is read only where it could go. A scale set's is in its model.
+    pub fn is_unwanted_nsg(&self, id: &ResourceId, policy: &Policy) -> bool {
+        let is_listed = || policy.scope(id).is_some_and(|scope| scope.parts.contains(&PartKind::Nsg));
+        id.kind() == Kind::NSG && (self.vm.set.is_some() || !is_listed())
+    }
+
+    /// Saves a part under a claim. If it is the same resource as one saved before, its history stays.
+    pub fn save_part(&mut self, part: &Part, claim: Claim, vms: &[ResourceId], policy: &Policy, now: Time) {
+        self.name_unwanted_nsg(part, policy, now);
+        let earlier = self.same_part(part);
+        // A retry may change anything, so each failure has its own first read.
+        let first_read = earlier.filter(|saved| saved.claim.window() == claim.window());
+        let version = (part.id.kind() == Kind::PUBLIC_IP).then(|| part.version());
+        let pointed_at =
+            (part.id.kind() == Kind::NIC).then(|| part.attachments.iter().filter_map(|it| it.id.clone()).collect());
+        let saved = SavedPart {
+            uid: part.uid.clone(),
+            seen: earlier.map_or(now, |saved| saved.seen),
+            created: part.created.or(earlier.and_then(|saved| saved.created)),
+            had_served: part.has_served,
+            version: first_read.map_or(version, |saved| saved.version.clone()),
+            pointed_at: first_read.map_or(pointed_at, |saved| saved.pointed_at.clone()),
+            deletion: earlier.map(|saved| saved.deletion.clone()).unwrap_or_default(),
+            footprint: Footprint::of_part(part),
+            tags: part.tags.clone(),
+            ..SavedPart::unread(part.id.clone(), claim, vms.to_vec(), now)
+        };
+        match self.part_mut(&part.id) {
+            Some(place) => *place = saved,
+            None => self.parts.push(saved),
+        }
+    }
+
+    /// Saves what a machine or a NIC points at.
+    pub fn save_linked(
+        &mut self,
+        linked: &[LinkedPart],
+        claim: &Claim,
+        vms: &[ResourceId],
+        policy: &Policy,
+        now: Time,
+    ) {
+        for linked in linked {
+            let Some(part) = &linked.part else { continue };
+            let is_of_a_retry = self.part(&part.id).is_some_and(|saved| saved.claim.window() != claim.window());
+            self.save_part(part, claim.clone(), vms, policy, now);
+            let Some(saved) = self.part_mut(&part.id) else { continue };
+            saved.moved = linked.age.moved && !is_of_a_retry;
+            saved.via.clone_from(&linked.via);
+            saved.seen = linked.age.asked_since;
+            saved.created = linked.age.created;
+            saved.preexisting = linked.age.preexisting;
+            saved.cascades = linked.cascades;
+        }
+    }
+
+    fn name_unwanted_nsg(&mut self, nic: &Part, policy: &Policy, now: Time) {
+        for id in nic.attachments.iter().filter_map(|attachment| attachment.id.as_ref()) {
+            if self.is_unwanted_nsg(id, policy) && self.part(id).is_none() {
+                let (reason, why) = match self.vm.set {
+                    Some(_) => (Reason::NotOwnPart, "so does its scale set"),
+                    None => (Reason::NotInParts, "NSGs are not among the scope's parts"),
+                };
+                self.note_keep(id, reason, format!("{} points at it, and {why}.", nic.id.label()), now);
+            }
+        }
+    }
+
+    /// Forgets a machine or a part that stays, with all that it holds, and says why.
+    pub fn let_go(&mut self, id: &ResourceId, reason: Reason, sentence: &str, now: Time) {
+        self.note_keep(id, reason, sentence, now);
+        match self.target_at(id).map(|target| target.vm_id.clone()) {
+            Some(vm_id) => self.drop_target(&vm_id, now),
+            None => self.drop_part(id, now),
+        }
+    }
+
+    /// The caller says why the machine itself stays.
+    pub fn drop_target(&mut self, vm_id: &VmId, now: Time) {
+        let Some(label) = self.target(Some(vm_id)).map(|target| target.id.label()) else { return };
+        self.targets.retain(|target| target.vm_id != *vm_id);
+        let its_own: Vec<_> = self.parts.extract_if(.., |part| part.claim.is_by(vm_id)).collect();
+        for part in its_own {
+            self.note_keep(&part.id, Reason::HolderKept, format!("It stays with {label}."), now);
+        }
+    }
+
+    fn drop_part(&mut self, id: &ResourceId, now: Time) {
+        self.note_attachments_stay(id, now);
+        self.parts.retain(|part| part.id != *id && !part.is_on(id));
+    }
+
+    pub fn note_attachments_stay(&mut self, nic: &ResourceId, now: Time) {
+        let attached: Vec<_> = self.parts.iter().filter(|part| part.is_on(nic)).map(|part| part.id.clone()).collect();
+        for id in attached {
+            self.note_keep(&id, Reason::HolderKept, format!("It stays with {}.", nic.label()), now);
+        }
+    }
+
+    /// The parts that were saved with a machine or a NIC, and that it no longer points at.
+    fn detached(&self, parent: Holder<'_>, linked: &[LinkedPart], policy: &Policy) -> Vec<ResourceId> {
+        let its_parts = self.parts.iter().filter(|part| parent.had(part) && !part.deletion.is_in_flight());
+        let its_parts = its_parts.filter(|part| !self.is_unwanted_nsg(&part.id, policy));
+        its_parts.map(|part| part.id.clone()).filter(|id| linked.iter().all(|linked| linked.id != *id)).collect()
+    }
+
+    /// Whoever detached a part wants it.
+    pub fn drop_detached(&mut self, parent: Holder<'_>, linked: &[LinkedPart], policy: &Policy, now: Time) {
+        for id in self.detached(parent, linked, policy) {
+            self.parts.retain(|part| part.id != id);
+            self.note_keep(&id, Reason::Detached, "Someone has detached it.", now);
+        }
+    }
+
+    /// Whether a machine or a NIC has neither gained nor lost a part.
+    pub fn are_as_saved(&self, parent: Holder<'_>, linked: &[LinkedPart], policy: &Policy) -> bool {
+        let mut parts = linked.iter().filter_map(|linked| linked.part.as_ref());
+        parts.all(|part| self.same_part(part).is_some()) && self.detached(parent, linked, policy).is_empty()
+    }
+
+    /// Forgets a part that a read has found gone, and makes due what it held.
+    pub fn drop_gone_part(&mut self, id: &ResourceId, now: Time) {
+        let Some(saved) = self.part(id).cloned() else { return };
+        let (by_us, credit) = (saved.deletion.is_in_flight() || saved.cascades, saved.deletion.credit);
+        let (identity, (motive, _)) = (saved.uid.as_deref(), eligibility::motive(&saved.claim));
+        self.note_gone(
+            Gone { id, identity, motive, by_us, credit, footprint: &saved.footprint, tags: saved.tags },
+            now,
+        );
+        self.parts.retain(|part| part.id != *id);
+        for child in self.parts.iter_mut().filter(|part| part.is_on(id)) {
+            if let Some(credit) = credit.filter(|_| child.cascades) {
+                child.deletion.after(Development::TakenAlong(credit), now);
+            }
+            child.cascades &= by_us;
+            child.via.take_if(|_| !by_us);
+            child.version = None;
+            child.state = PartState::Due { at: now };
+        }
+    }
+}
+
+/// What a part was saved with.
+#[derive(Clone, Copy)]
+pub enum Holder<'a> {
+    Machine(&'a VmId),
+    Nic(&'a ResourceId),
+}
+
+impl Holder<'_> {
+    fn had(self, part: &SavedPart) -> bool {
+        match self {
+            Self::Machine(vm_id) => part.claim.is_by(vm_id),
+            Self::Nic(nic) => part.is_on(nic),
+        }
+    }
+}
