@@ -25,7 +25,7 @@ use crate::{
             next::{PartTurn, turn},
             ownership,
         },
-        removal::flight::Trace,
+        removal::{flight::Trace, state::Development},
         ruling::{Ruling, settings::Judge},
     },
 };
@@ -100,7 +100,11 @@ async fn judge(step: &mut Step<'_>, saved: &SavedPart) -> Result<(), Error> {
         step.work.drop_gone_part(id, now);
         return Ok(());
     };
+    if step.work.drop_removed_predecessor(&reading.part, now) {
+        return Ok(());
+    }
     if reading.namesakes.iter().any(|vm| step.work.is_undecided(&step.resource, vm, saved)) {
+        step.work.develop(id, Development::Undone, now);
         step.work.set_part_state(id, PartState::Attached);
         let Work { targets, blocked, schedule, .. } = &step.work;
         if targets.is_empty() && blocked.is_empty() && schedule.next_read.is_none() {

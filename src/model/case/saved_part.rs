@@ -148,6 +148,11 @@ impl SavedPart {
         self.uid.is_none() && matches!(self.claim, Claim::Run { .. })
     }
 
+    /// Whether a delete of ours may have removed it, so that only a read can say what the ledger is owed.
+    pub fn may_be_removed(&self) -> bool {
+        self.deletion.credit.is_some()
+    }
+
     pub fn is_on(&self, nic: &ResourceId) -> bool {
         self.via.as_ref() == Some(nic)
     }

@@ -130,13 +130,17 @@ impl Work {
 
     /// Forgets a machine that stays, and the parts that were saved for it or for its name.
     ///
-    /// Two kinds of part are not forgotten: a predecessor's while that is still a target, since it is not known yet
-    /// whose delete removed it; and a predecessor's disk that this machine has no use for.
+    /// Three kinds of part are not forgotten: one that our delete may have removed; a predecessor's while that is still
+    /// a target, since it is not known yet whose delete removed it; and a predecessor's disk that this machine has no use for.
     pub fn let_stay(&mut self, machine: &Machine, now: Time) {
         if let Some(vm_id) = &machine.vm_id {
             self.drop_target(vm_id, now);
         }
-        let named = self.parts.iter().filter(|part| part.vms.contains(&machine.id) && !part.deletion.is_in_flight());
+        let may_be_removed = |part: &SavedPart| {
+            part.may_be_removed()
+                || part.via.as_ref().and_then(|nic| self.part(nic)).is_some_and(SavedPart::may_be_removed)
+        };
+        let named = self.parts.iter().filter(|part| part.vms.contains(&machine.id) && !may_be_removed(part));
         let is_of_a_target = |part: &SavedPart| self.targets.iter().any(|target| part.claim.is_by(&target.vm_id));
         let spared = named.filter(|part| !is_left_behind_by(part, machine) && !is_of_a_target(part));
         for id in spared.map(|part| part.id.clone()).collect::<Vec<_>>() {

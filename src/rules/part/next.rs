@@ -41,7 +41,8 @@ pub fn turn(saved: &SavedPart, work: &Work, policy: &Policy, now: Time) -> PartT
     }
     let Some(scope) = policy.scope(&saved.id) else { return PartTurn::Judge };
     // A NIC that has served can only show a further use by changing, so it is read at the start of its grace too.
-    let is_to_be_watched = saved.had_served && saved.version.is_none();
+    // So is whatever may have gone already.
+    let is_to_be_watched = saved.had_served && saved.version.is_none() || saved.may_be_removed();
     let grace_ends =
         eligibility::grace_ends(saved, work.last_failure(), scope).filter(|ends| now < *ends && !is_to_be_watched);
     let later =

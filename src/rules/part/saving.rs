@@ -64,6 +64,7 @@ impl Work {
     /// Saves a part under a claim. If it is the same resource as one saved before, its history stays.
     pub fn save_part(&mut self, part: &Part, claim: Claim, vms: &[ResourceId], policy: &Policy, now: Time) {
         self.name_unwanted_nsg(part, policy, now);
+        self.drop_removed_predecessor(part, now);
         let earlier = self.same_part(part);
         // A retry may change anything, so each failure has its own first read.
         let first_read = earlier.filter(|saved| saved.claim.window() == claim.window());
@@ -173,6 +174,15 @@ impl Work {
     pub fn are_as_saved(&self, parent: Holder<'_>, linked: &[LinkedPart], policy: &Policy) -> bool {
         let mut parts = linked.iter().filter_map(|linked| linked.part.as_ref());
         parts.all(|part| self.same_part(part).is_some()) && self.detached(parent, linked, policy).is_empty()
+    }
+
+    /// A creator that retries can take a name again before any read has found it free. Says whether that is so.
+    pub fn drop_removed_predecessor(&mut self, part: &Part, now: Time) -> bool {
+        let is_replaced = self.part(&part.id).is_some_and(|saved| saved.may_be_removed() && saved.uid != part.uid);
+        if is_replaced {
+            self.drop_gone_part(&part.id, now);
+        }
+        is_replaced
     }
 
     /// Forgets a part that a read has found gone, and makes due what it held.

@@ -23,7 +23,7 @@ pub enum Development {
     Sent(Action),
     /// With the key of its operation, if Azure gave one.
     Accepted(Option<String>),
-    /// Azure says that our operation failed, or that another cancelled it.
+    /// Our operation has failed or was cancelled, or its creator is back and the part is still there.
     Undone,
     /// A try has failed, and the next comes after a delay that grows.
     Failed(Timing),
