@@ -1,6 +1,6 @@
 //! Reads the Activity Log's last days and what exists today, and has the rules replay them. It changes nothing.
 
-use std::cell::RefCell;
+use std::{cell::RefCell, collections::BTreeMap};
 
 use chrono::TimeDelta;
 use serde::Serialize;
@@ -67,11 +67,11 @@ impl Backtester<'_> {
             today.sets.extend(sets.into_iter().map(|set| (set.id.clone(), set)));
         }
         let attempts = backtest::attempts(writes.take(), &today, self.policy);
-        let mut sizes = Vec::new();
+        let mut sizes = BTreeMap::new();
         for place in backtest::places(&attempts) {
             let listed = patiently(clock, || self.arm.sizes(&place.subscription, &place.location)).await;
             let listed = note(listed, &format!("the sizes of {}", place.location), &mut unread)?;
-            sizes.push((place, listed));
+            sizes.insert(place, listed);
         }
         Ok(Report { days: self.days, findings: backtest::replay(&attempts, &sizes, self.policy), unread })
     }

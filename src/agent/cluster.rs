@@ -15,11 +15,12 @@ use kube::{
     api::{ListParams, ObjectMeta, PostParams},
 };
 
-use super::{Error, expander, nodes::Census};
+use super::{Error, expander, holds, nodes::Census};
 use crate::model::text::excerpt;
 
 /// The name of the agent's Lease, and the author of its writes.
 const AGENT: &str = "vm-janitor-agent";
+const STATUS: &str = "cluster-autoscaler-status";
 const PATIENCE: Duration = Duration::from_secs(10);
 const NODES_A_PAGE: u32 = 250;
 
@@ -41,6 +42,18 @@ impl Cluster {
     pub async fn config_map(&self) -> Result<ConfigMap, Error> {
         let found = call("read the ConfigMap", self.api().get_opt(expander::NAME)).await?;
         found.ok_or_else(|| Error::NoConfigMap(self.namespace.clone()))
+    }
+
+    /// The autoscaler's names for its node groups. None if it writes no status, or the agent's role is older than this read.
+    pub async fn node_groups(&self) -> Result<Vec<String>, Error> {
+        let read = async {
+            match self.api::<ConfigMap>().get_opt(STATUS).await {
+                Err(kube::Error::Api(status)) if status.code == 403 => Ok(None),
+                other => other,
+            }
+        };
+        let data = call("read the autoscaler's status", read).await?.and_then(|status| status.data).unwrap_or_default();
+        Ok(data.get("status").map(|status| holds::groups_in(status)).unwrap_or_default())
     }
 
     /// `false` if someone changed it since it was read.

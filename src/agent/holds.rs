@@ -1,6 +1,6 @@
 //! Which of a cluster's pools are held, and until when.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::SecondsFormat;
 use serde::{Deserialize, Serialize};
@@ -31,9 +31,21 @@ impl Holds {
         Self { version: VERSION, pools }
     }
 
+    /// The same under the autoscaler's own names for its node `groups`, which can have a prefix before a set's name.
+    /// A group that is no scale set is open.
+    pub fn named_as(self, groups: &[String]) -> Self {
+        let by_name: BTreeMap<_, _> = self.pools.iter().map(|(name, until)| (name.to_lowercase(), *until)).collect();
+        let set_of = |group: &str| group.rsplit('/').next().unwrap_or_default().to_lowercase();
+        let named: BTreeSet<_> = groups.iter().map(|group| set_of(group)).collect();
+        let mut pools = self.pools;
+        pools.retain(|name, _| !named.contains(&name.to_lowercase()));
+        pools.extend(groups.iter().map(|group| (group.clone(), by_name.get(&set_of(group)).copied().flatten())));
+        Self { version: VERSION, pools }
+    }
+
     /// What cannot be read holds nothing. The janitor's next answer replaces it.
     pub fn decode(text: &str) -> Self {
-        let sound = |holds: &Self| holds.version == VERSION && holds.pools.keys().all(|name| is_name(name));
+        let sound = |holds: &Self| holds.version == VERSION && holds.pools.keys().all(|name| is_group_name(name));
         serde_json::from_str(text).ok().filter(sound).unwrap_or_default()
     }
 
@@ -57,4 +69,18 @@ impl Holds {
         let spoken = |until: Time| until.to_rfc3339_opts(SecondsFormat::Secs, true);
         self.pools.iter().filter_map(|(name, until)| Some(format!("{name} until {}", spoken((*until)?)))).collect()
     }
+}
+
+/// The node groups in the autoscaler's status, which is YAML from its version 1.30 and a table before that.
+pub fn groups_in(status: &str) -> Vec<String> {
+    let fields = status.lines().filter_map(|line| line.trim_start_matches([' ', '-']).split_once(':'));
+    let names = fields
+        .filter(|(field, _)| field.eq_ignore_ascii_case("name"))
+        .map(|(_, name)| name.trim_matches([' ', '"', '\'']));
+    names.filter(|name| is_group_name(name)).map(str::to_owned).collect()
+}
+
+/// Such a name needs no escape in YAML's single quotes.
+fn is_group_name(name: &str) -> bool {
+    name.split('/').all(is_name)
 }

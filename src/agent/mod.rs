@@ -117,6 +117,10 @@ impl Agent {
         Ok(census)
     }
 
+    async fn holds(&self) -> Result<Holds, Error> {
+        Ok(Holds::of(&self.pools().await?).named_as(&self.cluster.node_groups().await?))
+    }
+
     /// The scale sets that may be this cluster's. Another cluster's can have the same names.
     async fn pools(&self) -> Result<Vec<Pool>, Error> {
         if !self.options.groups.is_empty() {

@@ -65,7 +65,7 @@ impl Base {
     pub fn only<'a>(&self, open: impl Iterator<Item = &'a str>) -> String {
         let mut names: BTreeMap<i64, Vec<String>> = BTreeMap::new();
         for (tier, name) in open.filter_map(|name| Some((self.tier_of(name)?, name))) {
-            names.entry(tier).or_default().push(format!("^{}$", regex::escape(name)));
+            names.entry(tier).or_default().push(format!("(^|/){}$", regex::escape(name)));
         }
         let (mut tiers, mut below) = (BTreeMap::from([(Reverse(1), vec![".*".to_owned()])]), 1);
         for (tier, names) in names {

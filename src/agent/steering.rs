@@ -31,7 +31,7 @@ impl<'a> Steering<'a> {
         loop {
             // Read first: a write that rests on an answer older than another agent's write then loses the swap.
             let current = self.agent.cluster.config_map().await;
-            let holds = self.agent.pools().await.map(|pools| Holds::of(&pools));
+            let holds = self.agent.holds().await;
             let (about, steered) = match current {
                 Ok(current) => (Some(current.clone()), self.steer(current, holds.as_ref().ok()).await),
                 Err(error) => (None, Err(error)),

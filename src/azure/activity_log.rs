@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use chrono::{SecondsFormat, TimeDelta};
 use serde_json::Value;
 
-use super::{transport::Transport, wire::error_of};
+use super::{history::requested, transport::Transport, wire::error_of};
 use crate::{
     model::{
-        azure::{Activity, Ending, LogEntry, ScopePath},
+        azure::{Activity, Ending, LogEntry, Requested, ResourceId, ScopePath},
         signal::Fault,
         time::Time,
     },
@@ -53,8 +53,6 @@ pub async fn activity(transport: &Transport, group: &ScopePath, from: Time, to: 
     Ok(into_operations(entries))
 }
 
-/// Sorted, the entries of one operation lie side by side and in their order.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Entry {
     resource: String,
     operation: String,
@@ -62,6 +60,7 @@ struct Entry {
     at: Time,
     status: Status,
     reached_a_guest: bool,
+    request: Option<Box<Requested>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -93,14 +92,17 @@ fn on_a_machine(entry: &Value, latest: Time) -> Option<Entry> {
         status,
         reached_a_guest: status == Status::Ended(Ending::Failed)
             && classify(&error_of(&entry["properties"])).fault == Fault::Guest,
+        request: (status == Status::Accepted).then(|| requested(&entry["properties"])).flatten().map(Box::new),
     })
 }
 
 /// Terraform gives all its calls one correlation id, so whatever is started after an end is another operation.
 fn into_operations(mut entries: Vec<Entry>) -> Vec<Activity> {
-    entries.sort();
+    // The entries of one operation then lie side by side and in their order.
+    entries
+        .sort_by_cached_key(|it| (it.resource.clone(), it.operation.clone(), it.correlation.clone(), it.at, it.status));
     let mut operations: Vec<Activity> = Vec::new();
-    for Entry { resource, operation, correlation, at, status, reached_a_guest } in entries {
+    for Entry { resource, operation, correlation, at, status, reached_a_guest, request } in entries {
         let continues = operations.last().is_some_and(|last| {
             let is_open = last.end.is_none_or(|(_, ending)| status == Status::Ended(ending));
             is_open && last.resource == resource && last.operation == operation && last.correlation == correlation
@@ -114,10 +116,12 @@ fn into_operations(mut entries: Vec<Entry>) -> Vec<Activity> {
                 accepted: false,
                 end: None,
                 reached_a_guest,
+                request: None,
             });
         }
         let Some(last) = operations.last_mut() else { continue };
         last.reached_a_guest |= reached_a_guest;
+        last.request = last.request.take().or(request);
         match status {
             Status::Started => {}
             Status::Accepted => last.accepted = true,
@@ -155,9 +159,11 @@ async fn query(transport: &Transport, group: &ScopePath, filter: &str) -> CloudR
 
 fn failed_operation(entry: &Value) -> Option<LogEntry> {
     entry["status"]["value"].as_str().filter(|status| status.eq_ignore_ascii_case("Failed"))?;
+    let id = entry["resourceId"].as_str()?;
+    let is_of_an_extension = id.to_lowercase().contains("/extensions/");
     Some(LogEntry {
         at: time_of(entry),
-        resource: entry["resourceId"].as_str()?.parse().ok()?,
+        resource: if is_of_an_extension { ResourceId::owning(id)? } else { id.parse().ok()? },
         correlation: entry["correlationId"].as_str()?.to_owned(),
         operation: entry["operationName"]["value"].as_str().unwrap_or_default().to_owned(),
         error: Some(error_of(&entry["properties"])).filter(|it| !it.code.is_empty() || !it.details.is_empty())?,

@@ -229,9 +229,11 @@ impl Cloud for Arm {
     async fn sizes(&self, subscription: &str, location: &str) -> CloudResult<Vec<Size>> {
         let path = format!("/subscriptions/{subscription}/providers/Microsoft.Compute/skus");
         let filter = format!("location eq '{}'", checked(location)?);
-        self.transport
-            .list(&path, &[("api-version", "2021-07-01"), ("$filter", &filter)], |body, _| compute::size(body))
-            .await
+        let query = [("api-version", "2021-07-01"), ("$filter", &filter)];
+        let sizes = self.transport.list(&path, &query, |body, _| compute::size(body)).await?;
+        // Every location has sizes, and an empty list would have every candidate refused for a day.
+        let none = CloudError::Refused { status: 404, code: "NoSizesListed".into(), retry_at: None };
+        if sizes.is_empty() { Err(none) } else { Ok(sizes) }
     }
 
     async fn execute(&self, permit: &Permit) -> CloudResult<Started> {

@@ -196,6 +196,8 @@ pub fn scale_set(body: Value, read: ReadTime) -> Option<ScaleSet> {
         .pointer(&format!("{nic}/ipConfigurations/0/properties/subnet/id"))
         .and_then(Value::as_str)
         .map(str::to_owned);
+    let mixed = items(&body["properties"]["skuProfile"]["vmSizes"]);
+    let mixed_sizes = mixed.filter_map(|size| size["name"].as_str().map(str::to_owned)).collect();
     let sdk::VirtualMachineScaleSet { resource, properties, zones, sku, .. } = parse(body)?;
     let set = properties?;
     let model = set.virtual_machine_profile.as_ref().filter(|_| set.priority_mix_policy.is_none());
@@ -208,7 +210,11 @@ pub fn scale_set(body: Value, read: ReadTime) -> Option<ScaleSet> {
         flexible: is(set.orchestration_mode.as_ref(), "Flexible"),
         location: location_name(&resource.location),
         size: sku.and_then(|sku| sku.name).filter(|name| !name.eq_ignore_ascii_case("Mix")),
+        mixed_sizes,
         zones,
+        balanced: set.zone_balance == Some(true),
+        created: time(set.time_created),
+        failed: state(set.provisioning_state.as_deref()) == Provisioning::Failed,
         priority: model.map(|model| priority(model.priority.as_ref())),
         subnet,
         pinned: set.proximity_placement_group.is_some(),
@@ -218,26 +224,31 @@ pub fn scale_set(body: Value, read: ReadTime) -> Option<ScaleSet> {
     })
 }
 
+/// This and [`size`] do without the SDK's models, which refuse a whole item for one word that they do not know.
 pub fn usage(body: Value) -> Option<Usage> {
-    let usage: sdk::Usage = parse(body)?;
-    Some(Usage {
-        name: usage.name.value?,
-        used: usage.current_value.try_into().ok()?,
-        limit: usage.limit.try_into().ok()?,
-    })
+    let name = body["name"]["value"].as_str()?.to_owned();
+    Some(Usage { name, used: body["currentValue"].as_u64()?, limit: body["limit"].as_u64()? })
 }
 
 pub fn size(body: Value) -> Option<Size> {
-    let sku: sdk::ResourceSku = parse(Some(body).filter(|body| body["resourceType"] == "virtualMachines")?)?;
-    let vcpus = sku.capabilities.into_iter().find(|capability| is(capability.name.as_ref(), "vCPUs"))?;
-    let restrictions = |kind| sku.restrictions.iter().filter(move |it| is(it.type_.as_ref(), kind));
+    let sku = Some(&body).filter(|body| body["resourceType"] == "virtualMachines")?;
+    let says = |value: &Value, word: &str| value.as_str().is_some_and(|it| it.eq_ignore_ascii_case(word));
+    let capability = |name| items(&sku["capabilities"]).find(|it| says(&it["name"], name)).map(|it| &it["value"]);
+    let restrictions = |kind| items(&sku["restrictions"]).filter(move |it| says(&it["type"], kind));
     let offer = Offer {
         restricted: restrictions("Location").next().is_some(),
-        zones: sku.location_info.iter().flat_map(|location| location.zones.clone()).collect(),
-        restricted_zones: restrictions("Zone")
-            .flat_map(|it| &it.restriction_info)
-            .flat_map(|it| it.zones.clone())
-            .collect(),
+        zones: items(&sku["locationInfo"]).next().map(zones_in),
+        restricted_zones: restrictions("Zone").flat_map(|it| zones_in(&it["restrictionInfo"])).collect(),
+        never_spot: capability("LowPriorityCapable").is_some_and(|capable| says(capable, "False")),
     };
-    Some(Size { name: sku.name?, family: sku.family?, vcpus: vcpus.value?.parse::<u32>().ok()?.into(), offer })
+    let vcpus = capability("vCPUs")?.as_str()?.parse::<u32>().ok()?.into();
+    Some(Size { name: sku["name"].as_str()?.to_owned(), family: sku["family"].as_str()?.to_owned(), vcpus, offer })
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn zones_in(object: &Value) -> Vec<String> {
+    items(&object["zones"]).filter_map(Value::as_str).map(str::to_owned).collect()
 }

@@ -69,7 +69,11 @@ impl Reply {
 /// The error in the `properties` of an Activity Log entry or of a deployment's operation.
 pub(super) fn error_of(properties: &Value) -> AzureError {
     let bad_request = properties["statusCode"] == "BadRequest";
-    AzureError { bad_request, ..AzureError::from_json(&properties["statusMessage"]) }
+    let error = AzureError { bad_request, ..AzureError::from_json(&properties["statusMessage"]) };
+    match properties["statusCode"] == "PreconditionFailed" {
+        true => AzureError { code: "PreconditionFailed".into(), ..AzureError::default() },
+        false => error,
+    }
 }
 
 pub(super) fn safe_code(code: String) -> String {

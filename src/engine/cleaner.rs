@@ -221,7 +221,7 @@ impl Cleaner {
     async fn see_through(&self, plan: &Plan, began: Time, progress: impl Fn(usize, usize)) -> Result<(), Error> {
         let (mut orphans, mut begun): (Vec<_>, Vec<_>) = plan.goes.iter().partition(|item| item.due.is_some());
         for id in begun.iter().map(|item| &item.case).collect::<BTreeSet<_>>() {
-            self.intake.notify(id, &Heard::default()).await?;
+            self.intake.reopen(id).await?;
         }
         while !(orphans.is_empty() && begun.is_empty()) {
             let (now, mut changes) = (self.sources.clock.now(), Changes::new());

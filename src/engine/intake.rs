@@ -117,4 +117,9 @@ impl Intake {
         let wake_up = self.cases.update(&resource.fingerprint(), &mut None, deliver).await?;
         self.jobs.enqueue(&Job::Step(wake_up), now).await
     }
+
+    /// Has a case, new or old, judge everything again, even what is blocked.
+    pub async fn reopen(&self, resource: &ResourceId) -> StoreResult<()> {
+        self.notify(resource, &Heard::default()).await
+    }
 }

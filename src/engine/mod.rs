@@ -172,6 +172,7 @@ impl Engine {
         let advisor = Arc::new(Advisor::new(in_force.clone(), shared.clone(), policy.clone()));
         let holds = Arc::new(Holds {
             advisor: advisor.clone(),
+            cloud: cloud.clone(),
             in_force: in_force.clone(),
             outbox: outbox.clone(),
             intake: intake.clone(),
@@ -202,6 +203,7 @@ impl Engine {
                     clock: clock.clone(),
                 },
                 outbox: outbox.clone(),
+                holds: holds.clone(),
                 tally: tally.clone(),
                 in_force: in_force.clone(),
                 intake: intake.clone(),

@@ -159,7 +159,7 @@ impl Reviewer {
             }
         };
         let page = self.cases.reported(reported_after, MOST_SUMMED, self.clock.now()).await?;
-        for id in page.cases.iter().flat_map(|case| case.work.reported.keys()).filter(|id| filter.covers(id)) {
+        for id in page.cases.iter().flat_map(|case| case.work.promises.keys()).filter(|id| filter.covers(id)) {
             *summary.would_go.entry(id.kind().noun().into()).or_default() += 1;
         }
         Ok(Summary { next: page.next.map(|position| format!("{IN_REPORTED}{position}")), ..summary })

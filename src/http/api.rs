@@ -44,7 +44,8 @@ pub async fn pools(
     State(app): State<Arc<App>>,
     query: Result<Query<PoolsQuery>, QueryRejection>,
 ) -> Answer<Json<Pools>> {
-    let pools = app.engine.advisor.pools(query?.scope.as_ref()).await?.into_iter().map(|(set, answer)| Pool {
+    let listed = app.engine.advisor.pools(query?.scope.as_ref()).await?;
+    let pools = listed.pools.into_iter().map(|(set, answer)| Pool {
         name: set.id.name().to_owned(),
         id: set.id,
         flexible: set.flexible,
@@ -56,7 +57,7 @@ pub async fn pools(
         until: answer.until,
         backoffs: answer.backoffs.into_iter().map(|backoff| backoff.key).collect(),
     });
-    Ok(Json(Pools { pools: pools.collect() }))
+    Ok(Json(Pools { pools: pools.collect(), warnings: listed.unread }))
 }
 
 pub async fn roster(State(app): State<Arc<App>>, body: Result<Bytes, BytesRejection>) -> Answer<Json<Value>> {

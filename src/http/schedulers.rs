@@ -25,6 +25,7 @@ use crate::{
         pool::PoolId,
     },
     rules::signals::{
+        printed,
         question::{self, Asked},
         report::Report,
     },
@@ -66,7 +67,11 @@ fn candidate(mut object: Value) -> Result<(Asked, u64), String> {
 
 pub async fn failures(State(app): State<Arc<App>>, body: Result<Bytes, BytesRejection>) -> Answer<Json<Reported>> {
     let report = report(json_of(body)?).map_err(Problem::bad_request)?;
-    let backoffs = app.engine.holds.report(&report).await?;
+    let Some(error) = printed::of_azure(&report.error) else {
+        let warning = "The error is not one of Azure's, so nothing was signalled. Give Azure's code and message.";
+        return Ok(Json(Reported { backoffs: Vec::new(), warnings: vec![warning.into()] }));
+    };
+    let backoffs = app.engine.holds.report(&Report { error, ..report }).await?;
     let outside = backoffs.is_none().then(|| "The resource is outside every scope, so nothing was signalled.".into());
     Ok(Json(Reported { backoffs: backoffs.unwrap_or_default(), warnings: outside.into_iter().collect() }))
 }

@@ -93,6 +93,8 @@ pub struct Backoffs {
 #[derive(Serialize, Deserialize)]
 pub struct Pools {
     pub pools: Vec<Pool>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,11 +1,13 @@
 //! What a case's events add up to: which attempt they describe, and what was being asked for.
 
+use chrono::TimeDelta;
+
 use super::{
-    machine::creation::{EVENT_LAG, failed_at_creation},
+    machine::creation::{CREATION_WINDOW, EVENT_LAG, GUEST_WINDOW, failed_at_creation},
     part::eligibility::has_fixed_address,
 };
 use crate::model::{
-    azure::{Kind, Machine, Part, ResourceId, ScaleSet},
+    azure::{Kind, Machine, Part, Provisioning, Requested, ResourceId, ScaleSet},
     case::{Claim, Inquiry, SavedPart, Unexplained, Work},
     policy::Scope,
     pool::PoolId,
@@ -65,7 +67,26 @@ pub fn explains(machine: &Machine, failure: &Unexplained, work: &Work) -> bool {
 
 /// Whether a failed write was of a machine that was there already, and so was an update.
 pub fn existed_before(machine: &Machine, failure: &Unexplained) -> bool {
-    machine.created.is_none_or(|created| created < failure.at)
+    let young_for = if failure.extension { GUEST_WINDOW } else { TimeDelta::zero() };
+    machine.created.is_none_or(|created| created + young_for < failure.at)
+}
+
+/// Whether a failed write was the creation of this machine, which its creator is deleting already.
+pub fn made_one_that_is_deleting(machine: &Machine, failure: &Unexplained, work: &Work) -> bool {
+    let is_young = machine.created.is_some_and(|created| (created..=created + CREATION_WINDOW).contains(&failure.at));
+    let has_worked = machine.vm_id.as_ref().is_some_and(|vm_id| work.worked.contains(vm_id));
+    machine.state == Provisioning::Deleting && is_young && !has_worked && !failure.start && !failure.extension
+}
+
+/// Whether a NIC or an address that exists was there before a write of it failed. A new one's age is listed late.
+pub fn part_existed_before(part: &Part, created: Option<Time>, failed: Time) -> bool {
+    part.has_served || part.user.is_some() || created.is_some_and(|created| created + CREATION_WINDOW < failed)
+}
+
+/// Whether a set's own creation has failed, and left nothing that works.
+pub fn never_worked(set: &ScaleSet, members: &[Machine], now: Time) -> bool {
+    let is_new = set.created.is_some_and(|created| now - created <= GUEST_WINDOW);
+    set.failed && is_new && members.iter().all(|it| matches!(it.state, Provisioning::Failed | Provisioning::Deleting))
 }
 
 /// Whether a VM's failure was the rejection of its creation. Someone without rights made no NIC for it.
@@ -95,9 +116,11 @@ pub fn of_machine(machine: &Machine, scope: &Scope, existed: bool) -> Circumstan
         zone: machine.zone.clone(),
         priority: machine.priority,
         subnet: None,
-        pinned: machine.pinned,
+        // A machine that is running can be resized only where it is.
+        pinned: machine.pinned || existed && machine.power() == Some("running"),
         reserved: machine.reserved,
         existed,
+        set_never_worked: false,
     }
 }
 
@@ -113,11 +136,29 @@ pub fn of_set(set: &ScaleSet) -> Circumstances {
         pinned: set.pinned,
         reserved: set.reserved,
         existed: false,
+        set_never_worked: false,
     }
 }
 
-/// For a resource that does not exist, or a NIC: all that is known is what a NIC shows.
-pub fn of_nic(resource: &ResourceId, nic: Option<&Part>, scope: &Scope) -> Circumstances {
+/// What is `known` of a VM's creation, with what the log says that it asked for.
+pub fn of_requested(vm: &ResourceId, requested: &Requested, known: Circumstances, scope: &Scope) -> Circumstances {
+    let Requested { location, size, zone, priority, pinned, reserved, tags } = requested.clone();
+    let is_of_a_set = matches!(known.pool, PoolId::ScaleSet(_));
+    let pool = if is_of_a_set || tags.is_empty() { known.pool.clone() } else { scope.pool(vm, Some(&tags)) };
+    Circumstances {
+        pool,
+        location: location.or(known.location.clone()),
+        size,
+        zone,
+        priority,
+        pinned,
+        reserved,
+        ..known
+    }
+}
+
+/// For any resource but a machine or a scale set that exists. All that is known is what its NIC shows, if it has one.
+pub fn of_resource(resource: &ResourceId, nic: Option<&Part>, scope: &Scope) -> Circumstances {
     let pool = match resource.kind() {
         Kind::ScaleSet => PoolId::ScaleSet(resource.clone()),
         Kind::Vm | Kind::Instance | Kind::Part(_) | Kind::Deployment => scope.pool(resource, nic.map(|nic| &nic.tags)),
@@ -131,6 +172,9 @@ pub fn of_nic(resource: &ResourceId, nic: Option<&Part>, scope: &Scope) -> Circu
 
 /// Narrows a case's circumstances to one logged failure.
 pub fn of_logged(failure: &Unexplained, known: &Circumstances) -> Circumstances {
+    if let Some(asked) = &failure.asked {
+        return Circumstances::clone(asked);
+    }
     let known = known.clone();
     match failure.resource.kind() {
         _ if failure.start => Circumstances { existed: true, ..known },
@@ -139,6 +183,7 @@ pub fn of_logged(failure: &Unexplained, known: &Circumstances) -> Circumstances 
         Kind::Vm => {
             Circumstances { size: None, zone: None, priority: None, existed: known.existed || failure.update, ..known }
         }
-        Kind::ScaleSet | Kind::Part(_) | Kind::Deployment => known,
+        Kind::Part(_) => Circumstances { existed: failure.update, ..known },
+        Kind::ScaleSet | Kind::Deployment => known,
     }
 }

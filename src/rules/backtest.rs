@@ -7,13 +7,19 @@ use serde::Serialize;
 
 use super::{
     attempt,
-    signals::{backoff, classify, question::Question},
+    signals::{
+        announcement::Announcement,
+        backoff, classify,
+        lookup::Lookup,
+        question::{Answer, Question},
+        streak::Streak,
+    },
 };
 use crate::model::{
-    azure::{Kind, Machine, Place, Priority, Request, ResourceId, ScaleSet, Size, WriteEntry, WriteStatus},
+    azure::{Kind, Machine, Place, Priority, Requested, ResourceId, ScaleSet, Size, WriteEntry, WriteStatus},
     policy::Policy,
     signal::{Backoff, Circumstances, Class, Diagnosis, Evidence, Failure, Fault},
-    time::Time,
+    time::{Time, earliest},
 };
 
 /// A creation ends within this of its machine's `timeCreated`.
@@ -25,10 +31,12 @@ pub struct Writes(BTreeMap<(ResourceId, String), Write>);
 
 #[derive(Default)]
 struct Write {
+    /// The time of its first entry.
+    began: Option<Time>,
     /// When it ended, and why it failed if it did.
     end: Option<(Time, Option<Diagnosis>)>,
     creates: bool,
-    request: Option<Request>,
+    request: Option<Requested>,
 }
 
 impl Writes {
@@ -43,6 +51,7 @@ impl Writes {
             WriteStatus::UnderWay => None,
         };
         let write = self.0.entry((entry.resource, entry.correlation)).or_default();
+        write.began = earliest(write.began, Some(entry.at));
         write.creates |= entry.creates;
         write.request = write.request.take().or(entry.request);
         // A failure outweighs a success, and of two failures, the one with a known cause.
@@ -63,7 +72,9 @@ pub struct Today {
 /// A write that has ended.
 pub struct Attempt {
     resource: ResourceId,
+    began: Time,
     at: Time,
+    creates: bool,
     diagnosis: Option<Diagnosis>,
     circumstances: Circumstances,
     is_surely_a_creation: bool,
@@ -75,6 +86,17 @@ impl Attempt {
         Some(Place { subscription: self.circumstances.subscription.clone(), location })
     }
 
+    fn failure(&self) -> Option<Failure> {
+        let (circumstances, resource) = (self.circumstances.clone(), self.resource.to_string());
+        Some(Failure {
+            diagnosis: self.diagnosis.clone()?,
+            circumstances,
+            resource,
+            at: self.at,
+            evidence: Evidence::ActivityLog,
+        })
+    }
+
     fn question(&self) -> Question {
         let Circumstances { subscription, pool, location, size, zone, priority, subnet, reserved, .. } =
             self.circumstances.clone();
@@ -84,6 +106,7 @@ impl Attempt {
             location,
             size,
             zones,
+            balanced: false,
             priority: priority.unwrap_or(Priority::Regular),
             pool,
             subnet,
@@ -106,17 +129,28 @@ pub fn attempts(writes: Writes, today: &Today, policy: &Policy) -> Vec<Attempt> 
         let mut circumstances = match (vm, today.sets.get(&resource)) {
             (Some(vm), _) => attempt::of_machine(vm, &scope, false),
             (None, Some(set)) => attempt::of_set(set),
-            (None, None) => attempt::of_nic(&resource, None, &scope),
+            (None, None) => attempt::of_resource(&resource, None, &scope),
         };
-        if let Some(Request { location, size, zone, priority }) = write.request {
-            circumstances =
-                Circumstances { location: location.or(circumstances.location), size, zone, priority, ..circumstances };
+        if let Some(requested) = &write.request {
+            circumstances = attempt::of_requested(&resource, requested, circumstances, &scope);
         }
         let is_surely_a_creation = resource.kind() == Kind::Vm && (write.creates || vm.is_some());
-        Some(Attempt { resource, at, diagnosis, circumstances, is_surely_a_creation })
+        let (began, creates) = (write.began.unwrap_or(at), write.creates);
+        Some(Attempt { resource, began, at, creates, diagnosis, circumstances, is_surely_a_creation })
     };
     let mut attempts: Vec<_> = writes.0.into_iter().filter_map(attempt).collect();
     attempts.sort_by_key(|attempt| attempt.at);
+    // Once a VM exists, its writes are updates until one makes a new VM of its name.
+    let mut existing = BTreeSet::new();
+    attempts.retain(|it| {
+        let is_an_update = it.resource.kind() == Kind::Vm && existing.contains(&it.resource) && !it.creates;
+        match it.diagnosis {
+            None => _ = existing.insert(it.resource.clone()),
+            Some(_) if it.creates => _ = existing.remove(&it.resource),
+            Some(_) => {}
+        }
+        !is_an_update
+    });
     attempts
 }
 
@@ -158,38 +192,83 @@ pub struct Row {
     pub inside_a_hold: u64,
 }
 
-/// Each hold is taken to begin at its failure, as it does when the creator reports that.
-pub fn replay(attempts: &[Attempt], sizes: &[(Place, Vec<Size>)], policy: &Policy) -> Findings {
-    let (mut findings, mut backoffs) = (Findings::default(), BTreeMap::<String, Backoff>::new());
-    for attempt in attempts {
-        let listed = sizes.iter().find(|(place, _)| Some(place) == attempt.place().as_ref());
-        let sizes = listed.map_or(&[][..], |(_, sizes)| sizes);
-        let in_force: Vec<_> = backoffs.values().filter(|backoff| attempt.at < backoff.until).cloned().collect();
-        let answer = attempt.question().answer(&in_force, sizes);
-        let Some(diagnosis) = attempt.diagnosis.clone() else {
-            findings.count_success(attempt, !answer.go);
-            let disproved = answer
-                .backoffs
-                .iter()
-                .filter(|it| attempt.is_surely_a_creation && backoff::is_disproved(it, attempt.at));
-            backoffs.extend(disproved.filter_map(|it| backoff::clear(it, attempt.at)).map(|it| (it.key.clone(), it)));
-            continue;
-        };
-        let (circumstances, resource) = (attempt.circumstances.clone(), attempt.resource.to_string());
-        let failure = Failure { diagnosis, circumstances, resource, at: attempt.at, evidence: Evidence::ActivityLog };
-        let proposals: Vec<_> =
-            failure.by_zone().iter().filter_map(|it| backoff::propose(it, sizes, policy, attempt.at)).collect();
-        // A quota's error names no size, so the question may not show that it was held.
-        let is_a_repeat = proposals.iter().any(|new| in_force.iter().any(|old| old.key == new.key));
-        findings.count_failure(&failure, !answer.go || is_a_repeat);
-        for proposed in proposals {
-            let Some(next) = backoff::strike(backoffs.get(&proposed.key), &proposed, policy) else { continue };
-            findings.holds += u64::from(in_force.iter().all(|old| old.key != next.key));
-            backoffs.insert(next.key.clone(), next);
+/// Each hold is taken to begin at its failure, as it does when the creator reports that. A write counts as held if a
+/// hold was in force when it began.
+pub fn replay(attempts: &[Attempt], sizes: &BTreeMap<Place, Vec<Size>>, policy: &Policy) -> Findings {
+    let mut by_beginning: Vec<_> = attempts.iter().enumerate().collect();
+    by_beginning.sort_by_key(|(_, attempt)| attempt.began);
+    let (mut beginning, mut was_held) = (by_beginning.into_iter().peekable(), vec![false; attempts.len()]);
+    let mut replay = Replay { sizes, policy, keys: BTreeMap::new(), lookup: Lookup::default() };
+    let (mut findings, mut rows) = (Findings::default(), Rows::new());
+    for (index, ended) in attempts.iter().enumerate() {
+        while let Some((index, begun)) = beginning.next_if(|(_, attempt)| attempt.began <= ended.at) {
+            was_held[index] = replay.holds(begun);
         }
+        match ended.failure() {
+            Some(failure) => findings.count_failure(&failure, was_held[index], &mut rows),
+            None => findings.count_success(ended, was_held[index]),
+        }
+        findings.holds += replay.learn_from(ended);
     }
+    findings.by_cause = rows.into_values().collect();
     findings.by_cause.sort_by_key(|row| std::cmp::Reverse(row.failures));
     findings
+}
+
+/// By class and code, and then location, size and zone.
+type Rows = BTreeMap<(Class, String, [Option<String>; 3]), Row>;
+
+struct Replay<'a> {
+    sizes: &'a BTreeMap<Place, Vec<Size>>,
+    policy: &'a Policy,
+    keys: BTreeMap<String, (Backoff, Streak)>,
+    lookup: Lookup,
+}
+
+impl Replay<'_> {
+    fn sizes_for(&self, attempt: &Attempt) -> &[Size] {
+        attempt.place().and_then(|place| self.sizes.get(&place)).map_or(&[], |sizes| sizes)
+    }
+
+    fn answer(&self, attempt: &Attempt, now: Time) -> Answer {
+        let question = attempt.question();
+        let mut in_force = self.lookup.near(&question);
+        in_force.retain(|backoff| now < backoff.until);
+        question.answer(&in_force, self.sizes_for(attempt))
+    }
+
+    fn proposals(&self, attempt: &Attempt) -> Vec<Backoff> {
+        let failures = attempt.failure().into_iter().flat_map(|failure| failure.by_zone());
+        failures.filter_map(|it| backoff::propose(&it, self.sizes_for(attempt), self.policy, attempt.at)).collect()
+    }
+
+    fn holds(&self, attempt: &Attempt) -> bool {
+        // A quota's error names no size, so the question may not show that it was held.
+        let is_in_force = |it: &Backoff| self.keys.get(&it.key).is_some_and(|(held, _)| attempt.began < held.until);
+        !self.answer(attempt, attempt.began).go || self.proposals(attempt).iter().any(is_in_force)
+    }
+
+    /// Says how many holds have begun.
+    fn learn_from(&mut self, attempt: &Attempt) -> u64 {
+        let mut announcements: Vec<_> =
+            self.proposals(attempt).into_iter().map(|it| Announcement::Strike(Box::new(it))).collect();
+        if attempt.diagnosis.is_none() && attempt.is_surely_a_creation {
+            let keys = self.answer(attempt, attempt.at).backoffs.into_iter().map(|backoff| backoff.key);
+            announcements.extend(keys.map(|key| Announcement::Disprove { key, created: attempt.began }));
+        }
+        announcements.iter().map(|announcement| u64::from(self.announce(announcement, attempt.at))).sum()
+    }
+
+    /// Says whether a hold has begun.
+    fn announce(&mut self, announcement: &Announcement, now: Time) -> bool {
+        let (earlier, streak) = self.keys.remove(&announcement.key()).unzip();
+        let mut streak = streak.unwrap_or_default();
+        let next = announcement.apply(earlier.as_ref(), &mut streak, self.policy, now).map(|(_, next)| next);
+        let has_begun = next.as_ref().is_some_and(|next| earlier.as_ref().is_none_or(|it| it.since != next.since));
+        next.iter().for_each(|next| self.lookup.add(next.clone()));
+        self.keys.extend(next.or(earlier).map(|backoff| (backoff.key.clone(), (backoff, streak))));
+        has_begun
+    }
 }
 
 impl Findings {
@@ -202,7 +281,7 @@ impl Findings {
         *delayed += u64::from(is_held);
     }
 
-    fn count_failure(&mut self, failure: &Failure, is_held: bool) {
+    fn count_failure(&mut self, failure: &Failure, is_held: bool, rows: &mut Rows) {
         let Failure { diagnosis, circumstances, .. } = failure;
         let new = Row {
             class: failure.class(),
@@ -219,16 +298,9 @@ impl Findings {
         if diagnosis.fault == Fault::Unknown {
             *self.unclassified.entry(new.code.clone()).or_default() += 1;
         }
-        let is_alike = |row: &&mut Row| {
-            (row.class, &row.code, &row.location, &row.size, &row.zone)
-                == (new.class, &new.code, &new.location, &new.size, &new.zone)
-        };
-        match self.by_cause.iter_mut().find(is_alike) {
-            Some(row) => {
-                row.failures += 1;
-                row.inside_a_hold += new.inside_a_hold;
-            }
-            None => self.by_cause.push(new),
-        }
+        let alike = (new.class, new.code.clone(), [&new.location, &new.size, &new.zone].map(Clone::clone));
+        let row = rows.entry(alike).or_insert(Row { failures: 0, inside_a_hold: 0, ..new });
+        row.failures += 1;
+        row.inside_a_hold += u64::from(is_held);
     }
 }

@@ -67,7 +67,7 @@ impl Chore {
     pub fn action(self, case: &Case, policy: &Policy, now: Time) -> ChoreAction {
         let reopen = match self {
             // What report mode has promised goes when delete mode comes, however much later.
-            Self::Retire if !case.work.reported.is_empty() => false,
+            Self::Retire if !case.work.promises.is_empty() => false,
             Self::Retire if case.work.heard.start_failures.is_empty() => return ChoreAction::Remove,
             // A failed start is the only proof that a machine worked. A step forgets it once that machine is gone.
             Self::Retire => true,

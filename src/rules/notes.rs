@@ -35,20 +35,20 @@ impl Work {
 
     /// Lists a resource among those that only report mode keeps. Any other decision on it takes it off that list.
     pub fn promise(&mut self, id: &ResourceId, mark: String, until: Time, now: Time) {
-        let since = self.reported.get(id).map_or(now, |earlier| earlier.since);
-        self.reported.insert(id.clone(), Promise { since, mark, until });
+        let since = self.promises.get(id).map_or(now, |earlier| earlier.since);
+        self.promises.insert(id.clone(), Promise { since, mark, until });
     }
 
     pub fn record(&mut self, decision: Decision) {
         if !decision.outcome.is_about_cause() {
-            self.update_standing(&decision);
+            self.apply_decision(&decision);
         }
         if !self.is_repeat(&decision) {
             self.decisions.push(decision);
         }
     }
 
-    fn update_standing(&mut self, decision: &Decision) {
+    fn apply_decision(&mut self, decision: &Decision) {
         let Decision { resource: id, outcome, reason, .. } = decision;
         if matches!(outcome, Outcome::Keep | Outcome::WouldDelete) && reason.depends_on_policy() {
             self.schedule.rests_on_policy = true;
@@ -70,12 +70,12 @@ impl Work {
 
     /// What would have gone with a machine or a NIC is withdrawn with it.
     fn withdraw_promise(&mut self, id: &ResourceId) {
-        if self.reported.remove(id).is_none() {
+        if self.promises.remove(id).is_none() {
             return;
         }
         let is_on_the_machine = |part: &SavedPart| part.state == PartState::Attached && part.vms.contains(id);
         for part in self.parts.iter().filter(|part| part.is_on(id) || is_on_the_machine(part)) {
-            self.reported.remove(&part.id);
+            self.promises.remove(&part.id);
         }
     }
 

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::part::eligibility::OLDEST_EVENT;
 use crate::model::{
     azure::{Fetched, Kind, Machine, Part, PartKind, ResourceId, ScopePath},
-    case::{Case, Promise},
+    case::{Case, Promise, SavedPart, Work},
     policy::Policy,
     text::fingerprint,
-    time::Time,
+    time::{Time, latest},
 };
 
 /// Changes when a machine is repaired, replaced or tagged. A list without instance views gives the same.
@@ -23,6 +24,12 @@ pub fn mark_of_part(part: &Part) -> String {
     fingerprint(&seen.to_string())
 }
 
+/// Whether someone has changed a part that has long been promised. No retry explains that, so they want it.
+pub fn is_broken(part: &Part, saved: &SavedPart, work: &Work, now: Time) -> bool {
+    let is_old = latest(work.last_failure(), Some(saved.seen)).is_some_and(|at| now - at > OLDEST_EVENT);
+    is_old && work.promises.get(&part.id).is_some_and(|promise| promise.mark != mark_of_part(part))
+}
+
 /// One promise to look up in a list.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recheck {
@@ -34,7 +41,7 @@ pub struct Recheck {
 impl Recheck {
     /// None for a case that has news, since that judges everything again.
     pub fn all_of(case: &Case) -> Vec<Self> {
-        let promises = case.work.reported.iter().filter(|_| case.inbox.is_none());
+        let promises = case.work.promises.iter().filter(|_| case.inbox.is_none());
         promises
             .map(|(id, promise)| Self { case: case.resource.clone(), resource: id.clone(), promise: promise.clone() })
             .collect()

@@ -141,6 +141,7 @@ pub fn take_news(work: &mut Work, mut heard: Heard, now: Time) {
     work.schedule.news_unread = true;
     work.schedule.rests_on_policy = false;
     work.blocked.clear();
+    // After the next read, `free_parts` makes those due that have no holder.
     for part in work.parts.iter_mut().filter(|part| part.state == PartState::Resting) {
         part.state = PartState::Attached;
     }
@@ -153,7 +154,7 @@ fn forget_rested_parts(work: &mut Work, now: Time) {
         return;
     }
     let is_current = |part: &SavedPart| {
-        part.state.due().is_some() || now - part.seen <= OLDEST_EVENT || work.reported.contains_key(&part.id)
+        part.state.due().is_some() || now - part.seen <= OLDEST_EVENT || work.promises.contains_key(&part.id)
     };
     let is_behind_a_due_nic = |part: &SavedPart| {
         part.state == PartState::Attached
@@ -165,7 +166,7 @@ fn forget_rested_parts(work: &mut Work, now: Time) {
 /// The policy no longer covers this case. What was saved stays, in case it does again.
 pub fn stand_down(resource: &ResourceId, work: &mut Work, now: Time) {
     let parts = work.parts.iter().map(|part| &part.id);
-    let ids: BTreeSet<_> = parts.chain(work.reported.keys()).chain([resource]).cloned().collect();
+    let ids: BTreeSet<_> = parts.chain(work.promises.keys()).chain([resource]).cloned().collect();
     for id in &ids {
         work.note_keep(id, Reason::OutOfScope, "It is outside every scope of the policy now.", now);
         work.set_part_state(id, PartState::Resting);
@@ -192,7 +193,7 @@ fn tidy(work: &mut Work, state: State, now: Time) {
     work.operations.retain(|key, _| polled.contains(key));
     if state != State::Open {
         work.targets.iter_mut().for_each(|target| target.watched = false);
-        for id in work.reported.keys().filter(|id| !work.has(id)).cloned().collect::<Vec<_>>() {
+        for id in work.promises.keys().filter(|id| !work.has(id)).cloned().collect::<Vec<_>>() {
             work.note_keep(&id, Reason::NothingLeft, "It has gone or changed, or has a case of its own now.", now);
         }
     }

@@ -71,6 +71,14 @@ impl Order {
         self.id_of(NICS, &self.nic.replace("{vm}", &self.name))
     }
 
+    fn body(&self) -> Value {
+        json!({ "location": LOCATION, "zones": Vec::from_iter(&self.zone), "tags": self.tags, "properties": {
+            "hardwareProfile": { "vmSize": self.size },
+            "priority": if self.spot { "Spot" } else { "Regular" },
+            "osProfile": { "adminUsername": "sandbox-user" },
+        }})
+    }
+
     fn group_id(&self) -> String {
         format!("/subscriptions/{}/resourceGroups/{}", self.subscription, self.group)
     }
@@ -134,6 +142,9 @@ impl World {
         match &error {
             Some(error) if !is_accepted => self.log_refusal(&event, error),
             error => self.log_accepted(&event, now, error.as_ref()),
+        }
+        if is_accepted && order.instances.is_none() && self.conditions.log_has_bodies {
+            self.log_body(&event, &order.body());
         }
         if error.is_none() {
             event.kind = "ResourceWriteSuccess";

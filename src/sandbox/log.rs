@@ -34,6 +34,14 @@ impl World {
         self.log_entry(event, "Accepted", began, None);
     }
 
+    /// Adds the resource's body to the entry of an operation's acceptance.
+    pub(super) fn log_body(&mut self, event: &Event, body: &Value) {
+        let is_it = |entry: &Value| entry["resourceId"] == *event.subject && entry["status"]["value"] == "Accepted";
+        if let Some((_, entry)) = self.log.iter_mut().rfind(|(_, entry)| is_it(entry)) {
+            entry["properties"]["responseBody"] = body.to_string().into();
+        }
+    }
+
     pub fn log_entry(&mut self, event: &Event, status: &str, at: Time, error: Option<&Value>) {
         let entry = json!({
             "correlationId": event.correlation,

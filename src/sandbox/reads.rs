@@ -164,6 +164,8 @@ impl World {
     /// A location that does not exist has none.
     fn skus(&self, request: &Request<'_>) -> Vec<Value> {
         let asked = request.query("$filter").and_then(|filter| quoted_after(&filter, "location eq "));
+        // The burstable series stands for the sizes that can be neither zonal nor spot.
+        let is_modest = |name: &str| name.starts_with("Standard_B");
         let sku = |(name, family, vcpus): &(&str, &str, u64)| {
             let restricted = self.conditions.restrictions.iter().filter(|(size, _)| size == name);
             let restriction = |(_, zone): &(String, String)| match zone.as_str() {
@@ -174,8 +176,11 @@ impl World {
                 "resourceType": "virtualMachines",
                 "name": name,
                 "family": family,
-                "capabilities": [{ "name": "vCPUs", "value": vcpus.to_string() }],
-                "locationInfo": [{ "location": LOCATION, "zones": ["2", "3", "1"] }],
+                "capabilities": [
+                    { "name": "vCPUs", "value": vcpus.to_string() },
+                    { "name": "LowPriorityCapable", "value": if is_modest(name) { "False" } else { "True" } },
+                ],
+                "locationInfo": [{ "location": LOCATION, "zones": if is_modest(name) { vec![] } else { vec!["2", "3", "1"] } }],
                 "restrictions": restricted.map(restriction).collect::<Vec<_>>(),
             })
         };

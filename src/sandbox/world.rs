@@ -25,7 +25,8 @@ pub const NSGS: &str = "Microsoft.Network/networkSecurityGroups";
 pub const DEPLOYMENTS: &str = "Microsoft.Resources/deployments";
 
 /// Name, family and vCPUs.
-pub const SIZES: [(&str, &str, u64); 7] = [
+pub const SIZES: [(&str, &str, u64); 8] = [
+    ("Standard_B2s", "standardBSFamily", 2),
     ("Standard_D2s_v5", "standardDSv5Family", 2),
     ("Standard_D4s_v5", "standardDSv5Family", 4),
     ("Standard_D8s_v5", "standardDSv5Family", 8),
@@ -103,6 +104,8 @@ pub struct Conditions {
     pub log_lag_ms: i64,
     /// Each entry is later by up to this much more, so that they show in no sure order.
     pub log_jitter_ms: u64,
+    /// The entry of a VM's acceptance has its body.
+    pub log_has_bodies: bool,
     /// One in how many items a list of machines or NICs leaves out, however old. 0 is none.
     pub list_drops_one_in: u64,
     /// Whether a failed machine that is on no host shows no power state, although it has run.
@@ -144,6 +147,7 @@ impl Default for Conditions {
             reservation_ms: 180_000,
             log_lag_ms: 120_000,
             log_jitter_ms: 0,
+            log_has_bodies: false,
             list_drops_one_in: 0,
             failure_hides_power: false,
             list_lag_ms: 0,

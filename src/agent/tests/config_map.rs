@@ -68,7 +68,7 @@ fn the_expander_chooses_another_pool_but_can_still_choose_a_held_one() {
     assert_eq!(chosen(&during, &["spot-3", "xspot.3", "regular-2", "regular"]), ["regular"], "names are exact");
     assert_eq!(chosen(&during, &["spot", "unknown"]), ["spot", "unknown"]);
     let text = &during.data.unwrap()["priorities"];
-    assert_eq!(text.split_once('\n').unwrap().1, "50:\n  - '^spot\\.3$'\n10:\n  - '^regular$'\n1:\n  - '.*'\n");
+    assert_eq!(text.split_once('\n').unwrap().1, "50:\n  - '(^|/)spot\\.3$'\n10:\n  - '(^|/)regular$'\n1:\n  - '.*'\n");
 }
 
 #[test]
@@ -144,7 +144,8 @@ fn a_base_means_what_it_does_to_the_autoscaler() {
     let held = holds(&[("a", None), ("b", None), ("123", None), ("held", Some(60))]);
     let during = planned(&config_map("\u{feff}---\n010: [a]\n9: [b, held]\n7:\n5: [123]\n"), &held);
     assert!(
-        during.data.unwrap()["priorities"].ends_with("9:\n  - '^b$'\n8:\n  - '^a$'\n5:\n  - '^123$'\n1:\n  - '.*'\n")
+        during.data.unwrap()["priorities"]
+            .ends_with("9:\n  - '(^|/)b$'\n8:\n  - '(^|/)a$'\n5:\n  - '(^|/)123$'\n1:\n  - '.*'\n")
     );
 }
 
@@ -197,4 +198,13 @@ proptest! {
         let written: BTreeMap<i64, Vec<String>> = serde_saphyr::from_str(&during.data.as_ref().unwrap()["priorities"]).unwrap();
         prop_assert!(open == all || written.first_key_value() == Some((&1, &vec![".*".to_owned()])));
     }
+}
+
+#[test]
+fn node_groups_are_ranked_by_their_own_names_and_one_that_is_no_set_keeps_its_rank() {
+    let status = "nodeGroups:\n- name: MachinePool/default/a\n  health: {}\n- name: MachinePool/default/b\nNodeGroups:\n  Name:   vms/large\n";
+    let groups = crate::agent::holds::groups_in(status);
+    let holds = holds(&[("a", Some(60)), ("b", None)]).named_as(&groups);
+    assert_eq!((holds.held().len(), holds.open().collect::<Vec<_>>()), (1, vec!["MachinePool/default/b", "vms/large"]));
+    assert_eq!(Holds::decode(&holds.encode()), holds);
 }

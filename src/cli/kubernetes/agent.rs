@@ -125,7 +125,7 @@ struct RosterReceipt {
 impl Janitor for Client {
     async fn pools(&self, within: &ScopePath) -> Result<Vec<Pool>, String> {
         let request = self.request(Method::GET, "pools").query(&[("scope", within)]).timeout(PATIENCE);
-        self.send(request).await.map(|Pools { pools }| pools).map_err(|error| error.to_string())
+        self.send(request).await.map(|Pools { pools, .. }| pools).map_err(|error| error.to_string())
     }
 
     async fn send_roster(&self, roster: RosterBody) -> Result<(), String> {

@@ -40,6 +40,7 @@ pub struct Priorities {
 impl Priorities {
     pub async fn run(self, settings: &Settings, out: Output) -> Result<Exit> {
         let Place { namespace, mut groups } = self.place;
+        let mut node_groups = Vec::new();
         let base = match &self.file {
             Some(file) => read(file, namespace).with_context(|| format!("cannot read {file}"))?,
             None => {
@@ -47,10 +48,11 @@ impl Priorities {
                 if groups.is_empty() {
                     cluster.census().await?.add_groups(&mut groups);
                 }
+                node_groups = cluster.node_groups().await?;
                 cluster.config_map().await?
             }
         };
-        let holds = Holds::of(&pools_in(&Client::new(settings)?, &groups).await?);
+        let holds = Holds::of(&pools_in(&Client::new(settings)?, &groups).await?).named_as(&node_groups);
         let manifest = without_history(expander::plan(&base, &holds, Utc::now())?.config_map);
         let yaml = serde_saphyr::to_string(&manifest)?;
         out.show(&manifest, |_| yaml)?;

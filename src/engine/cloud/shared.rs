@@ -140,7 +140,7 @@ impl SharedReads {
 
     /// The last list that could be read, however old.
     pub async fn sizes(&self, place: &Place, wait: Wait) -> Shared<Vec<Size>> {
-        let name = format!("offered-sizes/{}/{}", place.subscription, place.location);
+        let name = format!("size-offers/{}/{}", place.subscription, place.location);
         let (cloud, place) = (self.cloud.clone(), place.clone());
         let fresh = self.sizes.read(&name, wait, async move { cloud.sizes(&place).await }).await;
         if fresh.is_ok() {

@@ -94,9 +94,14 @@ async fn runs(reader: &Reader<'_>, work: &Work, paths: &Groups) -> CloudResult<R
 /// `None` also if Azure refuses the query, as it does beyond 90 days. Any other failure is tried again.
 async fn log(reader: &Reader<'_>, group: ScopePath, span: Option<(Time, Time)>) -> CloudResult<Log> {
     let Some((from, to)) = span else { return Ok(None) };
+    log_between(reader, &group, from, to).await
+}
+
+/// Cases that ask about nearly the same time share the query.
+pub async fn log_between(reader: &Reader<'_>, group: &ScopePath, from: Time, to: Time) -> CloudResult<Log> {
     let on_grid = |time: Time| time.duration_trunc(LOG_GRID).unwrap_or(time);
     let (from, to) = (on_grid(from), on_grid(to + LOG_GRID));
-    match reader.shared(&group, |shared, wait| shared.activity(&group, from, to, wait)).await {
+    match reader.shared(group, |shared, wait| shared.activity(group, from, to, wait)).await {
         Err(CloudError::Refused { status: 400..=404, .. }) => Ok(None),
         read => read.map(Some),
     }

@@ -1,6 +1,6 @@
 //! Reading the facts that a ruling needs, for a step or for a person who asks. Nothing here changes anything.
 
-mod background;
+pub mod background;
 pub mod linked;
 pub mod machine;
 mod memo;

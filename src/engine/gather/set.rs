@@ -25,6 +25,12 @@ pub struct SetFacts {
 }
 
 impl SetFacts {
+    /// For a rule that does not look at the minimum.
+    pub fn uncounted(&self) -> Fleet<'_> {
+        self.fleet(0)
+    }
+
+    /// `staying` counts the member that is being judged too.
     pub fn fleet(&self, staying: u64) -> Fleet<'_> {
         let (roster, node_pool) = (self.roster.as_ref(), self.node_pool.as_deref());
         Fleet { set: &self.set, members: &self.members, staying, roster, node_pool }
@@ -32,7 +38,7 @@ impl SetFacts {
 
     /// The set's minimum, if it has one that can be counted against.
     pub fn minimum(&self, scope: &Scope) -> Option<u64> {
-        self.fleet(0).least(scope).ok().filter(|least| *least > 0)
+        self.uncounted().least(scope).ok().filter(|least| *least > 0)
     }
 
     /// A set with a new list of its members, and without its node pool. `None` if it does not exist.

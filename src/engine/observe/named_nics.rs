@@ -38,7 +38,7 @@ pub async fn search(
     let Some(since) = since else {
         let Inquiry { circumstances, ask_usages, .. } = work.signalling.inquiry.clone();
         work.prepare_inquiry(
-            circumstances.unwrap_or_else(|| attempt::of_nic(vm, None, scope)),
+            circumstances.unwrap_or_else(|| attempt::of_resource(vm, None, scope)),
             ask_usages,
             reader.now(),
         );
@@ -53,7 +53,7 @@ pub async fn search(
         Err(error) => {
             // With no pool tag to miss, a signal for the group is still exact.
             if scope.pool_tag.is_none() {
-                work.prepare_inquiry(attempt::of_nic(vm, None, scope), false, reader.now());
+                work.prepare_inquiry(attempt::of_resource(vm, None, scope), false, reader.now());
             }
             return Err(error);
         }
@@ -70,7 +70,7 @@ pub async fn search(
 
     let now = reader.now();
     work.vm.search = NicSearch { repeat_at, found: BTreeSet::new(), ..work.vm.search };
-    work.prepare_inquiry(attempt::of_nic(vm, nics.first(), scope), true, now);
+    work.prepare_inquiry(attempt::of_resource(vm, nics.first(), scope), true, now);
     if nics.is_empty() && work.parts.is_empty() && work.targets.is_empty() {
         work.note_keep(vm, Reason::NothingLeft, "It does not exist, and no NIC is named for it.", now);
     }

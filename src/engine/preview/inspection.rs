@@ -144,7 +144,7 @@ impl<'a> Inspection<'a> {
         let is_of_interest = |member: &&Machine| {
             let is_wanted =
                 member.state != Provisioning::Succeeded || self.focus == Some(&member.id) || work.has(&member.id);
-            is_wanted || members::is_candidate(member, &facts.fleet(0), scope, reader.now())
+            is_wanted || members::is_candidate(member, &facts.uncounted(), scope, reader.now())
         };
         let to_judge: Vec<_> = listed.iter().filter(is_of_interest).collect();
         if !to_judge.is_empty() {

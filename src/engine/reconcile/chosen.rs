@@ -35,8 +35,8 @@ impl Chosen {
 
     pub fn fleet(&self) -> Option<Fleet<'_>> {
         match self {
-            Self::Member(member, _) => Some(member.1.fleet(0)),
-            Self::Instances(facts, _) => Some(facts.fleet(0)),
+            Self::Member(member, _) => Some(member.1.uncounted()),
+            Self::Instances(facts, _) => Some(facts.uncounted()),
             Self::Vm(..) | Self::Part(_) => None,
         }
     }

@@ -28,7 +28,7 @@ const TOLD_AT_ONCE: usize = 8;
 pub async fn reconcile(step: &mut Step<'_>, scope: &Scope) -> Result<(), Error> {
     let id = step.resource.clone();
     // The log has the cause of whatever the deployment cannot explain, even if that cannot be read.
-    step.work.prepare_inquiry(attempt::of_nic(&id, None, scope), false, step.reader.now());
+    step.work.prepare_inquiry(attempt::of_resource(&id, None, scope), false, step.reader.now());
     let run = if step.work.heard.runs.is_empty() { None } else { step.reader.run(&id).await?.1 };
     step.note_read();
     let now = step.now();
@@ -129,7 +129,7 @@ async fn tell_one(
         && let Some(nic) = lineage::first_nic(run, &case)
         && let Ok(Some(nic)) = step.reader.part(&nic).await
     {
-        told.circumstances = Some(attempt::of_nic(&case, Some(&nic), scope));
+        told.circumstances = Some(attempt::of_resource(&case, Some(&nic), scope));
     }
     step.effects.intake.notify(&case, &Heard { nominated, ..told.map(Heard::from).unwrap_or_default() }).await
 }

@@ -2,16 +2,20 @@
 
 use super::signal;
 use crate::{
-    engine::{cloud::Wait, error::Error, signals::may_still_come, step::Step},
+    engine::{cloud::Wait, error::Error, gather::background::log_between, signals::may_still_come, step::Step},
     model::{
         azure::{CloudError, Place},
         case::Heard,
         policy::Scope,
         signal::{Evidence, Failure},
     },
-    rules::signals::{
-        causes::{self, Causes, Consequences},
-        quota,
+    rules::{
+        attempt,
+        machine::creation::CREATION_WINDOW,
+        signals::{
+            causes::{self, Causes, Consequences},
+            quota,
+        },
     },
 };
 
@@ -37,7 +41,17 @@ pub async fn pursue(step: &mut Step<'_>, scope: &Scope) -> Result<(), Error> {
     Ok(())
 }
 
-pub async fn act_on(step: &mut Step<'_>, causes: Causes, scope: &Scope) -> Result<(), Error> {
+pub async fn act_on(step: &mut Step<'_>, mut causes: Causes, scope: &Scope) -> Result<(), Error> {
+    for (event, failure) in &mut causes.found {
+        if causes::lacks_its_request(event, failure, scope)
+            && let Ok(Some(log)) =
+                log_between(&step.reader, &event.resource.group_path(), event.at - CREATION_WINDOW, event.at).await
+            && let Some(requested) = causes::requested(event, &log.value)
+        {
+            failure.circumstances =
+                attempt::of_requested(&event.resource, requested, failure.circumstances.clone(), scope);
+        }
+    }
     for told in &causes.to_tell {
         step.effects.intake.notify(&told.resource, &Heard::from(told.clone())).await?;
     }

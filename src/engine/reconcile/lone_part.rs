@@ -1,8 +1,12 @@
 //! The case of a part by itself. Its own failure only signals. It is a candidate only if the sweep found it orphaned.
 
 use crate::{
-    engine::{error::Error, gather::part::claim_on_orphan, step::Step},
-    model::{azure::Part, policy::Scope},
+    engine::{
+        error::Error,
+        gather::{linked, part::claim_on_orphan},
+        step::Step,
+    },
+    model::{azure::Part, policy::Scope, time::Time},
     rules::{attempt, discovery},
 };
 
@@ -12,9 +16,15 @@ pub async fn reconcile(step: &mut Step<'_>, scope: &Scope) -> Result<(), Error> 
         Some(nic) => Some(claim_on_orphan(&step.reader, nic).await?),
         None => None,
     };
+    if let Some(part) = part.as_ref().filter(|_| !step.work.heard.unexplained.is_empty()) {
+        let created = linked::age(&step.reader, &part.id, Time::MIN_UTC).await.unwrap_or_default();
+        for event in &mut step.work.heard.unexplained {
+            event.update = attempt::part_existed_before(part, created, event.at);
+        }
+    }
     step.note_read();
     let (policy, now) = (step.policy(), step.now());
-    step.work.prepare_inquiry(attempt::of_nic(&step.resource, part.as_ref(), scope), false, now);
+    step.work.prepare_inquiry(attempt::of_resource(&step.resource, part.as_ref(), scope), false, now);
     if let Some(((uid, nic), claim)) = step.work.heard.orphan.take().zip(part).zip(claim) {
         step.work.schedule.digest = Some(discovery::orphan_digest(&nic));
         // The claim is on the NIC that the sweep watched, so a successor is found to have replaced it.

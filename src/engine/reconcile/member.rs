@@ -53,6 +53,7 @@ pub async fn clean_up(step: &mut Step<'_>, member: Machine, scope: &Scope) -> Re
         None => None,
     };
     let Some(facts) = facts else {
+        // Without its set's facts a member is never approved, so this only records why it stays or waits.
         machine::judge(step, &member, None, scope).await?;
         return Ok(());
     };
@@ -84,7 +85,7 @@ async fn take_a_place(step: &Step<'_>, member: &Machine, facts: &SetFacts, scope
 async fn give_up_its_place(step: &Step<'_>, member: &Machine, set: &ResourceId) -> StoreResult<()> {
     let Some(vm_id) = &member.vm_id else { return Ok(()) };
     if step.reader.sources.pools.stop_leaving(set, vm_id).await? {
-        step.effects.intake.notify(set, &Heard::default()).await?;
+        step.effects.intake.reopen(set).await?;
     }
     Ok(())
 }

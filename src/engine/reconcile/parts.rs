@@ -22,16 +22,18 @@ use crate::{
         pace::{Lane, Urgency},
         part::{
             forecast,
-            next::{PartTurn, turn},
+            next::{PartNext, next_for_part},
             ownership,
         },
-        removal::{flight::Trace, state::Development},
+        promises,
+        removal::{flight::Sign, state::Development},
         ruling::{Ruling, settings::Judge},
     },
 };
 
 /// The parts of one VM share the read that showed it gone, for this long.
 const READS_SERVE: TimeDelta = TimeDelta::seconds(5);
+const LATER_RUN: &str = "A later run of its deployment did not leave it over.";
 
 pub async fn reconcile_all(step: &mut Step<'_>, scope: &Scope) -> Result<(), Error> {
     let mut begun = BTreeSet::new();
@@ -65,12 +67,12 @@ async fn reconcile_one(step: &mut Step<'_>, id: &ResourceId) -> Result<(), Error
     }
     let is_due = |saved: &&SavedPart| saved.state.due().is_some_and(|at| at <= step.now());
     let Some(saved) = step.work.part(id).filter(is_due).cloned() else { return Ok(()) };
-    match turn(&saved, &step.work, step.policy(), step.now()) {
-        PartTurn::InFlight(flight) => track_delete(step, &saved, &flight).await?,
-        PartTurn::Attached => step.work.set_part_state(id, PartState::Attached),
-        PartTurn::NotBefore(later) => step.work.revisit(id, later),
+    match next_for_part(&saved, &step.work, step.policy(), step.now()) {
+        PartNext::InFlight(flight) => track_delete(step, &saved, &flight).await?,
+        PartNext::Attached => step.work.set_part_state(id, PartState::Attached),
+        PartNext::NotBefore(later) => step.work.revisit(id, later),
         // Its reads are spared while its delete could not start anyway.
-        PartTurn::Judge => {
+        PartNext::Judge => {
             match step.reader.sources.cloud.turn(&id.group_path(), Lane::of_delete(id), Urgency::Routine) {
                 Some(later) => step.work.revisit(id, later),
                 None => judge(step, &saved).await?,
@@ -86,9 +88,9 @@ async fn track_delete(step: &mut Step<'_>, saved: &SavedPart, flight: &Flight) -
         return Ok(());
     };
     let status = targets::status_of(&step.reader, &mut step.work, &part.id, flight).await;
-    let (trace, timing, now) = (if part.deleting { Trace::Arrival } else { Trace::Nothing }, step.timing(), step.now());
-    if step.work.track_flight(&part.id, &status, trace, timing, now) {
-        step.work.end_failed_delete(&part.id, &status, trace, timing, now);
+    let (sign, timing, now) = (if part.deleting { Sign::Arrival } else { Sign::Nothing }, step.timing(), step.now());
+    if step.work.track_flight(&part.id, &status, sign, timing, now) {
+        step.work.end_failed_delete(&part.id, &status, sign, timing, now);
     }
     Ok(())
 }
@@ -114,6 +116,14 @@ async fn judge(step: &mut Step<'_>, saved: &SavedPart) -> Result<(), Error> {
     }
     if reading.is_on_a_new_nic {
         step.work.let_go(id, Reason::InUse, "A new NIC of the old one's name has it.", now);
+        return Ok(());
+    }
+    if reading.part.user.is_none() && promises::is_broken(&reading.part, saved, &step.work, now) {
+        step.work.let_go(id, Reason::Detached, "Someone has changed it since it was reported.", now);
+        return Ok(());
+    }
+    if reading.run.is_none() && has_been_run_again(step, saved).await? {
+        step.work.let_go(id, Reason::RunReplaced, LATER_RUN, now);
         return Ok(());
     }
     if step.work.put_behind_its_nic(&reading.part, now) {
@@ -168,6 +178,13 @@ async fn make_it_ours(step: &mut Step<'_>, id: &ResourceId) -> StoreResult<bool>
     Ok(true)
 }
 
+/// Once a part's deployment has been deleted, only that one's case knows of any later run.
+async fn has_been_run_again(step: &Step<'_>, saved: &SavedPart) -> StoreResult<bool> {
+    let Claim::Run { deployment, correlation, .. } = &saved.claim else { return Ok(false) };
+    let traced = step.reader.work_of(deployment).await?.traced;
+    Ok(traced.last().is_some_and(|newest| newest != correlation))
+}
+
 /// For a part whose deployment has failed again. Tracing that run renews the claim, if it left the part over too.
 async fn catch_up_with_its_deployment(step: &mut Step<'_>, reading: &PartReading) -> Result<(), Error> {
     let Claim::Run { deployment, correlation, .. } = &reading.saved.claim else { return Ok(()) };
@@ -179,8 +196,7 @@ async fn catch_up_with_its_deployment(step: &mut Step<'_>, reading: &PartReading
     }
     // Its nomination would be in the inbox by now.
     if step.save().await?.is_none() {
-        let sentence = "A later run of its deployment did not leave it over.";
-        step.work.let_go(&reading.part.id, Reason::RunReplaced, sentence, step.reader.now());
+        step.work.let_go(&reading.part.id, Reason::RunReplaced, LATER_RUN, step.reader.now());
     }
     Ok(())
 }

@@ -20,10 +20,10 @@ use crate::{
     },
     model::{
         azure::{Kind, Machine, OperationStatus, ResourceId, ScaleSet},
-        case::{Heard, Outcome, Reason},
+        case::{Outcome, Reason},
         policy::Scope,
         pool::PoolId,
-        signal::Failure,
+        signal::{Circumstances, Failure},
         time::Time,
     },
     ports::StoreResult,
@@ -49,7 +49,8 @@ pub async fn reconcile(step: &mut Step<'_>, scope: &Scope) -> Result<(), Error> 
     let facts = SetFacts::listed(&step.reader, &step.resource, scope).await?;
     step.note_read();
     let (machines, now) = (facts.as_ref().map(|facts| facts.members.clone()).unwrap_or_default(), step.now());
-    step.work.schedule.digest = discovery::digest(&machines, facts.as_ref().map(|it| it.fleet(0)).as_ref(), scope, now);
+    step.work.schedule.digest =
+        discovery::digest(&machines, facts.as_ref().map(|it| it.uncounted()).as_ref(), scope, now);
     step.work.remember_who_worked(&machines, now);
     let set = facts.as_ref().map(|facts| &facts.set);
     signal_what_it_shows(step, set, &machines, scope).await?;
@@ -85,9 +86,11 @@ async fn signal_what_it_shows(
     machines: &[Machine],
     scope: &Scope,
 ) -> Result<(), Error> {
-    let circumstances = set.map_or_else(|| attempt::of_nic(&step.resource, None, scope), attempt::of_set);
-    step.work.prepare_inquiry(circumstances, set.is_some(), step.reader.now());
-    let failures = shown::failures(machines, &step.work, scope);
+    let set_never_worked = set.is_some_and(|set| attempt::never_worked(set, machines, step.now()));
+    let known = set.map_or_else(|| attempt::of_resource(&step.resource, None, scope), attempt::of_set);
+    step.work.prepare_inquiry(Circumstances { set_never_worked, ..known }, set.is_some(), step.reader.now());
+    let mut failures = shown::failures(machines, &step.work, scope);
+    failures.iter_mut().for_each(|(_, failure)| failure.circumstances.set_never_worked = set_never_worked);
     let counted = step.work.explain_by(machines, &failures, step.reader.now());
     match set.filter(|set| set.flexible) {
         // Each member's own case counts its failure.
@@ -142,7 +145,7 @@ async fn wake_members(step: &Step<'_>, facts: &SetFacts, scope: &Scope) -> Store
         None => None,
     };
     let mut wakes = Vec::new();
-    for member in facts.members.iter().filter(|it| members::is_candidate(it, &facts.fleet(0), scope, step.now())) {
+    for member in facts.members.iter().filter(|it| members::is_candidate(it, &facts.uncounted(), scope, step.now())) {
         let staying = leaving.as_ref().map_or(0, |leaving| leaving.staying(&facts.members, member));
         wakes.push(wake_member(
             step,
@@ -155,9 +158,7 @@ async fn wake_members(step: &Step<'_>, facts: &SetFacts, scope: &Scope) -> Store
 
 async fn wake_member(step: &Step<'_>, member: &ResourceId, digest: String) -> StoreResult<()> {
     match step.reader.sources.cases.get(&member.fingerprint()).await {
-        Ok(case) if members::needs_waking(case.as_ref(), &digest) => {
-            step.effects.intake.notify(member, &Heard::default()).await
-        }
+        Ok(case) if members::needs_waking(case.as_ref(), &digest) => step.effects.intake.reopen(member).await,
         Err(error) if !error.is_unreadable() => Err(error),
         Ok(_) | Err(_) => Ok(()),
     }
@@ -165,7 +166,7 @@ async fn wake_member(step: &Step<'_>, member: &ResourceId, digest: String) -> St
 
 async fn clean_up_instances(step: &mut Step<'_>, mut facts: SetFacts, scope: &Scope) -> Result<(), Error> {
     let instances = facts.members.clone();
-    let to_judge = members::to_judge(&facts.fleet(0), &step.work, scope, step.now());
+    let to_judge = members::to_judge(&facts.uncounted(), &step.work, scope, step.now());
     if !to_judge.is_empty() {
         facts.read_node_pool(&step.reader, scope).await?;
     }

@@ -132,5 +132,8 @@ pub async fn review_pool(step: &mut Step<'_>, review: &PoolReview) -> Result<(),
 async fn announce(step: &mut Step<'_>, announcement: Announcement) -> StoreResult<()> {
     let announced = step.effects.outbox.announce(announcement).await?;
     step.work.note_announced(&step.resource, &announced, step.reader.now());
+    if let Some(announced) = step.effects.holds.call_a_person_if_lasting(&announced).await? {
+        step.work.note_announced(&step.resource, &announced, step.reader.now());
+    }
     Ok(())
 }

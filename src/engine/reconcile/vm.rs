@@ -37,6 +37,10 @@ pub async fn reconcile(step: &mut Step<'_>, scope: &Scope, is_first_read: bool) 
     }
 
     for target in step.work.targets.clone() {
+        if let Some(set) = step.work.vm.set.as_ref().filter(|_| !vm.as_ref().is_some_and(|vm| target.could_be(vm))) {
+            let of_the_set = step.reader.work_of(set).await?;
+            step.work.learn_who_worked(&of_the_set);
+        }
         if let Some(setback) = targets::track(&step.reader, &mut step.work, &target, vm.as_ref(), None).await {
             let review = PoolReview { pool: target.pool, setbacks: vec![(target.vm_id, setback)], machines: None };
             signal::review_pool(step, &review).await?;

@@ -17,7 +17,8 @@ use crate::{
     ports::{CloudResult, StoreResult},
     rules::signals::{
         advice::{self, Choice, Known},
-        question::{Answer, Asked, Question},
+        lookup::Lookup,
+        question::{Answer, Asked},
     },
 };
 
@@ -25,6 +26,12 @@ pub struct Advisor {
     in_force: Arc<InForce>,
     shared: Arc<SharedReads>,
     policy: Arc<Policy>,
+}
+
+pub struct PoolList {
+    pub pools: Vec<(ScaleSet, Answer)>,
+    /// A sentence for each scope that is missing.
+    pub unread: Vec<String>,
 }
 
 /// A location's lists, as far as they could be read.
@@ -45,7 +52,7 @@ impl Advisor {
         let rests_on_its_set = asked.names_only_its_pool() && !in_force.is_empty();
         let read = self.set_of(asked, if rests_on_its_set { Wait::ToTheEnd } else { Wait::Briefly }).await;
         let set = read.as_ref().ok().and_then(Option::as_ref);
-        let sizes = match self.place_of(&asked.question(set)) {
+        let sizes = match self.place_of(asked, set) {
             Some(place) => self.shared.sizes(&place, Wait::Briefly).await.ok(),
             None => None,
         };
@@ -62,8 +69,8 @@ impl Advisor {
     pub async fn choose(&self, candidates: &[(Asked, u64)]) -> StoreResult<Vec<Choice>> {
         let sets = join_all(candidates.iter().map(|(asked, _)| self.set_of(asked, Wait::Briefly))).await;
         let sets: Vec<_> = sets.into_iter().map(|read| read.ok().flatten()).collect();
-        let questions = candidates.iter().zip(&sets).map(|((asked, _), set)| asked.question(set.as_ref()));
-        let places: Vec<_> = questions.map(|question| self.place_of(&question)).collect();
+        let places: Vec<_> =
+            candidates.iter().zip(&sets).map(|((asked, _), set)| self.place_of(asked, set.as_ref())).collect();
         let catalogs = self.catalogs_of(places.iter().flatten().collect()).await;
         let in_force = self.in_force.list().await?;
 
@@ -83,26 +90,39 @@ impl Advisor {
     }
 
     /// The scale sets in the policy's scopes, or only those `within` a path, each with whether it may grow.
-    pub async fn pools(&self, within: Option<&ScopePath>) -> Result<Vec<(ScaleSet, Answer)>, Error> {
+    /// It is an error only if no scope could be read.
+    pub async fn pools(&self, within: Option<&ScopePath>) -> Result<PoolList, Error> {
         let overlaps = |scope: &&ScopePath| within.is_none_or(|within| within.covers(scope) || scope.covers(within));
-        let wanted = |set: &&ScaleSet| {
+        let scopes: Vec<_> = self.policy.outermost_paths().into_iter().filter(overlaps).collect();
+        let lists = join_all(scopes.iter().map(|scope| self.shared.last_known_sets(scope))).await;
+        if let Some(Err(error)) = lists.first().filter(|_| lists.iter().all(Result::is_err)) {
+            return Err(error.clone().into());
+        }
+        let failed = scopes.iter().zip(&lists).filter_map(|(scope, list)| Some((scope, list.as_ref().err()?)));
+        let unread = failed.map(|(scope, error)| format!("The scale sets of {scope} could not be read: {error}."));
+
+        let is_wanted = |set: &&ScaleSet| {
             self.policy.scope(&set.id).is_some() && within.is_none_or(|within| within.covers(&set.id.group_path()))
         };
-        let mut pools = Vec::new();
-        for scope in self.policy.outermost_paths().into_iter().filter(overlaps) {
-            for set in self.shared.last_known_sets(scope).await?.value.iter().filter(wanted) {
-                pools.push((set.clone(), self.holds_on(&Question::of_set(set)).await?));
-            }
-        }
-        Ok(pools)
+        let sets: Vec<_> = lists.iter().flatten().flat_map(|list| &list.value).filter(is_wanted).collect();
+        let in_force: Lookup = self.in_force.list().await?.into_iter().collect();
+        let pools = join_all(sets.into_iter().map(|set| self.holds_on(set, &in_force))).await;
+        Ok(PoolList { pools, unread: unread.collect() })
     }
 
-    async fn holds_on(&self, question: &Question) -> StoreResult<Answer> {
-        let in_force = self.in_force.list().await?;
-        let Some(location) = question.needs_sizes_of(&in_force) else { return Ok(question.answer(&in_force, &[])) };
-        let place = Place { subscription: question.subscription.clone(), location: location.to_owned() };
-        let sizes = self.shared.sizes(&place, Wait::Briefly).await;
-        Ok(question.answer(&in_force, sizes.as_ref().map_or(&[], |sizes| &sizes.value)))
+    async fn holds_on(&self, set: &ScaleSet, in_force: &Lookup) -> (ScaleSet, Answer) {
+        let mut answers = Vec::new();
+        for question in Asked::of_set(set).questions(Some(set)) {
+            let near = in_force.near(&question);
+            let sizes = match question.needs_sizes_of(&near) {
+                Some(location) => {
+                    self.shared.sizes(&Place::new(&question.subscription, location), Wait::Briefly).await.ok()
+                }
+                None => None,
+            };
+            answers.push(question.answer(&near, sizes.as_ref().map_or(&[], |sizes| &sizes.value)));
+        }
+        (set.clone(), Answer::of_any(answers))
     }
 
     /// `None` also if it names no scale set of the policy's.
@@ -112,7 +132,8 @@ impl Advisor {
     }
 
     /// Where a question's size is to be looked up. Nothing is read of a subscription that is not watched.
-    fn place_of(&self, question: &Question) -> Option<Place> {
+    fn place_of(&self, asked: &Asked, set: Option<&ScaleSet>) -> Option<Place> {
+        let question = asked.questions(set).pop()?;
         let is_worth_a_read = question.size.is_some() && advice::is_watched(&question.subscription, &self.policy);
         let location = question.location.clone().filter(|_| is_worth_a_read)?;
         Some(Place { subscription: question.subscription.clone(), location })
@@ -127,7 +148,6 @@ impl Advisor {
 
     async fn catalog_of(&self, place: &Place) -> Catalog {
         match self.shared.sizes(place, Wait::Briefly).await {
-            Ok(sizes) if sizes.value.is_empty() => Catalog { sizes: Some(sizes), usages: None },
             Ok(sizes) => Catalog { sizes: Some(sizes), usages: self.shared.usages(place, Wait::Briefly).await.ok() },
             Err(_) => Catalog::default(),
         }

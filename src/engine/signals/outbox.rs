@@ -29,6 +29,7 @@ use crate::{
     rules::signals::{
         announcement::{Announced, Announcement},
         backoff,
+        streak::Streak,
     },
 };
 
@@ -94,7 +95,8 @@ impl Outbox {
             tracing::warn!(key = backoff.key, code = backoff.code, needsPerson = true, "a backoff needs a person");
             self.audience.notifier.wake();
         }
-        Ok(Announced { announcement, backoff, news, delivered: self.deliver(&key, stored, news).await? })
+        let streak = stored.as_ref().map(|stored| stored.record.streak.clone()).unwrap_or_default();
+        Ok(Announced { announcement, backoff, streak, news, delivered: self.deliver(&key, stored, news).await? })
     }
 
     /// Changes a record, and says how, and whether a hold has begun. A record that is new starts at no less than the `least` sequence.
@@ -104,25 +106,28 @@ impl Outbox {
         record: &mut Option<BackoffRecord>,
         least: u64,
     ) -> Option<(Class, Change, bool)> {
-        let (earlier, now) = (record.as_ref().map(|record| &record.backoff), self.clock.now());
-        let (change, mut backoff) = announcement.apply(earlier, &self.policy, now)?;
+        let mut streak = record.as_ref().map(|record| record.streak.clone()).unwrap_or_default();
+        let earlier = record.as_ref().map(|record| record.backoff.clone());
+        let changed = announcement.apply(earlier.as_ref(), &mut streak, &self.policy, self.clock.now());
+        record.iter_mut().for_each(|record| record.streak = streak.clone());
+        let (change, mut backoff) = changed?;
         if earlier.is_none() {
             backoff.sequence = backoff.sequence.max(least);
         }
         let class = backoff.class;
         let is_new_hold = change == Change::Set && earlier.is_none_or(|earlier| earlier.since != backoff.since);
-        self.put_in(record, change, backoff);
+        self.put_in(record, change, backoff, streak);
         Some((class, change, is_new_hold))
     }
 
     /// Makes a backoff its record's, with a signal of it for every sink.
-    fn put_in(&self, record: &mut Option<BackoffRecord>, change: Change, backoff: Backoff) {
+    fn put_in(&self, record: &mut Option<BackoffRecord>, change: Change, backoff: Backoff, streak: Streak) {
         let mut outbox = record.take().map(|record| record.outbox).unwrap_or_default();
         let sinks =
             self.audience.queues.iter().chain(&self.audience.courier.webhooks).map(|it| it.name().into()).collect();
         outbox.push(Pending { signal: Signal::new(change, backoff.clone(), self.clock.now()), sinks });
         outbox.drain(..outbox.len().saturating_sub(LONGEST_OUTBOX));
-        *record = Some(BackoffRecord { backoff, outbox });
+        *record = Some(BackoffRecord { backoff, streak, outbox });
     }
 
     /// Once a record can be read again, or is gone, it takes over its spare's sequence, which consumers have kept.
@@ -140,7 +145,7 @@ impl Outbox {
         let merge = |record: &mut Option<BackoffRecord>| {
             let own = record.as_ref().map(|record| &record.backoff);
             let (change, backoff) = backoff::merge(own, &stored.record.backoff, self.clock.now());
-            self.put_in(record, change, backoff);
+            self.put_in(record, change, backoff, stored.record.streak.clone());
         };
         self.records.update(spare_key.trim_start_matches(&spare("")), merge).await?;
         self.in_force.note_change();

@@ -10,6 +10,7 @@ use crate::{
         signal::{Backoff, Signal},
         text::fingerprint,
     },
+    rules::signals::streak::Streak,
 };
 
 /// Lists the backoffs by when they end.
@@ -19,6 +20,8 @@ pub const INDEX: &str = "index/held/";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BackoffRecord {
     pub backoff: Backoff,
+    #[serde(default)]
+    pub streak: Streak,
     pub outbox: Vec<Pending>,
 }
 

@@ -10,7 +10,7 @@ use crate::{
         intake::Intake,
         ledger::Ledger,
         metrics::Counters,
-        signals::{InForce, Outbox, Tally},
+        signals::{Holds, InForce, Outbox, Tally},
     },
     model::{
         azure::ResourceId,
@@ -26,6 +26,7 @@ use crate::{
 pub struct Effects {
     pub brakes: Brakes,
     pub outbox: Arc<Outbox>,
+    pub holds: Arc<Holds>,
     pub in_force: Arc<InForce>,
     pub tally: Arc<Tally>,
     pub intake: Arc<Intake>,

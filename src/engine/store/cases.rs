@@ -48,8 +48,8 @@ pub fn index(state: State) -> String {
 
 /// It says how many such things the case has, so that a total needs no case to be read.
 fn reported_entry(case: &Case) -> Option<String> {
-    let newest = case.work.reported.values().map(|promise| promise.since).max()?;
-    Some(format!("{REPORTED}{}-{}-{}", newest_first(newest), case.work.reported.len(), case.id()))
+    let newest = case.work.promises.values().map(|promise| promise.since).max()?;
+    Some(format!("{REPORTED}{}-{}-{}", newest_first(newest), case.work.promises.len(), case.id()))
 }
 
 /// What the entries of all names that begin this way begin with. Keys are ASCII, and names need not be.

@@ -11,7 +11,7 @@ use crate::{
         ledger::Ledger,
         store::{Cases, Jobs, Listed, Page, newest_first, read_entry},
     },
-    model::{case::Heard, policy::Policy, time::Time},
+    model::{policy::Policy, time::Time},
     ports::{Clock, StoreResult},
     rules::{
         chores::{self, Chore, ChoreAction},
@@ -77,7 +77,7 @@ impl Chores {
         match chore.action(case, &self.policy, now) {
             ChoreAction::Nothing => Ok(()),
             ChoreAction::Wake => self.jobs.wake(case, now).await,
-            ChoreAction::Reopen => self.intake.notify(&case.resource, &Heard::default()).await,
+            ChoreAction::Reopen => self.intake.reopen(&case.resource).await,
             ChoreAction::Remove => {
                 self.ledger.add(&case.work.removed).await?;
                 self.cases.remove(listed).await

@@ -121,10 +121,10 @@ impl Discovery {
 
     /// Wakes each case that has promised something which has gone or changed since.
     pub async fn recheck(&self, listing: &Listing, promises: &[Recheck]) -> Result<(), Error> {
-        let (marks, no_news) = (self.shared.marks(listing).await?, Heard::default());
+        let marks = self.shared.marks(listing).await?;
         let in_doubt = promises.iter().filter(|promise| promise.is_in_doubt(&marks, self.clock.now()));
         let cases: BTreeSet<_> = in_doubt.map(|promise| &promise.case).collect();
-        let wakes: Vec<_> = cases.into_iter().map(|case| self.intake.notify(case, &no_news)).collect();
+        let wakes: Vec<_> = cases.into_iter().map(|case| self.intake.reopen(case)).collect();
         try_join_all(wakes).await?;
         Ok(())
     }

@@ -44,7 +44,7 @@ impl Card {
 
     pub fn of_reported(case: Case) -> Self {
         let last_words = review::last_words(&case.work.decisions).into_iter();
-        let lines = last_words.filter(|word| case.work.reported.contains_key(&word.resource)).map(Line::of).collect();
+        let lines = last_words.filter(|word| case.work.promises.contains_key(&word.resource)).map(Line::of).collect();
         Self::with(case, lines)
     }
 

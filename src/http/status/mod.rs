@@ -84,7 +84,7 @@ impl Story {
         let (all, skip) = (&case.work.decisions, after.parse::<usize>().unwrap_or_default());
         Self {
             went: what_went(all),
-            reported: case.work.reported.len(),
+            reported: case.work.promises.len(),
             decisions: all.iter().skip(skip).take(DECISIONS).cloned().collect(),
             next: Some(skip.saturating_add(DECISIONS)).filter(|next| *next < all.len()).map(|next| next.to_string()),
             case,

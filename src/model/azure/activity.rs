@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::history::Requested;
 use crate::model::time::Time;
 
 /// One operation on a machine, a scale set or an extension, put together from the two or three entries that it leaves.
@@ -19,6 +20,9 @@ pub struct Activity {
     pub end: Option<(Time, Ending)>,
     /// It failed with a guest's code, so a machine had booted.
     pub reached_a_guest: bool,
+    /// If the entry of its acceptance has a body.
+    #[serde(skip)]
+    pub request: Option<Box<Requested>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! Past writes of machines, as the Activity Log tells of them.
 
-use super::{error::AzureError, id::ResourceId, priority::Priority};
+use super::{error::AzureError, id::ResourceId, observed::Tags, priority::Priority};
 use crate::model::time::Time;
 
 /// One of the two or three entries that a write leaves.
@@ -12,7 +12,7 @@ pub struct WriteEntry {
     /// Azure answered 201, so the resource is new.
     pub creates: bool,
     /// Most entries lack the request's body.
-    pub request: Option<Request>,
+    pub request: Option<Requested>,
 }
 
 pub enum WriteStatus {
@@ -21,10 +21,15 @@ pub enum WriteStatus {
     Failed(AzureError),
 }
 
-#[derive(Clone, Default)]
-pub struct Request {
+/// What a write asked for. Nothing else of its body is kept, and this is never stored.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Requested {
     pub location: Option<String>,
     pub size: Option<String>,
     pub zone: Option<String>,
     pub priority: Option<Priority>,
+    pub pinned: bool,
+    pub reserved: bool,
+    /// For the pool tag.
+    pub tags: Tags,
 }

@@ -208,7 +208,18 @@ pub struct ScaleSet {
     pub location: String,
     /// `None` also where the set mixes sizes.
     pub size: Option<String>,
+    /// Any of these will do, where it mixes sizes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mixed_sizes: Vec<String>,
     pub zones: Vec<String>,
+    /// It grows only in all of its zones at once.
+    #[serde(default)]
+    pub balanced: bool,
+    #[serde(default)]
+    pub created: Option<Time>,
+    /// Its last operation has failed.
+    #[serde(default)]
+    pub failed: bool,
     /// `None` where the set mixes priorities or has no model.
     pub priority: Option<Priority>,
     pub subnet: Option<String>,
@@ -292,14 +303,16 @@ pub struct Size {
 pub struct Offer {
     /// Nowhere.
     pub restricted: bool,
-    /// Empty if Azure names none.
-    pub zones: Vec<String>,
+    /// `None` if Azure says nothing of the location. With an empty list, it cannot be zonal.
+    pub zones: Option<Vec<String>>,
     pub restricted_zones: Vec<String>,
+    #[serde(default)]
+    pub never_spot: bool,
 }
 
 impl Offer {
     pub fn includes(&self, zone: &String) -> bool {
-        (self.zones.is_empty() || self.zones.contains(zone)) && !self.restricted_zones.contains(zone)
+        self.zones.as_ref().is_none_or(|zones| zones.contains(zone)) && !self.restricted_zones.contains(zone)
     }
 }
 

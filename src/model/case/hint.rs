@@ -122,8 +122,25 @@ pub struct Unexplained {
     pub correlation: Option<String>,
     pub at: Time,
     pub start: bool,
-    /// It was a write to a VM that existed before.
+    /// It was a write to a resource that existed before, or to an extension of a VM that is no longer young.
     pub update: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub extension: bool,
+    /// What a VM's creation asked for, if that was read before or after its creator deleted the VM.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asked: Option<Box<Circumstances>>,
+}
+
+impl Unexplained {
+    pub fn of_write(resource: ResourceId, correlation: Option<String>, at: Time) -> Self {
+        Self { resource, correlation, at, start: false, update: false, extension: false, asked: None }
+    }
+
+    /// Whether both are the same event, whatever has been learned of it.
+    pub fn is(&self, other: &Self) -> bool {
+        (&self.resource, &self.correlation, self.at, self.start)
+            == (&other.resource, &other.correlation, other.at, other.start)
+    }
 }
 
 impl Heard {
@@ -150,7 +167,7 @@ impl Heard {
             self.start_failures.entry(resource).and_modify(|known| *known = at.max(*known)).or_insert(at);
         }
         for failure in other.unexplained {
-            if !self.unexplained.contains(&failure) {
+            if !self.unexplained.iter().any(|known| known.is(&failure)) {
                 self.unexplained.push(failure);
             }
         }
@@ -201,26 +218,29 @@ impl Heard {
 impl From<Hint> for Heard {
     fn from(Hint { resource, news, at, correlation }: Hint) -> Self {
         let (none, when) = (Self::default(), Some(at));
-        let unexplained = |start| {
-            vec![Unexplained { resource: resource.clone(), correlation: correlation.clone(), at, start, update: false }]
-        };
+        let write = Unexplained::of_write(resource.clone(), correlation.clone(), at);
         match news {
             News::WriteFailed if resource.kind() == Kind::Deployment => {
-                Self { unexplained: unexplained(false), runs: [(at, correlation)].into(), ..none }
+                Self { unexplained: vec![write], runs: [(at, correlation)].into(), ..none }
             }
-            News::ValidationFailed => Self { unexplained: unexplained(false), ..none },
+            News::ValidationFailed => Self { unexplained: vec![write], ..none },
+            News::ExtensionFailed if resource.kind() == Kind::Vm => {
+                Self { unexplained: vec![Unexplained { extension: true, ..write }], ..none }
+            }
             News::ExtensionFailed => none,
             News::WriteFailed => Self {
                 first_failure: when,
                 last_failure: when,
-                unexplained: unexplained(false),
+                unexplained: vec![write],
                 write_failures: [(resource, [at].into())].into(),
                 runs: [(at, correlation)].into(),
                 ..none
             },
-            News::StartFailed => {
-                Self { unexplained: unexplained(true), start_failures: [(resource, at)].into(), ..none }
-            }
+            News::StartFailed => Self {
+                unexplained: vec![Unexplained { start: true, ..write }],
+                start_failures: [(resource, at)].into(),
+                ..none
+            },
             News::SeenFailed | News::WriteCancelled => Self { first_failure: when, last_failure: when, ..none },
             News::Written => Self { written: when, ..none },
             News::Deleted => Self { deleted: when, ..none },

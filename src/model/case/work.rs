@@ -39,7 +39,7 @@ pub struct Work {
     pub blocked: BTreeMap<ResourceId, Decision>,
     /// Resources that only report mode keeps.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub reported: BTreeMap<ResourceId, Promise>,
+    pub promises: BTreeMap<ResourceId, Promise>,
     /// What the ledger has yet to be told. It is told before the case is saved.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub removed: Vec<Removal>,

@@ -67,11 +67,15 @@ pub struct Circumstances {
     pub zone: Option<String>,
     pub priority: Option<Priority>,
     pub subnet: Option<String>,
+    /// It had to fit on one cluster of hosts, so its failure says nothing of the others.
     pub pinned: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub reserved: bool,
     /// The machine was there before: a start or an update failed, not a creation.
     pub existed: bool,
+    /// It was the creation of a scale set that has no working member, and that nobody will try again by itself.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub set_never_worked: bool,
 }
 
 impl Circumstances {
@@ -88,6 +92,7 @@ impl Circumstances {
             pinned: false,
             reserved: false,
             existed: false,
+            set_never_worked: false,
         }
     }
 }
@@ -103,6 +108,7 @@ pub struct Logged {
     pub ran: bool,
     #[serde(default)]
     pub at: Option<Time>,
+    /// It is a write of the resource itself, rather than an action or a write of an extension.
     #[serde(default)]
     pub is_write: bool,
 }

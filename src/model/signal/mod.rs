@@ -65,9 +65,6 @@ pub struct Backoff {
     pub resource: String,
     pub pool: String,
     pub evidence: Evidence,
-    /// The creator reported the error itself, before Azure's event.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub reported: bool,
 }
 
 /// The kind of cause.
@@ -169,6 +166,13 @@ pub enum Evidence {
     ActivityLog,
     Usages,
     Inventory,
+    /// The creator reported the error itself.
+    Report,
+    /// A template's record of its writes.
+    Deployment,
+    /// A kind that a later release has added.
+    #[serde(other)]
+    Unknown,
 }
 
 macro_rules! displayed_as_in_json {
@@ -200,7 +204,8 @@ impl Signal {
         Self { id, change, time, backoff }
     }
 
-    /// Reads a CloudEvent, as JSON or as the base64 that a queue holds by default.
+    /// Reads a CloudEvent, as JSON or as the base64 that a queue holds by default. A class that a later release has
+    /// added is read as [`Class::Other`].
     pub fn parse(message: &str) -> Result<Self, SignalError> {
         let event: Event = serde_json::from_slice(&unwrap_message(message)).map_err(SignalError::because)?;
         let change = [Change::Set, Change::Cleared].into_iter().find(|change| event_type(*change) == event.ty());
@@ -208,6 +213,10 @@ impl Signal {
         let (Some(Data::Json(data)), Some(time)) = (event.data(), event.time()) else {
             return Err(SignalError::because("it lacks a time or JSON data"));
         };
+        let mut data = data.clone();
+        if let Some(class) = data.get_mut("class").filter(|it| it.is_string() && Class::deserialize(&**it).is_err()) {
+            *class = Class::Other.to_string().into();
+        }
         let backoff = Backoff::deserialize(data).map_err(SignalError::because)?;
         Ok(Self { id: event.id().to_owned(), change, time: *time, backoff })
     }

@@ -40,9 +40,9 @@ impl Flattened {
         next
     }
 
-    /// Puts a module's resources in its place, unless it has been run again since. Says whether it did.
+    /// Puts a module's resources in its place, unless it has been run again since, or those are not known. Says whether it did.
     pub fn inline(&mut self, module: &ResourceId, its_run: &Run, its_writes: Vec<RunWrite>) -> bool {
-        if its_run.correlation != self.run.correlation {
+        if its_run.correlation != self.run.correlation || its_writes.is_empty() {
             return false;
         }
         let inner: Vec<_> = its_writes.iter().map(|write| write.resource.to_lowercase()).collect();
@@ -54,15 +54,14 @@ impl Flattened {
         let outer_needs = dependencies.remove(module.folded()).unwrap_or_default();
         for (dependent, needs) in dependencies.iter_mut() {
             if needs.extract_if(.., |need| need.to_lowercase() == module.folded()).count() > 0 {
-                needs.extend(inner.iter().filter(|need| may_need(dependent, need, &failed)).cloned());
+                needs.extend(needs_among(&inner, dependent, &failed));
             }
         }
         for (dependent, needs) in &its_run.dependencies {
             dependencies.entry(dependent.clone()).or_default().extend(needs.clone());
         }
         for dependent in inner {
-            let needs: Vec<_> =
-                outer_needs.iter().filter(|need| may_need(&dependent, need, &failed)).cloned().collect();
+            let needs = needs_among(&outer_needs, &dependent, &failed);
             dependencies.entry(dependent).or_default().extend(needs);
         }
         true
@@ -77,7 +76,14 @@ impl Flattened {
     }
 }
 
-/// Azure says only that something depends on a whole module. A VM is taken to need its NICs, and an address follows
+/// Of several NICs, nothing says which a VM was to have. Another may be meant for a later VM.
+fn needs_among(ids: &[String], dependent: &str, failed: &[ResourceId]) -> Vec<String> {
+    let is = |kind: Kind, id: &str| id.parse::<ResourceId>().is_ok_and(|id| id.kind() == kind);
+    let is_unsure = is(Kind::Vm, dependent) && ids.iter().filter(|id| is(Kind::NIC, id)).count() > 1;
+    ids.iter().filter(|id| may_need(dependent, id, failed) && !(is_unsure && is(Kind::NIC, id))).cloned().collect()
+}
+
+/// Azure says only that something depends on a whole module. A VM is taken to need its NIC, and an address follows
 /// only from a NIC that exists and can show that it has it. Anything else, such as a DNS record, may need all of it.
 fn may_need(dependent: &str, need: &str, failed: &[ResourceId]) -> bool {
     let Ok(dependent) = dependent.parse::<ResourceId>() else {

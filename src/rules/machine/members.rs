@@ -84,7 +84,8 @@ pub fn digest_for(member: &Machine, fleet: &Fleet<'_>, scope: &Scope, now: Time)
     let has_room = fleet.least(scope).is_ok_and(|least| least == 0 || fleet.staying > least);
     let is_unregistered = never_registered(member, fleet, scope, now);
     fingerprint(
-        &serde_json::json!([member.vm_id, member.failed_at(), fleet.set.tags, has_room, is_unregistered]).to_string(),
+        &serde_json::json!([member.vm_id, member.state.to_string(), fleet.set.tags, has_room, is_unregistered])
+            .to_string(),
     )
 }
 

@@ -48,7 +48,8 @@ impl Work {
         }
     }
 
-    /// Takes over what a Flexible set's case knows of one member. The set gets the events that name it, and lists all.
+    /// Takes over what a Flexible set's case knows of one member. That lists them all, and gets the events that
+    /// name a member by a number.
     pub fn learn_from_set(&mut self, member: &Machine, of_the_set: &Work) {
         let (heard, mut of_it) = (&of_the_set.heard, Heard::default());
         of_it
@@ -57,8 +58,15 @@ impl Work {
         of_it
             .write_failures
             .extend(heard.write_failures.clone().into_iter().filter(|(named, _)| life::is_named_by(member, named)));
+        of_it.runs.clone_from(&heard.runs);
         self.heard.absorb(of_it);
         self.worked.extend(member.vm_id.clone().filter(|vm_id| of_the_set.worked.contains(vm_id)));
+    }
+
+    /// The same for a member that is gone. It may have been repaired, used and deleted since this case last read it.
+    pub fn learn_who_worked(&mut self, of_the_set: &Work) {
+        let targets = self.targets.iter().map(|target| &target.vm_id);
+        self.worked.extend(targets.filter(|vm_id| of_the_set.worked.contains(vm_id)).cloned());
     }
 
     /// The names in failed starts that none of these machines answers to.

@@ -11,7 +11,7 @@ use crate::{
     rules::{
         removal::{
             answer,
-            flight::{self, Trace},
+            flight::{self, Sign},
             state::{DEALLOCATION_ENDS_WITHIN, Development},
         },
         signals::freeze::Setback,
@@ -45,14 +45,14 @@ impl Work {
     ) -> Option<Setback> {
         let target = self.target_at(&machine.id)?;
         let flight = target.deletion.flight()?;
-        let trace = if life::shows_failed_delete(target, machine, &flight) {
-            Trace::Failure
+        let sign = if life::shows_failed_delete(target, machine, &flight) {
+            Sign::Failure
         } else if flight::undergoing(machine) == Some(flight.action) {
-            Trace::Arrival
+            Sign::Arrival
         } else {
-            Trace::Nothing
+            Sign::Nothing
         };
-        if !self.track_flight(&machine.id, status, trace, timing, now) {
+        if !self.track_flight(&machine.id, status, sign, timing, now) {
             return None;
         }
         if flight.action == Action::Deallocate {
@@ -65,7 +65,7 @@ impl Work {
             // If it is `Deleting` all the same, that is someone else's delete.
             target.stage = Stage::DeleteFailed { since: flight.since, ended: None };
         }
-        self.end_failed_delete(&machine.id, status, trace, timing, now);
+        self.end_failed_delete(&machine.id, status, sign, timing, now);
         match status {
             OperationStatus::Preempted => Some(Setback::Preempted),
             OperationStatus::Failed { .. } => Some(Setback::Failed),

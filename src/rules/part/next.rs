@@ -23,7 +23,7 @@ use crate::{
 
 /// Whether a part that is due is worth its reads.
 #[derive(Debug, PartialEq)]
-pub enum PartTurn {
+pub enum PartNext {
     /// A request for it has left, and only needs tracking.
     InFlight(Flight),
     /// Its machine or its NIC has yet to go.
@@ -32,14 +32,14 @@ pub enum PartTurn {
     Judge,
 }
 
-pub fn turn(saved: &SavedPart, work: &Work, policy: &Policy, now: Time) -> PartTurn {
+pub fn next_for_part(saved: &SavedPart, work: &Work, policy: &Policy, now: Time) -> PartNext {
     if let Some(flight) = saved.deletion.flight() {
-        return PartTurn::InFlight(flight);
+        return PartNext::InFlight(flight);
     }
     if work.has_parent_of(saved) {
-        return PartTurn::Attached;
+        return PartNext::Attached;
     }
-    let Some(scope) = policy.scope(&saved.id) else { return PartTurn::Judge };
+    let Some(scope) = policy.scope(&saved.id) else { return PartNext::Judge };
     // A NIC that has served can only show a further use by changing, so it is read at the start of its grace too.
     // So is whatever may have gone already.
     let is_to_be_watched = saved.had_served && saved.version.is_none() || saved.may_be_removed();
@@ -47,7 +47,7 @@ pub fn turn(saved: &SavedPart, work: &Work, policy: &Policy, now: Time) -> PartT
         eligibility::grace_ends(saved, work.last_failure(), scope).filter(|ends| now < *ends && !is_to_be_watched);
     let later =
         latest(grace_ends, saved.deletion.postponed_past(now)).or(after_the_rest(saved, work, &policy.timing, now));
-    later.map_or(PartTurn::Judge, PartTurn::NotBefore)
+    later.map_or(PartNext::Judge, PartNext::NotBefore)
 }
 
 /// An NSG goes last. Says when to ask again, if another network part of its machine has yet to go.
@@ -96,7 +96,7 @@ impl Work {
         let Some(saved) = self.part_mut(&part.id) else { return false };
         saved.via = Some(nic.id.clone());
         saved.state = PartState::Attached;
-        if nic.state == PartState::Resting && !self.reported.contains_key(&nic.id) {
+        if nic.state == PartState::Resting && !self.promises.contains_key(&nic.id) {
             self.note_keep(&part.id, Reason::HolderKept, format!("It stays with {}.", nic.id.label()), now);
         }
         true

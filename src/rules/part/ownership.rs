@@ -20,7 +20,7 @@ const MOST_RUNS: usize = 8;
 /// Whether a case means to delete a part, now or later. One that it keeps is no obstacle to another way of finding it.
 pub fn is_pursued(id: &ResourceId, work: &Work) -> bool {
     let is_waiting = work.part(id).is_some_and(|saved| saved.state != PartState::Resting);
-    is_waiting || work.reported.contains_key(id) || work.blocked.contains_key(id)
+    is_waiting || work.promises.contains_key(id) || work.blocked.contains_key(id)
 }
 
 /// The other case that decides a part, if one has a better claim than `own`.

@@ -50,7 +50,7 @@ pub fn course(flight: &Flight, status: &OperationStatus, deleting: bool, timing:
 
 /// What a resource's own state shows of our request.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Trace {
+pub enum Sign {
     Nothing,
     Arrival,
     Failure,
@@ -62,22 +62,22 @@ impl Work {
         &mut self,
         id: &ResourceId,
         status: &OperationStatus,
-        trace: Trace,
+        sign: Sign,
         timing: &Timing,
         now: Time,
     ) -> bool {
         let Some(mut flight) = self.deletion(id).and_then(Deletion::flight) else { return false };
-        if trace != Trace::Nothing && !flight.accepted {
+        if sign != Sign::Nothing && !flight.accepted {
             // Its answer was lost, so the timeline does not have it yet.
             flight.accepted = true;
             self.note_accepted(id, None, now);
             let sentence = "A read shows that our request has arrived.";
             self.note(id, flight.action.outcome(), Reason::DeleteUnfinished, sentence, now);
         }
-        if trace == Trace::Failure && *status == OperationStatus::Unknown {
+        if sign == Sign::Failure && *status == OperationStatus::Unknown {
             return true;
         }
-        let deleting = trace == Trace::Arrival && flight.action == Action::Delete;
+        let deleting = sign == Sign::Arrival && flight.action == Action::Delete;
         match course(&flight, status, deleting, timing, now) {
             Course::Over => return true,
             Course::Running(_) if now - flight.since >= GIVE_UP_AFTER => {
@@ -94,17 +94,17 @@ impl Work {
         &mut self,
         id: &ResourceId,
         status: &OperationStatus,
-        trace: Trace,
+        sign: Sign,
         timing: &Timing,
         now: Time,
     ) {
         let why = match status {
             OperationStatus::Preempted => "OperationPreempted",
             OperationStatus::Failed { code } => code,
-            _ if trace == Trace::Arrival => "it is stuck",
+            _ if sign == Sign::Arrival => "it is stuck",
             _ => "no answer",
         };
-        if status.has_failed() || trace == Trace::Failure {
+        if status.has_failed() || sign == Sign::Failure {
             self.develop(id, Development::Undone, now);
         }
         self.retry_delete(id, why, timing, now);

@@ -1,5 +1,7 @@
 //! The whole answer to a scheduler: what is held, what could not be checked, and what Azure would refuse anyway.
 
+use std::cmp::Reverse;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -7,7 +9,7 @@ use super::{
     quota::{self, find_size},
 };
 use crate::model::{
-    azure::{ScaleSet, Size, Usage},
+    azure::{Priority, ScaleSet, Size, Usage},
     policy::{Mode, Policy},
     pool::PoolId,
     signal::Backoff,
@@ -55,13 +57,21 @@ pub fn is_watched(subscription: &str, policy: &Policy) -> bool {
 
 /// Goes by the holds alone.
 pub fn check(asked: &Asked, known: Known<'_>) -> Answer {
-    let question = asked.question(known.set);
-    let answer = question.answer(known.in_force, size_of(&question, known).map_or(&[], std::slice::from_ref));
-    Answer { warnings: warnings(asked, &question, known), ..answer }
+    let answer = |question: &Question| Answer {
+        warnings: warnings(asked, question, known),
+        ..question.answer(known.in_force, size_of(question, known).map_or(&[], std::slice::from_ref))
+    };
+    Answer::of_any(asked.questions(known.set).iter().map(answer).collect())
 }
 
+/// A set of mixed sizes gets the choice of the size that has the best prospect.
 pub fn choose(asked: &Asked, count: u64, known: Known<'_>) -> Choice {
-    let mut question = asked.question(known.set);
+    let choices = asked.questions(known.set).into_iter().map(|question| choose_one(asked, question, count, known));
+    let prospect = |it: &Choice| (it.go, it.until.is_some(), Reverse(it.until), it.room);
+    choices.max_by_key(prospect).unwrap_or_else(|| choose_one(asked, asked.question(known.set), count, known))
+}
+
+fn choose_one(asked: &Asked, mut question: Question, count: u64, known: Known<'_>) -> Choice {
     let mut warnings = warnings(asked, &question, known);
     let size = size_of(&question, known);
     let is_offered = match size {
@@ -88,10 +98,11 @@ fn size_of<'a>(question: &Question, known: Known<'a>) -> Option<&'a Size> {
     find_size(known.sizes?, question.size.as_deref()?)
 }
 
-/// Says whether the size is offered in any of the question's zones. If so, the question keeps only those.
+/// Says whether the size is offered at the question's priority, in enough of its zones. If so, the question keeps only those.
 fn narrow_to_offered_zones(question: &mut Question, size: &Size) -> bool {
     let offered: Vec<_> = question.zones.iter().filter(|zone| size.offer.includes(zone)).cloned().collect();
-    if size.offer.restricted || (offered.is_empty() && !question.zones.is_empty()) {
+    let needed = if question.balanced { question.zones.len() } else { question.zones.len().min(1) };
+    if size.offer.restricted || size.offer.never_spot && question.priority == Priority::Spot || offered.len() < needed {
         return false;
     }
     question.zones = offered;
@@ -127,6 +138,11 @@ fn warnings(asked: &Asked, question: &Question, known: Known<'_>) -> Vec<String>
             backoff.applies_to.label()
         ));
     }
+    if let Some(backoff) =
+        known.in_force.iter().find(|it| it.applies_to.size.is_none() && question.is_in_the_group_of(it))
+    {
+        warnings.push(format!("Its group has a {} hold, whose pool is not known and may be this one.", backoff.class));
+    }
     warnings
 }
 
@@ -140,8 +156,9 @@ fn about_location_and_size(question: &Question, known: Known<'_>) -> Option<Stri
         }
     };
     match known.sizes {
-        None => Some(format!("The sizes of {location} could not be read, so its size was not checked.")),
-        Some([]) => Some(format!("Azure does not list the location {location}.")),
+        None => Some(format!(
+            "The sizes of {location} could not be read, or it is no location, so its size was not checked."
+        )),
         Some(sizes) => find_size(sizes, &size).is_none().then(|| format!("Azure does not list {size} in {location}.")),
     }
 }

@@ -1,11 +1,11 @@
 //! A change that is wanted of one key's backoff. The outbox applies it to whatever the key's last backoff is by then.
 
-use super::{backoff, freeze};
+use super::{backoff, freeze, streak::Streak};
 use crate::model::{
     case::{Outcome, Reason},
     policy::Policy,
     pool::PoolId,
-    signal::{Backoff, Change},
+    signal::{Backoff, Change, Evidence},
     time::Time,
 };
 
@@ -22,6 +22,10 @@ pub enum Announcement {
     Lift {
         key: String,
         failed_at: Option<Time>,
+    },
+    /// The hold has lasted, with no success between its strikes.
+    NeedsPerson {
+        key: String,
     },
     Freeze {
         pool: PoolId,
@@ -42,7 +46,8 @@ pub struct Announced {
     pub announcement: Announcement,
     /// The key's backoff now.
     pub backoff: Option<Backoff>,
-    /// Whether this announcement changed it.
+    pub streak: Streak,
+    /// Whether this announcement changed the backoff.
     pub news: bool,
     /// Whether all of the key's signals have reached every sink.
     pub delivered: bool,
@@ -52,18 +57,32 @@ impl Announcement {
     pub fn key(&self) -> String {
         match self {
             Self::Strike(proposed) => proposed.key.clone(),
-            Self::Disprove { key, .. } | Self::Lift { key, .. } | Self::Resend { key } => key.clone(),
+            Self::Disprove { key, .. } | Self::Lift { key, .. } | Self::NeedsPerson { key } | Self::Resend { key } => {
+                key.clone()
+            }
             Self::Freeze { pool, .. } | Self::Thaw { pool } => freeze::key(pool),
         }
     }
 
     /// The backoff that follows `earlier`, or `None` if this is no news.
-    pub fn apply(&self, earlier: Option<&Backoff>, policy: &Policy, now: Time) -> Option<(Change, Backoff)> {
+    pub fn apply(
+        &self,
+        earlier: Option<&Backoff>,
+        streak: &mut Streak,
+        policy: &Policy,
+        now: Time,
+    ) -> Option<(Change, Backoff)> {
         match self {
-            Self::Strike(proposed) => Some((Change::Set, backoff::strike(earlier, proposed, policy)?)),
+            Self::Strike(proposed) => Some((Change::Set, strike(earlier, streak, proposed, policy)?)),
             Self::Disprove { created, .. } => {
-                let disproved = earlier.filter(|earlier| backoff::is_disproved(earlier, *created))?;
-                Some((Change::Cleared, backoff::clear(disproved, now)?))
+                let disproved = earlier.filter(|it| backoff::is_disproved(it, *created) && streak.is_over_by(*created));
+                let cleared = backoff::clear(disproved?, now)?;
+                streak.disproved = Some(*created);
+                Some((Change::Cleared, cleared))
+            }
+            Self::NeedsPerson { .. } => {
+                let lasting = earlier.filter(|earlier| !earlier.needs_person && now < earlier.until)?;
+                Some((Change::Set, Backoff { sequence: lasting.sequence + 1, needs_person: true, ..lasting.clone() }))
             }
             Self::Lift { failed_at, .. } => {
                 let meant = earlier.filter(|earlier| failed_at.is_none_or(|at| at == earlier.failed_at))?;
@@ -76,6 +95,17 @@ impl Announcement {
     }
 }
 
+fn strike(earlier: Option<&Backoff>, streak: &mut Streak, proposed: &Backoff, policy: &Policy) -> Option<Backoff> {
+    let earlier =
+        earlier.map(|earlier| Backoff { until: streak.disproved.unwrap_or(earlier.until), ..earlier.clone() });
+    let next = backoff::strike(earlier.as_ref(), proposed, policy);
+    match next.as_ref().filter(|next| earlier.is_none_or(|earlier| earlier.since != next.since)) {
+        Some(begun) => streak.note_strike(begun),
+        None => streak.note_repeat(proposed),
+    }
+    next
+}
+
 impl Announced {
     /// What a case or the log says of it, if anything.
     pub fn decision(&self, now: Time) -> Option<(Outcome, Reason, String)> {
@@ -83,8 +113,8 @@ impl Announced {
         let Backoff { class, code, evidence, .. } = backoff;
         let (what, until) = (backoff.applies_to.label(), backoff.until.format("%FT%TZ"));
         match self.announcement {
-            Announcement::Strike(_) | Announcement::Freeze { .. } => {
-                let source = if backoff.reported { "its creator".into() } else { evidence.to_string() };
+            Announcement::Strike(_) | Announcement::NeedsPerson { .. } | Announcement::Freeze { .. } => {
+                let source = if *evidence == Evidence::Report { "its creator".into() } else { evidence.to_string() };
                 let person = if backoff.needs_person { " It needs a person." } else { "" };
                 let sentence = format!("{class} backoff ({code}, from {source}): {what}, until {until}.{person}");
                 match self.news {

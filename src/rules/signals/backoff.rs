@@ -83,7 +83,7 @@ pub fn propose(failure: &Failure, sizes: &[Size], policy: &Policy, now: Time) ->
         code: diagnosis.code.clone(),
         failed_at: failure.at,
         until: now + table::holds(timed_as(row.class, &applies_to), hopeless, policy).first,
-        needs_person: row.needs_person() || hopeless || can_never_fit,
+        needs_person: row.needs_person() || hopeless || can_never_fit || circumstances.set_never_worked,
         resource: failure.resource.clone(),
         pool: circumstances.pool.to_string(),
         evidence: failure.evidence,
@@ -115,7 +115,6 @@ pub(super) fn blank(class: Class, applies_to: AppliesTo, now: Time) -> Backoff {
         resource: String::new(),
         pool: String::new(),
         evidence: Evidence::Inventory,
-        reported: false,
     }
 }
 
@@ -136,7 +135,7 @@ fn aim(failure: &Failure, reach: Reach, room_known: bool) -> Option<AppliesTo> {
         Reach::RegularCores => cores(Priority::Regular),
         Reach::SpotCores => cores(Priority::Spot),
         Reach::Offer => Some(AppliesTo {
-            zone: diagnosis.zones.first().cloned(),
+            zone: diagnosis.zones.first().or(known.zone.as_ref()).cloned(),
             priority: known.priority,
             pool: known.priority.is_none().then(|| known.pool.to_string()),
             ..sized()?
@@ -179,12 +178,16 @@ pub fn strike(earlier: Option<&Backoff>, proposed: &Backoff, policy: &Policy) ->
     Some(Backoff { sequence: earlier.sequence + 1, strikes, until: now + hold, ..proposed.clone() })
 }
 
-/// A backoff that went out before its sizes were known, or that it needs a person, with that. This is no new strike.
+/// A backoff with its sizes, a quota's newer figures, or that it needs a person. This is no new strike.
 fn with_more_detail(earlier: &Backoff, proposed: &Backoff) -> Option<Backoff> {
     let count = |backoff: &Backoff| backoff.sizes.as_ref().map_or(0, Vec::len);
     let mut fuller = earlier.clone();
     if proposed.min_vcpus == earlier.min_vcpus && count(proposed) > count(earlier) {
         fuller.sizes.clone_from(&proposed.sizes);
+    }
+    if has_newer_figures(earlier, proposed) {
+        let Backoff { sizes, min_vcpus, quota, failed_at, resource, pool, evidence, .. } = proposed.clone();
+        fuller = Backoff { sizes, min_vcpus, quota, failed_at, resource, pool, evidence, ..fuller };
     }
     if proposed.needs_person && !earlier.needs_person {
         fuller.needs_person = true;
@@ -193,7 +196,15 @@ fn with_more_detail(earlier: &Backoff, proposed: &Backoff) -> Option<Backoff> {
     (fuller != *earlier && proposed.since < earlier.until).then(|| Backoff { sequence: earlier.sequence + 1, ..fuller })
 }
 
-/// Whether a machine that the backoff holds, and that was created then, shows that its cause is over.
+/// Less room always counts. More counts only if Azure's error says so: the usages may be from before the last refusal.
+fn has_newer_figures(earlier: &Backoff, proposed: &Backoff) -> bool {
+    let Some((old, new)) = earlier.min_vcpus.zip(proposed.min_vcpus) else { return false };
+    let is_exact = proposed.quota.is_some_and(|quota| quota.usage.is_some()) && proposed.evidence != Evidence::Usages;
+    let is_later = proposed.failed_at > earlier.failed_at;
+    new < old && proposed.failed_at >= earlier.failed_at || new > old && is_later && is_exact
+}
+
+/// Whether a machine that the backoff holds, and that was created then, could show that its cause is over.
 pub fn is_disproved(backoff: &Backoff, created: Time) -> bool {
     backoff.class.is_shortage() && created > backoff.failed_at
 }

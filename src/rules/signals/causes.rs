@@ -4,7 +4,7 @@
 use super::{backoff::OLDEST_NEWS, report};
 use crate::{
     model::{
-        azure::{Kind, Machine, Provisioning, ResourceId},
+        azure::{Activity, Kind, Machine, Provisioning, Requested, ResourceId},
         case::{Outcome, Reason, Signalling, Told, Unexplained, Work},
         policy::{Policy, Scope, Timing},
         signal::{Circumstances, Class, Diagnosis, Evidence, Failure, Fault, Logged},
@@ -47,12 +47,13 @@ pub fn told(work: &Work, before_the_search: bool) -> Causes {
         };
         let Some(known) = known else { continue };
         let is_of_it = |event: &&Unexplained| {
-            event.resource == told.resource && event.correlation.as_ref() == Some(&told.correlation)
+            event.resource == told.resource && event.correlation.as_ref() == Some(&told.correlation) && !event.extension
         };
         let events: Vec<_> = work.heard.unexplained.iter().filter(is_of_it).cloned().collect();
         let is_new = !inquiry.explained_writes.contains(&(told.resource.clone(), told.correlation.clone()));
         if let Some(event) = events.first().filter(|_| is_new) {
-            causes.found.push((event.clone(), failure_of(event, &told.diagnosis, known)));
+            let evidence = if told.run.is_some() { Evidence::Deployment } else { Evidence::ActivityLog };
+            causes.found.push((event.clone(), Failure { evidence, ..failure_of(event, &told.diagnosis, known) }));
         }
         causes.explained.extend(events);
     }
@@ -66,7 +67,8 @@ pub fn logged(case: &ResourceId, work: &Work, log: &[Logged], policy: &Policy) -
     for event in &work.heard.unexplained {
         let Some(entry) = find_in_log(event, log) else { continue };
         causes.explained.push(event.clone());
-        let of_its_run = log.iter().filter(|other| entry.ran && other.correlation == entry.correlation);
+        let of_its_run =
+            log.iter().filter(|other| entry.ran && other.is_write && other.correlation == entry.correlation);
         let with_a_case = of_its_run
             .filter(|it| it.resource.kind() != Kind::Deployment && has_a_case_to_tell(case, &it.resource, policy));
         let to_tell: Vec<_> = with_a_case.map(|failed| tell_of(failed, event.at)).collect();
@@ -88,6 +90,7 @@ fn find_in_log<'a>(event: &Unexplained, log: &'a [Logged]) -> Option<&'a Logged>
     let correlated =
         |entry: &&Logged| event.correlation.as_ref().is_none_or(|id| id.eq_ignore_ascii_case(&entry.correlation));
     let entries = log.iter().filter(|entry| entry.resource == event.resource).filter(correlated);
+    let entries = entries.filter(|entry| !(event.extension && entry.is_write));
     // One failure can be logged twice, once as a bare wrapper. Faults are ordered with the vaguest last.
     entries.min_by_key(|entry| entry.diagnosis.fault)
 }
@@ -104,13 +107,33 @@ fn tell_of(entry: &Logged, otherwise_at: Time) -> Told {
 }
 
 fn failure_of(event: &Unexplained, diagnosis: &Diagnosis, known: &Circumstances) -> Failure {
+    let mut circumstances = attempt::of_logged(event, known);
+    // A mistake in an extension's own request says nothing of the pool's machines.
+    circumstances.existed |= event.extension && diagnosis.fault != Fault::Guest;
     Failure {
         diagnosis: diagnosis.clone(),
-        circumstances: attempt::of_logged(event, known),
+        circumstances,
         resource: event.resource.to_string(),
         at: event.at,
         evidence: Evidence::ActivityLog,
     }
+}
+
+/// Whether Azure took on a VM's creation, and the VM was gone before any read. Then only the log says what it asked for.
+pub fn lacks_its_request(event: &Unexplained, failure: &Failure, scope: &Scope) -> bool {
+    let was_accepted =
+        failure.class() == Class::Capacity || failure.class() == Class::Provisioning && scope.pool_tag.is_some();
+    let is_a_creation = event.resource.kind() == Kind::Vm && !failure.circumstances.existed && !event.extension;
+    was_accepted && is_a_creation && event.asked.is_none()
+}
+
+/// What the write of an event asked for, if the entry of its acceptance says.
+pub fn requested<'a>(event: &Unexplained, log: &'a [Activity]) -> Option<&'a Requested> {
+    let is_of_it = |write: &&Activity| {
+        let is_correlated = event.correlation.as_ref().is_none_or(|id| id.eq_ignore_ascii_case(&write.correlation));
+        write.is_write() && write.resource == event.resource.folded() && is_correlated && write.began <= event.at
+    };
+    log.iter().filter(is_of_it).max_by_key(|write| write.began)?.request.as_deref()
 }
 
 /// The newest event that has not been checked against the usages, with what it asked for, if a quota could be its cause.
@@ -147,9 +170,14 @@ impl Work {
             self.vm.seen = Some(vm.read.asked);
         }
         self.vm.set.clone_from(&vm.set);
-        for event in &mut self.heard.unexplained {
-            event.update = attempt::existed_before(vm, event);
+        let mut events = std::mem::take(&mut self.heard.unexplained);
+        for event in events.iter_mut().filter(|event| event.asked.is_none()) {
+            if attempt::made_one_that_is_deleting(vm, event, self) {
+                event.asked = Some(Box::new(attempt::of_machine(vm, scope, false)));
+            }
+            event.update = event.asked.is_none() && attempt::existed_before(vm, event);
         }
+        self.heard.unexplained = events;
         let existed = self.heard.unexplained.iter().all(|event| event.update);
         self.prepare_inquiry(attempt::of_machine(vm, scope, existed), false, now);
     }
@@ -201,7 +229,11 @@ impl Work {
     fn note_explained(&mut self, explained: &[Unexplained]) {
         self.heard.unexplained.retain(|event| !explained.contains(event));
         let writes = &mut self.signalling.inquiry.explained_writes;
-        for write in explained.iter().filter_map(|event| Some((event.resource.clone(), event.correlation.clone()?))) {
+        for write in explained
+            .iter()
+            .filter(|event| !event.extension)
+            .filter_map(|event| Some((event.resource.clone(), event.correlation.clone()?)))
+        {
             writes.retain(|known| *known != write);
             writes.push(write);
         }

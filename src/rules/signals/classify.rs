@@ -64,7 +64,19 @@ fn classify_template(error: &AzureError) -> Diagnosis {
 
 /// The meaning of the error with which a write of this resource failed.
 pub fn of_write(resource: &ResourceId, error: &AzureError) -> Diagnosis {
-    if resource.kind() == Kind::Deployment { classify_template(error) } else { classify(error) }
+    if resource.kind() == Kind::Deployment {
+        return classify_template(error);
+    }
+    let own_name = format!("{}/{}'", resource.top_level().kind().resource_type(), resource.name()).to_lowercase();
+    let is_about_itself = |node: &AzureError| {
+        let message = node.message.to_lowercase();
+        node.code == "ResourceNotFound" && (message.contains(&own_name) || !message.contains("microsoft."))
+    };
+    match nodes_of(error).into_iter().any(is_about_itself) {
+        // It was an update of something that had just been deleted.
+        true => Diagnosis::bare(Fault::Superseded, "ResourceNotFound"),
+        false => classify(error),
+    }
 }
 
 /// An entry of the Activity Log by its meaning. A failed delete says nothing of the next request, and is left out.
@@ -72,7 +84,7 @@ pub fn logged(entry: LogEntry) -> Option<Logged> {
     let LogEntry { resource, correlation, operation, error, at } = entry;
     (!operation.to_lowercase().contains("/delete")).then(|| Logged {
         diagnosis: of_write(&resource, &error),
-        is_write: operation.to_lowercase().ends_with("/write"),
+        is_write: operation.to_lowercase().ends_with("/write") && !operation.to_lowercase().contains("/extensions/"),
         ran: error.code == "DeploymentFailed",
         resource,
         correlation,
@@ -217,6 +229,6 @@ static FACTS: LazyLock<FactPatterns> = LazyLock::new(|| {
 });
 
 #[expect(clippy::expect_used, reason = "the patterns are constants, and every classifying test compiles them")]
-fn pattern(source: &str) -> Regex {
+pub(super) fn pattern(source: &str) -> Regex {
     RegexBuilder::new(source).case_insensitive(true).unicode(false).build().expect("a valid pattern")
 }

@@ -27,8 +27,16 @@ const MISTAKEN: [&str; 36] = [
     "NotRegistered", "NotSupport", "NotValid", "Only", "OutOfRange", "Require", "Retired", "Too", "Unsupported",
 ];
 
-/// The same in a message, for the code that Compute gives to refusals of every kind.
-const MISTAKEN_IN_TEXT: [&str; 9] = [
+/// The same in a message, for the codes that say little.
+const MISTAKEN_IN_TEXT: [&str; 17] = [
+    "maximum number of",
+    "can only be",
+    "only be used",
+    "used only",
+    "cannot be attached",
+    "cannot be used",
+    "not compatible",
+    "is not valid",
     "not supported",
     "does not support",
     "not enabled",
@@ -46,12 +54,12 @@ const OF_THE_NETWORK: [&str; 16] = [
     "Outbound", "PublicIP", "PublicIp", "SecurityRule", "Subnet", "Vnet",
 ];
 
-const VAGUE: &str = "OperationNotAllowed";
+const VAGUE: [&str; 3] = ["OperationNotAllowed", "Conflict", "Failed"];
 
 pub fn guess(error: &AzureError) -> Option<Fault> {
     let has = |words: &[&str]| words.iter().any(|word| error.code.contains(word));
-    let is_mistaken = match error.code == VAGUE {
-        true => MISTAKEN_IN_TEXT.iter().any(|words| error.message.contains(words)),
+    let is_mistaken = match VAGUE.contains(&error.code.as_str()) {
+        true => MISTAKEN_IN_TEXT.iter().any(|words| error.message.to_lowercase().contains(words)),
         false => has(&MISTAKEN),
     };
     if is_mistaken && !has(&PASSING) { Some(Fault::Config) } else { has(&OF_THE_NETWORK).then_some(Fault::Network) }

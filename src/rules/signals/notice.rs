@@ -91,6 +91,12 @@ fn of_hold(backoff: &Backoff) -> String {
             "Its machines will not delete; see `vm-janitor scan`, and take them to Azure support.".into()
         }
         (Class::Permission, _) => "A policy or a lock forbids the request; change that, or the request.".into(),
+        (Class::Capacity | Class::SkuUnavailable, _) => {
+            "Its new scale set has no working member; try another size or zone.".into()
+        }
+        (Class::Provisioning | Class::Network | Class::Other, _) => {
+            "None of its new machines works; the Activity Log has Azure's whole error.".into()
+        }
         _ => "Mend the request; the Activity Log has Azure's whole error.".into(),
     };
     let what = format!("Requests are held for {class} ({code}): {}.", applies_to.label());

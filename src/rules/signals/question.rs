@@ -1,5 +1,7 @@
 //! "May I ask for this now?": which backoffs apply to a request.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::quota::{find_size, same_name};
@@ -30,6 +32,8 @@ pub struct Question {
     pub size: Option<String>,
     /// Any of these will do; none means that no zone is asked for.
     pub zones: Vec<String>,
+    /// It needs all of its zones instead.
+    pub balanced: bool,
     pub priority: Priority,
     pub pool: Option<String>,
     pub subnet: Option<String>,
@@ -63,6 +67,7 @@ impl Asked {
             subscription,
             location: location.or(set.map(|set| set.location.clone())),
             size: size.or(set.and_then(|set| set.size.clone())),
+            balanced: zone.is_none() && set.is_some_and(|set| set.balanced),
             zones: zone.map(|zone| vec![zone]).or(set.map(|set| set.zones.clone())).unwrap_or_default(),
             priority: priority.or(set.and_then(|set| set.priority)).unwrap_or(Priority::Regular),
             pool,
@@ -70,15 +75,39 @@ impl Asked {
             reserved: reserved.or(set.map(|set| set.reserved)).unwrap_or(false),
         }
     }
+
+    /// The same, once for each size that would do.
+    pub fn questions(&self, set: Option<&ScaleSet>) -> Vec<Question> {
+        let question = self.question(set);
+        match set.filter(|set| question.size.is_none() && !set.mixed_sizes.is_empty()) {
+            Some(set) => {
+                set.mixed_sizes.iter().map(|size| Question { size: Some(size.clone()), ..question.clone() }).collect()
+            }
+            None => vec![question],
+        }
+    }
+
+    /// What a scale set asks for when it grows.
+    pub fn of_set(set: &ScaleSet) -> Self {
+        Self { subscription: set.id.subscription().to_owned(), pool: Some(set.id.to_string()), ..Self::default() }
+    }
+}
+
+impl Answer {
+    /// For a request that may go if any of these may.
+    pub fn of_any(answers: Vec<Self>) -> Self {
+        let until = answers.iter().map(|answer| answer.until).min().flatten();
+        let (mut backoffs, mut warnings) = (BTreeMap::new(), Vec::new());
+        for answer in answers {
+            backoffs.extend(answer.backoffs.into_iter().map(|backoff| (backoff.key.clone(), backoff)));
+            warnings.extend(answer.warnings);
+        }
+        warnings.dedup();
+        Self { go: until.is_none(), until, backoffs: backoffs.into_values().collect(), warnings }
+    }
 }
 
 impl Question {
-    /// What a scale set asks for when it grows.
-    pub fn of_set(set: &ScaleSet) -> Self {
-        let (subscription, pool) = (set.id.subscription().to_owned(), Some(set.id.to_string()));
-        Asked { subscription, pool, ..Asked::default() }.question(Some(set))
-    }
-
     /// The request that made this machine. `None` if its success would show nothing, as on capacity of its own.
     pub fn of_machine(machine: &Machine, pool: &PoolId) -> Option<Self> {
         Some(Self {
@@ -86,6 +115,7 @@ impl Question {
             location: machine.location.clone(),
             size: machine.size.clone(),
             zones: machine.zone.iter().cloned().collect(),
+            balanced: false,
             priority: machine.priority.filter(|_| !machine.reserved)?,
             pool: Some(pool.to_string()),
             subnet: None,
@@ -105,12 +135,13 @@ impl Question {
         in_force.iter().any(is_cores_quota_there).then_some(location)
     }
 
-    /// A request that spans zones is held only when all of them are.
+    /// A request that spans zones is held only when all of them are, unless it is balanced.
     pub fn answer(&self, in_force: &[Backoff], sizes: &[Size]) -> Answer {
         let zones: Vec<_> =
             if self.zones.is_empty() { vec![None] } else { self.zones.iter().map(|it| Some(it.as_str())).collect() };
         let held_until = |zone| in_force.iter().filter(|it| self.is_held_by(it, zone, sizes)).map(|it| it.until).max();
-        let until = zones.iter().map(|zone| held_until(*zone)).min().flatten();
+        let untils = zones.iter().map(|zone| held_until(*zone));
+        let until = if self.balanced { untils.max() } else { untils.min() }.flatten();
         let applies = |backoff: &&Backoff| zones.iter().any(|zone| self.is_held_by(backoff, *zone, sizes));
         let backoffs = in_force.iter().filter(applies).cloned().collect();
         Answer { go: until.is_none(), until, backoffs, warnings: Vec::new() }
@@ -128,6 +159,12 @@ impl Question {
         fuller.is_held_by(backoff, zone, sizes).then_some(field)
     }
 
+    /// Whether it names a pool `group#tag`, and the backoff that whole group.
+    pub fn is_in_the_group_of(&self, backoff: &Backoff) -> bool {
+        let group = self.pool.as_ref().and_then(|pool| pool.split_once('#')).map(|(group, _)| group);
+        group.zip(backoff.applies_to.pool.as_ref()).is_some_and(|(asked, held)| is_same_but_for_case(asked, held))
+    }
+
     fn is_held_by(&self, backoff: &Backoff, zone: Option<&str>, sizes: &[Size]) -> bool {
         let held = &backoff.applies_to;
         let matches = |held: &Option<String>, asked: Option<&str>| {
@@ -138,7 +175,7 @@ impl Question {
             && !is_spared
             && matches(&held.location, self.location.as_deref())
             && matches(&held.zone, zone)
-            && matches(&held.pool, self.pool.as_deref())
+            && (matches(&held.pool, self.pool.as_deref()) || held.size.is_some() && self.is_in_the_group_of(backoff))
             && matches(&held.subnet, self.subnet.as_deref())
             && held.priority.is_none_or(|priority| priority == self.priority)
             && self.size_is_held_by(backoff, sizes)

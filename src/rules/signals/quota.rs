@@ -81,7 +81,7 @@ pub fn has_room_again(backoff: &Backoff, usages: &Fetched<Vec<Usage>>) -> bool {
     let cores = if backoff.applies_to.priority == Some(Priority::Spot) { SPOT_CORES } else { REGIONAL_CORES };
     let room = room_in(backoff.applies_to.family.as_deref().unwrap_or(cores), &usages.value);
     let needed = backoff.min_vcpus.max(backoff.quota.and_then(|quota| quota.requested));
-    usages.at > backoff.since && room.zip(needed).is_some_and(|(room, needed)| room >= needed)
+    usages.at > backoff.since.max(backoff.failed_at) && room.zip(needed).is_some_and(|(room, needed)| room >= needed)
 }
 
 fn room_in(quota: &str, usages: &[Usage]) -> Option<u64> {

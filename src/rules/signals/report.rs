@@ -1,15 +1,19 @@
 //! A failure that its creator reports, with Azure's error in hand.
 
-use super::{announcement::Announcement, backoff, classify, question::Asked};
+use super::{classify, question::Asked};
 use crate::{
     model::{
-        azure::{AzureError, ResourceId, ScaleSet, Size},
+        azure::{AzureError, Machine, Part, Provisioning, ResourceId, ScaleSet},
         case::{Heard, Work},
-        policy::{Policy, Scope},
-        signal::{Backoff, Circumstances, Evidence, Failure},
+        policy::Scope,
+        signal::{Backoff, Circumstances, Evidence, Failure, Fault},
         time::{SAME_FAILURE_WITHIN, Time, is_past, latest},
     },
-    rules::{attempt, part::eligibility::OLDEST_EVENT},
+    rules::{
+        attempt,
+        machine::creation::{CREATION_WINDOW, GUEST_WINDOW},
+        part::eligibility::OLDEST_EVENT,
+    },
 };
 
 pub struct Report {
@@ -19,11 +23,28 @@ pub struct Report {
     pub error: AzureError,
 }
 
+/// What a moment's read has shown of the resource.
+#[derive(Default)]
+pub struct Seen {
+    pub set: Option<ScaleSet>,
+    pub vm: Option<Machine>,
+    pub part: Option<(Part, Option<Time>)>,
+}
+
 impl Report {
-    /// A scale set's model fills in what the report leaves out. Nothing else is guessed.
-    pub fn failure(&self, set: Option<&ScaleSet>, scope: &Scope, now: Time) -> Failure {
+    /// The scale set's model, or the VM that failed, fills in what the report leaves out. Nothing else is guessed.
+    pub fn failure(&self, seen: &Seen, scope: &Scope, now: Time) -> Failure {
         let Self { resource, asked, error } = self;
-        let known = set.map_or_else(|| attempt::of_nic(&resource.top_level(), None, scope), attempt::of_set);
+        let diagnosis = classify::of_write(resource, error);
+        let known = match seen {
+            Seen { vm: Some(vm), .. } => of_vm(vm, diagnosis.fault, scope, now),
+            Seen { set: Some(set), .. } => attempt::of_set(set),
+            Seen { part: Some((part, created)), .. } => {
+                let existed = attempt::part_existed_before(part, *created, now);
+                Circumstances { existed, ..attempt::of_resource(resource, Some(part), scope) }
+            }
+            Seen { .. } => attempt::of_resource(&resource.top_level(), None, scope),
+        };
         let circumstances = Circumstances {
             pool: asked.pool.as_ref().and_then(|pool| pool.parse().ok()).unwrap_or(known.pool),
             location: asked.location.clone().or(known.location),
@@ -34,15 +55,17 @@ impl Report {
             reserved: asked.reserved.unwrap_or(known.reserved),
             ..known
         };
-        let (diagnosis, resource) = (classify::of_write(resource, error), resource.to_string());
-        // Released consumers refuse a new kind of evidence, and this is the error that the log will have.
-        Failure { diagnosis, circumstances, resource, at: now, evidence: Evidence::ActivityLog }
+        Failure { diagnosis, circumstances, resource: resource.to_string(), at: now, evidence: Evidence::Report }
     }
 }
 
-pub fn strikes(failure: &Failure, sizes: &[Size], policy: &Policy, now: Time) -> Vec<Announcement> {
-    let proposed = failure.by_zone().into_iter().filter_map(|failure| backoff::propose(&failure, sizes, policy, now));
-    proposed.map(|backoff| Announcement::Strike(Box::new(Backoff { reported: true, ..backoff }))).collect()
+fn of_vm(vm: &Machine, fault: Fault, scope: &Scope, now: Time) -> Circumstances {
+    let window = if fault == Fault::Guest { GUEST_WINDOW } else { CREATION_WINDOW };
+    let is_young = vm.created.is_some_and(|created| now - created <= window);
+    let has_worked = vm.state == Provisioning::Succeeded && fault != Fault::Guest;
+    let known = attempt::of_machine(vm, scope, !is_young || has_worked);
+    // An update may have asked for any size.
+    Circumstances { size: known.size.clone().filter(|_| !known.existed), ..known }
 }
 
 /// It is no failed write: it has the resource looked at, and claims no part.
@@ -70,5 +93,6 @@ pub fn was_reported(logged: &Failure, heard: &Heard) -> bool {
 /// Whether Azure is only now telling of the failure that a report has struck for.
 pub(super) fn is_late_word_of(earlier: &Backoff, proposed: &Backoff) -> bool {
     let is_of_it = earlier.resource.parse::<ResourceId>().is_ok_and(|reported| reported.contains(&proposed.resource));
-    earlier.reported && !proposed.reported && is_of_it && proposed.failed_at - earlier.failed_at < SAME_FAILURE_WITHIN
+    let is_azures_word = earlier.evidence == Evidence::Report && proposed.evidence != Evidence::Report;
+    is_azures_word && is_of_it && proposed.failed_at - earlier.failed_at < SAME_FAILURE_WITHIN
 }

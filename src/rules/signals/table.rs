@@ -34,7 +34,7 @@ pub enum Reach {
     Family,
     RegularCores,
     SpotCores,
-    /// Location, that size alone, and each zone that the error names; priority, or pool if that is unknown.
+    /// Location, that size alone, and each zone that the error names, or else the request's; priority, or pool if that is unknown.
     Offer,
     Subnet,
     Pool,
@@ -96,14 +96,14 @@ pub static TABLE: [Row; 19] = {
             r"BadRequest|Invalid(Parameter|Request|Resource|Template$|Image|Disk|VM)\w*|\w*(Image|Artifact|Disk)NotFound|\w*Not(Supported|Permitted|Compatible)\w*|Unsupported\w*|Missing\w*|\w*Marketplace\w*|ResourcePurchase\w*|ConflictingUserInput|PropertyChangeNotAllowed|LinkedInvalid\w*|\w*CountPer\w*Exceeded",
             r"max price[ -~]* (lower|less) than"),
         entry(F::Forbidden, C::Permission, POOL,
-            r"\w*DisallowedBy\w*|\w*PolicyViolation|ScopeLocked|ReadOnlyDisabledSubscription",
+            r"\w*DisallowedBy\w*|\w*PolicyViolation|ScopeLocked|ReadOnlyDisabledSubscription|\w+Forbidden|\w+AccessDenied",
             r"disallowed by policy"),
         entry(F::Throttled, C::Throttled, POOL,
             r"TooManyRequests\w*|\w*Throttl\w*",
             r"too many requests|(is being|was|been) throttled"),
         entry(F::Superseded, C::Other, None,
-            r"OperationPreempted|Cancell?ed\w*|ResourceGroupBeingDeleted",
-            r"marked for deletion|preempted by a more recent"),
+            r"OperationPreempted|Cancell?ed\w*|ResourceGroupBeingDeleted|ParentResourceNotFound|PreconditionFailed|\w*AnotherOperation\w*|\w*ConcurrentWrite\w*|Etag\w*",
+            r"marked for deletion|preempted by a more recent|another operation [ -~]*in progress"),
         entry(F::Unknown, C::Other, POOL, "", ""),
         entry(F::Unrelated, C::Other, None, "", ""),
     ]

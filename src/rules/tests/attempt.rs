@@ -21,7 +21,7 @@ fn heard(vm_seen: Option<i64>, written: Option<i64>, deleted: Option<i64>) -> Wo
 }
 
 fn event(resource: ResourceId, when: i64) -> Unexplained {
-    Unexplained { resource, correlation: None, at: at(when), start: false, update: false }
+    Unexplained::of_write(resource, None, at(when))
 }
 
 #[test]
@@ -107,11 +107,14 @@ fn circumstances_hold_what_was_seen_and_no_guess() {
     assert_eq!(attempt::of_machine(&failed().numbered("0"), &scope, false), in_set);
     assert_eq!(attempt::of_set(&ScaleSet { zones: vec!["2".into()], ..set() }), in_set);
     assert_eq!(attempt::of_set(&set()), Circumstances { zone: None, ..in_set.clone() });
-    assert_eq!(attempt::of_nic(&set().id, None, &scope).pool, in_set.pool);
+    assert_eq!(attempt::of_resource(&set().id, None, &scope).pool, in_set.pool);
 
     let vague = Circumstances { size: None, zone: None, priority: None, ..known.clone() };
     let nic = Part { tags: tags(&[("pool", "blue")]), subnet: text("a"), ..part(Kind::NIC) };
-    assert_eq!(attempt::of_nic(&failed().id, Some(&nic), &scope), Circumstances { subnet: text("a"), ..vague.clone() });
+    assert_eq!(
+        attempt::of_resource(&failed().id, Some(&nic), &scope),
+        Circumstances { subnet: text("a"), ..vague.clone() }
+    );
 
     let (logged, vm) = (|event| attempt::of_logged(&event, &known), || event(failed().id, 0));
     let existed = |known: &Circumstances| Circumstances { existed: true, ..known.clone() };

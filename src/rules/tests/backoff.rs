@@ -11,7 +11,7 @@ use crate::{
     },
     rules::signals::{
         backoff::{clear, strike},
-        question::Question,
+        question::{Asked, Question},
         table::holds,
     },
 };
@@ -86,7 +86,7 @@ fn a_set_is_held_until_the_first_of_its_zones_opens() {
     let held =
         [("1", 60), ("1", 200), ("2", 100), ("3", 900)].map(|it| in_force(Fault::ZonalStockOut, Some(it.0), it.1));
     let answer = |held| {
-        let answer = Question::of_set(&set()).answer(held, &[]);
+        let answer = Asked::of_set(&set()).question(Some(&set())).answer(held, &[]);
         (answer.go, answer.until, answer.backoffs.len())
     };
     assert_eq!([answer(&held), answer(&held[..2])], [(false, Some(at(100)), 3), (true, None, 2)]);
@@ -97,7 +97,8 @@ fn a_set_is_held_until_the_first_of_its_zones_opens() {
 #[test]
 fn a_familys_quota_that_lists_no_sizes_is_matched_through_the_sizes_known_now() {
     let quota = [Backoff { sizes: Some(vec![]), ..in_force(Fault::FamilyQuota, None, 60) }];
-    let ask = |size: Option<&str>| Question::of_set(&ScaleSet { size: size.map(Into::into), ..set() });
+    let ask =
+        |size: Option<&str>| Asked::of_set(&set()).question(Some(&ScaleSet { size: size.map(Into::into), ..set() }));
     let go =
         ["Standard_D8s_v5", "Standard_D4s_v5", "Standard_E8s_v5"].map(|it| ask(Some(it)).answer(&quota, &sizes()).go);
     assert_eq!(go, [false, true, true]);

@@ -164,6 +164,10 @@ pub fn set() -> ScaleSet {
         pinned: false,
         reserved: false,
         trimming: false,
+        mixed_sizes: Vec::new(),
+        balanced: false,
+        created: None,
+        failed: false,
         tags: Tags::default(),
         read: read(0),
     }
@@ -269,6 +273,7 @@ pub fn logged(resource: &ResourceId, operation: &str, began: i64, end: Option<(i
         began: at(began),
         accepted: true,
         reached_a_guest: false,
+        request: None,
         end: end.map(|(ended, ending)| (at(ended), ending)),
     }
 }

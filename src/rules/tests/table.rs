@@ -13,6 +13,7 @@ use crate::{
     rules::signals::{
         backoff::{propose, strike},
         classify::{classify, of_write},
+        printed,
         question::Question,
         table::TABLE,
     },
@@ -87,6 +88,7 @@ pub fn proposal(failure: &Failure) -> Option<Backoff> {
 /// The request that failed, and others that differ from it in one way. All but `pool` come from another pool.
 fn questions() -> Vec<(&'static str, Question)> {
     let same = Question {
+        balanced: false,
         subscription: "s".into(),
         location: text("eastus"),
         size: text("standard_d8s_V5"),
@@ -128,7 +130,7 @@ fn each_row_holds_what_failed_and_leaves_the_rest_open() {
             Fault::RegionalQuota => ("quota", "larger family zone same", 10),
             Fault::SpotQuota => ("quota", "spot", 10),
             Fault::OtherQuota => ("quota", "pool", 10),
-            Fault::SkuUnavailable => ("sku_unavailable", "zone same", 60),
+            Fault::SkuUnavailable => ("sku_unavailable", "same", 60),
             Fault::SubnetFull => ("network", "subnet", 5),
             Fault::Network => ("network", "pool", 5),
             Fault::Guest => ("provisioning", "pool", 5),
@@ -171,7 +173,7 @@ fn spot_and_pinned_failures_hold_less() {
     unknown_priority.circumstances.priority = None;
     assert_eq!(
         proposal(&unknown_priority).unwrap().applies_to.label(),
-        "location eastus, size Standard_D8s_v5, pool fleet#blue"
+        "location eastus, size Standard_D8s_v5, zone 2, pool fleet#blue"
     );
 }
 
@@ -317,4 +319,37 @@ proptest! {
         prop_assert!(found.code.chars().all(|c| c.is_alphanumeric() || "-_.()".contains(c)));
         proposal(&Failure { diagnosis: found, ..failure(Fault::Unknown) });
     }
+}
+
+#[test]
+fn a_report_finds_azures_code_however_a_client_has_printed_it() {
+    let code_in = |error: Value| Some(classify(&printed::of_azure(&AzureError::from_json(&error))?).code);
+    for text in [
+        "AllocationFailed",
+        "ERROR: (AllocationFailed) No room.\nCode: AllocationFailed\nMessage: No room.",
+        "azure.core.exceptions.HttpResponseError: (AllocationFailed) No room.",
+        "RESPONSE 200: 200 OK\nERROR CODE: AllocationFailed\n",
+        "Azure.RequestFailedException: No room.\nStatus: 409 (Conflict)\nErrorCode: AllocationFailed",
+        "Error: creating Linux Virtual Machine: Code=\"AllocationFailed\" Message=\"No room.\"",
+        "polling failed:\n\nStatus: \"AllocationFailed\"\nCode: \"\"",
+        "unexpected status 409 (409 Conflict) with error: AllocationFailed: No room.",
+        r#"ERROR: {"status":"Failed","error":{"code":"DeploymentFailed","details":[{"code":"AllocationFailed"}]}}"#,
+    ] {
+        assert_eq!(code_in(json!(text)).as_deref(), Some("AllocationFailed"), "{text}");
+    }
+    let own = ["ReadTimeout: timed out", "context deadline exceeded", "TimeoutError", "Error: connect ECONNREFUSED"];
+    let coded =
+        ["ETIMEDOUT", "ServiceRequestError", "timeout", "TaskCanceledException"].map(|it| json!({ "code": it }));
+    for error in own.map(Value::from).into_iter().chain(coded) {
+        assert_eq!(code_in(error.clone()), None, "{error}");
+    }
+    assert_eq!(code_in(json!({ "code": "InternalExecutionError" })).as_deref(), Some("InternalExecutionError"));
+}
+
+#[test]
+fn the_message_tells_a_mistake_where_the_code_says_little() {
+    let too_many = diagnose("OperationNotAllowed", "The maximum number of data disks allowed is 1.");
+    let wrong_kind = diagnose("OperationNotAllowed", "Ultra disks can only be attached in a zone.");
+    assert_eq!([too_many.fault, wrong_kind.fault], [Fault::Config; 2]);
+    assert_eq!(diagnose("KeyVaultAccessForbidden", "").fault, Fault::Forbidden);
 }

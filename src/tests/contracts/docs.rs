@@ -47,7 +47,7 @@ fn the_table_of_causes_is_the_codes() {
             Reach::Family => "location, family, priority regular",
             Reach::RegularCores => "location, priority regular",
             Reach::SpotCores => "location, priority spot",
-            Reach::Offer => "location, that size alone, each zone that it names; priority, or pool if that is unknown",
+            Reach::Offer => "location, that size alone, each zone that it names, or else the request's; priority, or pool if that is unknown",
             Reach::Subnet => "subnet",
             Reach::Pool if row.needs_person() => "pool; needs a person",
             Reach::Pool => "pool",

@@ -124,7 +124,7 @@ async fn a_question_gets_a_warning_for_each_thing_that_could_not_be_checked() {
         (Asked { pool: Some(group_id("other")), ..whole.clone() }, "No scope watches its pool's group"),
         (Asked { location: None, ..whole.clone() }, "no location"),
         (Asked { size: None, ..whole.clone() }, "no size"),
-        (Asked { location: Some("eastuss".into()), ..whole.clone() }, "does not list the location"),
+        (Asked { location: Some("eastuss".into()), ..whole.clone() }, "or it is no location"),
         (Asked { size: Some("Standard_D9".into()), ..whole.clone() }, "does not list Standard_D9"),
         (Asked { zone: Some("westus-2".into()), ..whole.clone() }, "not a zone's number"),
         (about_pool(&id(SETS, "absent")), "does not exist"),
@@ -190,7 +190,7 @@ async fn a_reported_failure_is_one_signal_however_its_event_comes_later() {
         rig.world().conditions.restrictions.insert(("Standard_D4s_v5".into(), "2".into()));
         let (event, error) = rig.world().order_as(&order, "id".into(), rig.now() + seconds(1));
         let held = rig.engine.holds.report(&report_of(&order, &error.unwrap())).await.unwrap().unwrap();
-        assert!(held.len() == 1 && held[0].reported && !goes(&rig, &about(&order)).await);
+        assert!(held.len() == 1 && held[0].evidence == crate::Evidence::Report && !goes(&rig, &about(&order)).await);
         if cleared {
             assert!(rig.engine.holds.clear(&held[0].key).await.unwrap().is_some());
         }

@@ -142,7 +142,7 @@ async fn a_scale_set_is_held_only_when_all_of_its_zones_are() {
         rig.run(minutes(1)).await;
         assert_eq!(rig.engine.advisor.check(&about_pool(&set.to_string())).await.unwrap().go, go);
     }
-    let (_, answer) = rig.engine.advisor.pools(None).await.unwrap().remove(0);
+    let (_, answer) = rig.engine.advisor.pools(None).await.unwrap().pools.remove(0);
     assert_eq!((answer.until, answer.backoffs.len()), (Some(rig.signals()[0].backoff.until), 3));
 }
 
@@ -164,13 +164,13 @@ async fn pools_are_listed_by_scope_and_from_the_last_list_while_azure_refuses() 
     rig.order(healthy("pool").times(0));
     rig.order(Order { group: "other".into(), ..healthy("elsewhere").times(0) });
     let listed = async |within: &str| {
-        let pools = rig.engine.advisor.pools(within.parse().ok().as_ref()).await.ok()?;
+        let pools = rig.engine.advisor.pools(within.parse().ok().as_ref()).await.ok()?.pools;
         Some(
             pools.iter().map(|(set, answer)| format!("{} {}", set.id.name(), answer.go)).collect::<Vec<_>>().join(", "),
         )
     };
     rig.fault(&["/other/"], 403, "AuthorizationFailed", None);
-    assert_eq!([listed("").await, listed(&group_id("FLEET")).await], [None, Some("pool true".into())]);
+    assert_eq!([listed(&group_id("other")).await, listed(&group_id("FLEET")).await], [None, Some("pool true".into())]);
     assert_eq!(listed(&group_id("unwatched")).await.unwrap(), "");
 
     rig.provoke(failing("vm").with_code("AllocationFailed")).await;

@@ -85,7 +85,7 @@ async fn an_hour_of_an_agent_with_five_pools_costs_what_the_docs_say() {
     let rig = janitor();
     let pools = ["a", "b", "c", "d", "e"].map(|name| parsed(&rig.order(healthy(name).times(0)).subject));
     for pass in 0..720 {
-        assert_eq!(rig.engine.advisor.pools(None).await.unwrap().len(), 5);
+        assert_eq!(rig.engine.advisor.pools(None).await.unwrap().pools.len(), 5);
         for pool in pools.iter().filter(|_| pass % 9 == 0) {
             rig.engine.pools.take_roster(pool, &["0".into()].into()).await.unwrap();
         }

@@ -10,6 +10,7 @@ mod cost;
 mod cut_off;
 mod endings;
 mod fleet;
+mod holds;
 mod hunt;
 mod last_moment;
 mod load;

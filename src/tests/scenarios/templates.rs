@@ -298,3 +298,39 @@ async fn the_first_nic_of_a_vm_that_was_never_written_goes_and_its_network_is_na
     assert_eq!(rig.deleted(), ITS_PARTS);
     assert!(rig.case(&main()).await.work.last_word(&parsed(&main())).unwrap().sentence.contains("web-net"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_module_keeps_what_another_module_needs_and_all_its_nics_if_it_has_several() {
+    type Change = fn(&mut World, &str);
+    let with_a_standby_nic: Change = |world, module| {
+        world.deployments.get_mut(module).unwrap().writes.insert(id(NICS, "standby"), None);
+    };
+    let with_a_firewall: Change = |world, module| {
+        let (mut firewall, name) = (world.deployments[module].clone(), id(DEPLOYMENTS, "firewall"));
+        (firewall.writes, firewall.dependencies) = Default::default();
+        world.deployments.insert(name.to_lowercase(), firewall);
+        let run = world.deployments.get_mut(&main().to_lowercase()).unwrap();
+        run.writes.insert(name.clone(), None);
+        run.dependencies.insert(name.clone(), vec![module.into()]);
+        run.dependencies.get_mut(&id(VMS, "web")).unwrap().push(name);
+    };
+    for change in [with_a_standby_nic, with_a_firewall] {
+        let rig = Rig::new(TRACING);
+        rig.deploy("main", &[Order { in_module: true, ..portal("web") }]).await;
+        change(&mut rig.world(), &id(DEPLOYMENTS, "main-web").to_lowercase());
+        rig.run_to_rest().await;
+        assert_eq!(rig.deleted(), NOTHING);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_later_run_withdraws_what_an_earlier_one_left_even_once_the_deployment_is_deleted() {
+    let rig = Rig::new(TRACING);
+    rig.deploy("main", &[portal("web")]).await;
+    rig.run(seconds(30)).await;
+    rig.deploy("main", &[rejected("other")]).await;
+    rig.run(seconds(30)).await;
+    rig.world().deployments.clear();
+    rig.run_to_rest().await;
+    assert_eq!(rig.deleted(), ["other-nic"]);
+}

@@ -91,3 +91,20 @@ async fn a_flexible_member_has_a_case_of_its_own_and_its_event_is_signalled_at_o
     assert_eq!((rig.deleted().len(), rig.case(&set).await.work.targets.len()), (6, 0));
     assert!(rig.case(&id(VMS, "pool_1")).await.work.last_word(&parsed(&id(NICS, "pool_1-nic"))).is_some());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_long_promised_nic_that_someone_changes_stays() {
+    let mut rig = Rig::new(REPORT);
+    rig.provoke(ours(rejected("vm"))).await;
+    rig.sweep_for(minutes(10)).await;
+    rig.wait(TimeDelta::days(3)).await;
+    rig.edit(&id(NICS, "vm-nic"), |nic| {
+        nic.body = Body::Nic { static_address: true };
+        nic.changes += 1;
+    });
+    rig.sweep_for(minutes(10)).await;
+    assert_eq!(rig.would_go().await, 0);
+    rig.restart("owner_tags = { team = \"ci\" }");
+    rig.sweep_for(minutes(60)).await;
+    assert_eq!(rig.deleted(), NOTHING);
+}

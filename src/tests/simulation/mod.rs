@@ -6,6 +6,7 @@
 mod chaos;
 mod clean;
 mod creator;
+mod holds;
 mod mishaps;
 mod records;
 mod referee;

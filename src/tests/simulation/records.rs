@@ -76,7 +76,7 @@ pub struct Entry {
 #[derive(Deserialize)]
 pub struct Promises {
     #[serde(default)]
-    pub reported: BTreeMap<String, IgnoredAny>,
+    pub promises: BTreeMap<String, IgnoredAny>,
 }
 
 pub fn entry(stored: &[u8]) -> Entry {

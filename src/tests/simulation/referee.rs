@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use tokio::sync::oneshot;
 
 use super::{
+    holds,
     mishaps::Mishaps,
     records::{self, DeletionState, Saved, Timeline},
     run::STORM,
@@ -318,8 +319,13 @@ impl Referee {
         self.counts.leftovers = leftovers.len();
         self.trace(now, || format!("left: {leftovers:?}"));
         // No story has enough deletes fail or hang to freeze a pool; many are pre-empted.
-        let frozen = Rig::signals_in(memory, "signals").into_iter().filter(|it| it.backoff.class == Class::Frozen);
-        self.faults.extend(frozen.take(1).map(|signal| format!("{} was frozen", signal.backoff.pool)));
+        let signals = Rig::signals_in(memory, "signals");
+        let frozen = signals.iter().find(|it| it.backoff.class == Class::Frozen);
+        self.faults.extend(frozen.map(|signal| format!("{} was frozen", signal.backoff.pool)));
+        self.truth.see(&world);
+        let unfounded = signals.iter().find(|it| holds::is_unfounded(&it.backoff, &self.truth, &world));
+        self.faults
+            .extend(unfounded.map(|it| format!("nothing failed for {}, of {}", it.backoff.key, it.backoff.resource)));
         for (key, parts) in std::mem::take(&mut self.saved_parts).into_iter().collect::<BTreeMap<_, _>>() {
             self.expect_decisions(&parts, &memory.stored.lock().unwrap().records[&key].0);
         }

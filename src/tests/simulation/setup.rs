@@ -134,5 +134,6 @@ pub fn choose_conditions(random: &mut Rng, is_scripted: bool, world: &mut World)
     conditions.log_jitter_ms = if random.bool() { random.u64(0..300_000) } else { 0 };
     // The stories expect every failed member to be found at once.
     conditions.list_drops_one_in = if !is_scripted && random.bool() { 8 } else { 0 };
+    conditions.log_has_bodies = random.bool();
     conditions.log_refuses_status = random.u8(..4) == 0;
 }

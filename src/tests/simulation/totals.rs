@@ -36,6 +36,6 @@ pub fn false_promises(memory: &Memory) -> Vec<String> {
     let (cases, world) = (stored(memory, "cases/", records::work::<Promises>), memory.world.lock().unwrap());
     let mut promised = BTreeSet::new();
     let mut is_false = |id: &String| world.get(id).is_none() || !promised.insert(id.to_lowercase());
-    let ids = cases.into_iter().flat_map(|case| case.reported.into_keys());
+    let ids = cases.into_iter().flat_map(|case| case.promises.into_keys());
     ids.filter(|id| is_false(id)).map(|id| format!("{id} would be deleted, but is gone or is counted twice")).collect()
 }

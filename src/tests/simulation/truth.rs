@@ -13,6 +13,8 @@ const NOTICE: TimeDelta = TimeDelta::seconds(20);
 
 #[derive(Default)]
 pub struct Truth {
+    /// The id, size and zone of each machine that has failed.
+    pub failed: BTreeSet<(String, String, Option<String>)>,
     /// What has worked, existed before the attempt, or is someone else's.
     pub precious: BTreeSet<String>,
     /// Machines that run but have never done their job, where the policy lets such a one go.
@@ -63,6 +65,9 @@ impl Truth {
             let Some(machine) = resource.machine() else { continue };
             if machine.power.as_deref() == Some("running") && !self.duds.contains(&resource.uid) {
                 self.see_running(world, resource);
+            }
+            if machine.error.is_some() {
+                self.failed.insert((resource.id.clone(), machine.size.clone(), machine.zone.clone()));
             }
             if machine.state == "Failed" && machine.error.as_ref().is_some_and(|(code, _)| code != "OperationPreempted")
             {

@@ -48,7 +48,7 @@ pub fn upgrade(mut json: Value, version: u64) -> serde_json::Result<Case> {
     work.removed = review::removals(&work.decisions).iter().map(|went| went.entry()).collect();
     for decision in review::last_words(&work.decisions).into_iter().filter(|it| it.outcome == Outcome::WouldDelete) {
         // The next sweep has it judged again, which gives it its mark.
-        work.reported
+        work.promises
             .insert(decision.resource.clone(), Promise { since: decision.at, mark: String::new(), until: decision.at });
     }
     if version < 4 {

@@ -30,12 +30,20 @@ pub fn control(old: Value) -> Value {
     with_field(old, "pauses", pauses.into())
 }
 
-/// Version 1 called a pending signal's sinks its queues.
+/// Version 1 called a pending signal's sinks its queues, and marked a creator's report with `reported`.
 pub fn backoff(mut record: Value) -> Value {
     for pending in record.get_mut("outbox").and_then(Value::as_array_mut).into_iter().flatten() {
         *pending = with_field(pending.clone(), "sinks", pending["queues"].clone());
+        pending.pointer_mut("/signal/backoff").into_iter().for_each(name_its_evidence);
     }
+    record.get_mut("backoff").into_iter().for_each(name_its_evidence);
     record
+}
+
+fn name_its_evidence(backoff: &mut Value) {
+    if backoff["reported"] == true {
+        backoff["evidence"] = "report".into();
+    }
 }
 
 /// Version 1 had another name for one task. The pass over all cases is made again, for the ledger and the parts' index.

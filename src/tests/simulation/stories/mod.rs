@@ -28,7 +28,7 @@ pub fn start(run: &Arc<Run>) -> JoinSet<()> {
 async fn tell_one(mut creator: Creator) {
     let it = &mut creator;
     it.wait_up_to(minutes(5)).await;
-    let story = it.run.random.lock().unwrap().u8(..if it.run.setup.opted_in { 36 } else { 30 });
+    let story = it.run.random.lock().unwrap().u8(..if it.run.setup.opted_in { 37 } else { 31 });
     match story {
         0..=2 => vms::retry_a_rejected_vm(it).await,
         3 | 4 => vms::fail_a_vm(it).await,
@@ -49,7 +49,8 @@ async fn tell_one(mut creator: Creator) {
         28 => reports::report_a_stock_out(it).await,
         29 => reports::report_a_failed_start(it).await,
         19 | 32 | 33 => opt_ins::boot_a_vm_that_fails_to_provision(it).await,
-        20 | 30 | 31 => opt_ins::delete_a_working_vm(it).await,
+        30 => reports::be_refused_while_another_boots(it).await,
+        20 | 31 | 34 => opt_ins::delete_a_working_vm(it).await,
         _ => opt_ins::run_a_cluster(it).await,
     }
     creator.deliveries.join_all().await;
