@@ -60,7 +60,8 @@ pub trait Cloud: Send + Sync {
     /// The latest run of each deployment of a group, with only the dependencies that concern network parts.
     async fn runs(&self, group: &ScopePath) -> CloudResult<Vec<Run>>;
     async fn scale_sets(&self, scope: &ScopePath) -> CloudResult<Vec<ScaleSet>>;
-    async fn nics(&self, scope: &ScopePath) -> CloudResult<Vec<Part>>;
+    /// It stops once it has `enough`.
+    async fn nics(&self, scope: &ScopePath, enough: usize) -> CloudResult<Vec<Part>>;
     async fn parts(&self, scope: &ScopePath, kind: PartKind) -> CloudResult<Vec<Part>>;
     /// When each NIC, public IP and NSG of a group was last changed, and when it was created.
     async fn changes(&self, group: &ScopePath) -> CloudResult<BTreeMap<ResourceId, Time>>;

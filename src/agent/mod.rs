@@ -99,7 +99,7 @@ impl Agent {
     /// Runs until `stop`. It leaves the ConfigMap as it is, for the next agent to carry on.
     pub async fn run(&self, identity: String, health: TcpListener, stop: CancellationToken) {
         let (pulse, watcher) = watch::channel(health::Pulse::default());
-        tokio::spawn(axum::serve(health, health::router(watcher)).into_future());
+        tokio::spawn(crate::http::listen::serve(health, health::router(watcher), stop.clone()));
         let mut lead = Lead::new(identity, (self.options.interval * 6).max(Duration::from_secs(3)));
         let (trouble, roster_trouble) = watch::channel(None);
         let steering = Steering::new(self, &mut lead).run(pulse, roster_trouble);

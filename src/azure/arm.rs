@@ -191,8 +191,11 @@ impl Cloud for Arm {
         self.transport.list(&collection(scope, Kind::ScaleSet), &[COMPUTE], compute::scale_set).await
     }
 
-    async fn nics(&self, scope: &ScopePath) -> CloudResult<Vec<Part>> {
-        self.parts(scope, PartKind::Nic).await
+    async fn nics(&self, scope: &ScopePath, enough: usize) -> CloudResult<Vec<Part>> {
+        let (api, mut nics) = (parts::api(PartKind::Nic), Vec::new());
+        let keep = |body, read| nics.extend(api.translate(body, read));
+        self.transport.visit_some(&collection(scope, Kind::NIC), &[NETWORK], enough, keep).await?;
+        Ok(nics)
     }
 
     async fn parts(&self, scope: &ScopePath, kind: PartKind) -> CloudResult<Vec<Part>> {

@@ -11,10 +11,10 @@ use azure_core::{
     time::OffsetDateTime,
 };
 use azure_identity as identity;
-use tokio::sync::Mutex;
+use tokio::{sync::Mutex, time::Instant};
 
 use super::endpoint::Endpoint;
-use crate::model::text::excerpt;
+use crate::{model::text::excerpt, patience::LastFailure};
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "kebab-case")]
@@ -82,7 +82,7 @@ impl Tokens for &'static str {
 pub struct Credential {
     source: Source,
     inner: Arc<dyn TokenCredential>,
-    tokens: Mutex<HashMap<String, AccessToken>>,
+    tokens: Mutex<(HashMap<String, AccessToken>, LastFailure<String>)>,
 }
 
 impl Credential {
@@ -128,15 +128,18 @@ impl Credential {
     }
 
     async fn fresh(&self, audience: &str) -> Result<AccessToken, String> {
-        let mut tokens = self.tokens.lock().await;
+        let asked = Instant::now();
+        let (tokens, failure) = &mut *self.tokens.lock().await;
         let lasts = |token: &&AccessToken| token.expires_on > OffsetDateTime::now_utc() + Duration::from_secs(120);
         if let Some(token) = tokens.get(audience).filter(lasts) {
             return Ok(token.clone());
         }
-        let token = tokio::time::timeout(Duration::from_secs(20), self.inner.get_token(&[audience], None)).await;
-        let token = token
-            .map_err(|_| explain(self.source, "no answer in 20 s"))?
-            .map_err(|error| explain(self.source, &error.to_string()))?;
+        failure.share(asked)?;
+        let token = match tokio::time::timeout(Duration::from_secs(20), self.inner.get_token(&[audience], None)).await {
+            Ok(token) => token.map_err(|error| explain(self.source, &error.to_string())),
+            Err(_) => Err(explain(self.source, "no answer in 20 s")),
+        };
+        let token = token.inspect_err(|error| failure.note(error))?;
         tokens.insert(audience.to_owned(), token.clone());
         Ok(token)
     }

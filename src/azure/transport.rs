@@ -1,6 +1,6 @@
 //! The one place where a request to Resource Manager gets its token and its turn, and leaves the process.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use chrono::{DateTime, TimeDelta};
 use futures::future::select_ok;
@@ -17,12 +17,15 @@ use super::{
     wire::{Reply, Request, Wire, unreadable},
 };
 use crate::{
-    model::azure::ReadTime,
+    model::{azure::ReadTime, text::fingerprint},
     ports::{Clock, CloudError, CloudResult},
 };
 
 /// A read waits this long at most for room in the rate limits.
 const LONGEST_WAIT: TimeDelta = TimeDelta::seconds(6);
+/// Azure gives an empty page when a part of its search finds nothing.
+const MOST_EMPTY_PAGES: usize = 100;
+const MOST_PAGES: usize = 10_000;
 
 pub struct Transport {
     pub endpoint: Endpoint,
@@ -156,10 +159,21 @@ impl Transport {
         &self,
         path: &str,
         query: &[(&str, &str)],
+        visit: impl FnMut(Value, ReadTime),
+    ) -> CloudResult<bool> {
+        self.visit_some(path, query, usize::MAX, visit).await
+    }
+
+    /// The same, but it stops at the page on which it has seen `enough` items.
+    pub async fn visit_some(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+        enough: usize,
         mut visit: impl FnMut(Value, ReadTime),
     ) -> CloudResult<bool> {
-        const MOST_PAGES: usize = 10_000;
-        let mut url = self.url(path, query);
+        let (mut url, mut asked_for) = (self.url(path, query), HashSet::new());
+        let (mut seen, mut empty_in_a_row) = (0, 0);
         for page in 0..MOST_PAGES {
             let (reply, read) = self.timed(self.get(url.clone())).await;
             let mut body = match reply? {
@@ -170,16 +184,19 @@ impl Transport {
             let Some(Value::Array(values)) = body.get_mut("value").map(Value::take) else {
                 return Err(unreadable("a list"));
             };
+            seen += values.len();
+            empty_in_a_row = if values.is_empty() { empty_in_a_row + 1 } else { 0 };
             values.into_iter().for_each(|value| visit(value, read));
+            asked_for.insert(fingerprint(url.as_str()));
             url = match &body["nextLink"] {
+                _ if seen >= enough => return Ok(true),
                 Value::Null => return Ok(true),
                 Value::String(link) if link.is_empty() => return Ok(true),
-                link => link
-                    .as_str()
-                    .and_then(|link| url.join(link).ok())
-                    .filter(|next| *next != url)
-                    .ok_or_else(|| unreadable("a nextLink"))?,
+                link => link.as_str().and_then(|link| url.join(link).ok()).ok_or_else(|| unreadable("a nextLink"))?,
             };
+            if asked_for.contains(&fingerprint(url.as_str())) || empty_in_a_row == MOST_EMPTY_PAGES {
+                break;
+            }
         }
         Err(CloudError::Unavailable("a list did not end".into()))
     }

@@ -111,8 +111,22 @@ impl Wire for Http {
         }
         let response = builder.send().await.map_err(describe)?;
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        Ok(Reply { status, headers, body: response.bytes().await.map_err(describe)?.into() })
+        Ok(Reply { status, headers, body: body_of(response).await? })
     }
+}
+
+/// Several times a location's list of sizes, which is the longest reply known.
+const LONGEST_REPLY: usize = 32 << 20;
+
+pub async fn body_of(mut response: reqwest::Response) -> Result<Vec<u8>, String> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(describe)? {
+        if body.len() + chunk.len() > LONGEST_REPLY {
+            return Err("its reply is over the limit of 32 MiB".into());
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
 }
 
 /// The innermost cause, and not the URL, which can be signed.

@@ -7,7 +7,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
@@ -71,9 +70,8 @@ pub async fn serve(app: App, listener: TcpListener, drive: bool, stop: Cancellat
             tokio::spawn(http::queued::run(app.clone(), stop.clone())),
         ]
     });
-    let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
     let finished = async {
-        axum::serve(listener, http::router(app)).with_graceful_shutdown(stop.clone().cancelled_owned()).await?;
+        http::listen::serve(listener, http::router(app), stop.clone()).await;
         futures::future::try_join_all(tasks.into_iter().flatten()).await?;
         Ok(())
     };

@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use futures::{StreamExt, stream};
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
@@ -14,6 +15,7 @@ use super::{
     gather::{ReadFor, Reader, Sources},
     intake::Intake,
     preview::{Finding, Judged, Scan},
+    store::AT_ONCE,
     worker::Worker,
 };
 use crate::{
@@ -27,6 +29,8 @@ use crate::{
 };
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
+/// With more under way, the looks are further apart.
+const LOOKED_AT_EACH_TIME: u32 = 200;
 
 #[derive(Default, Serialize)]
 pub struct Plan {
@@ -84,7 +88,7 @@ pub struct Cleaner {
 impl Cleaner {
     /// Only reads.
     pub async fn plan(&self, scan: &Scan, pauses: &[Pause]) -> Result<Plan, Error> {
-        let mut plan = Plan::default();
+        let (mut plan, mut planned) = (Plan::default(), BTreeSet::new());
         for finding in &scan.findings {
             let Finding { judged, .. } = finding;
             if !clean::is_planned(&judged.resource, judged.verdict, &self.sources.policy) {
@@ -92,7 +96,7 @@ impl Cleaner {
             } else if let Some(pause) = pauses.iter().find(|pause| pause.covers(&judged.resource.group_path())) {
                 plan.keep(judged, Reason::Paused, pause.to_string());
             } else {
-                self.add(&mut plan, finding).await?;
+                self.add(&mut plan, finding, &mut planned);
             }
         }
         // After the reads of the orphans themselves, so that a change in between shows in one or the other.
@@ -111,20 +115,14 @@ impl Cleaner {
         Ok(plan)
     }
 
-    async fn add(&self, plan: &mut Plan, finding: &Finding) -> Result<(), Error> {
+    fn add(&self, plan: &mut Plan, finding: &Finding, planned: &mut BTreeSet<ResourceId>) {
         for judged in std::iter::once(&finding.judged).chain(&finding.parts) {
             let id = &judged.resource;
             if !clean::is_planned(id, judged.verdict, &self.sources.policy) {
                 plan.stays.push(judged.clone());
                 continue;
             }
-            let shown = if id.kind().is_machine() {
-                finding.identity.clone().map(|identity| Shown { identity, etag: None })
-            } else {
-                let part = self.reader().call(&id.group_path(), || self.sources.cloud.part(id)).await?;
-                part.and_then(|part| Some(Shown { identity: part.uid?, etag: part.etag }))
-            };
-            if let Some(shown) = shown.filter(|_| plan.goes.iter().all(|item| item.judged.resource != *id)) {
+            if let Some(shown) = finding.identities.get(id).filter(|_| planned.insert(id.clone())).cloned() {
                 plan.goes.push(Item {
                     judged: judged.clone(),
                     case: finding.case.clone(),
@@ -134,7 +132,6 @@ impl Cleaner {
                 });
             }
         }
-        Ok(())
     }
 
     async fn orphan_is_due(&self, nic: &ResourceId, changes: &mut Changes) -> Result<Option<Time>, Error> {
@@ -200,9 +197,10 @@ impl Cleaner {
             Ending { resource, gone, last }
         };
         let mut endings: Vec<_> = plan.goes.iter().map(ending).collect();
-        for ending in endings.iter_mut().filter(|ending| !ending.gone) {
-            ending.gone = stop.run_until_cancelled(self.is_missing(&ending.resource)).await.unwrap_or(false);
-        }
+        let left = stream::iter(endings.iter_mut().filter(|ending| !ending.gone));
+        let looks =
+            left.for_each_concurrent(AT_ONCE, |ending| async { ending.gone = self.is_missing(&ending.resource).await });
+        stop.run_until_cancelled(looks).await;
         Ok(endings)
     }
 
@@ -233,7 +231,7 @@ impl Cleaner {
                     begun.push(item);
                 }
             }
-            tokio::time::sleep(BETWEEN_LOOKS).await;
+            tokio::time::sleep(BETWEEN_LOOKS * (1 + begun.len() as u32 / LOOKED_AT_EACH_TIME)).await;
             let cases = self.cases_of(begun.iter().copied()).await?;
             begun.retain(|item| {
                 cases.get(&item.case).is_some_and(|case| !clean::is_settled(&item.judged.resource, case, began))

@@ -55,13 +55,20 @@ impl Intake {
     /// One case's error does not stop the others from being stored.
     pub async fn receive(&self, hints: Vec<Hint>) -> StoreResult<Vec<Receipt>> {
         let successes = hints.iter().any(|hint| hint.news == News::Written);
-        let in_force = if successes { self.in_force.list().await? } else { Vec::new() };
+        let in_force = if successes { self.in_force.list().await? } else { Arc::default() };
         let mut by_case: BTreeMap<ResourceId, Vec<(usize, Hint)>> = BTreeMap::new();
         for (index, hint) in hints.into_iter().enumerate() {
             by_case.entry(hint.resource.top_level()).or_default().push((index, hint));
         }
         let recorded = stream::iter(by_case).map(|(resource, hints)| self.record_hints(resource, hints, &in_force));
-        let recorded: Vec<_> = recorded.buffer_unordered(CASES_AT_ONCE).collect().await;
+        let (mut recording, mut recorded, mut outages) = (recorded.buffer_unordered(CASES_AT_ONCE), Vec::new(), 0);
+        // Its sender does not wait for each case of a large batch to find the store down.
+        while outages < CASES_AT_ONCE
+            && let Some(result) = recording.next().await
+        {
+            outages += usize::from(matches!(result, Err(StoreError::Unavailable(_))));
+            recorded.push(result);
+        }
         let mut receipts = recorded.into_iter().collect::<StoreResult<Vec<_>>>()?.concat();
         receipts.sort_by_key(|(index, _)| *index);
         Ok(receipts.into_iter().map(|(_, receipt)| receipt).collect())

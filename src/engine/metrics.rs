@@ -52,7 +52,9 @@ impl Counters {
             None => "ok",
             Some(CloudError::Throttled { .. } | CloudError::Paced { .. }) => "throttled",
             Some(CloudError::Refused { .. }) => "refused",
-            Some(CloudError::Credential(_) | CloudError::Unavailable(_) | CloudError::Slow) => "failed",
+            Some(CloudError::Credential(_) | CloudError::Unavailable(_) | CloudError::Slow | CloudError::TooLong) => {
+                "failed"
+            }
         };
         self.calls.get_or_create(&vec![("lane", lane.to_string()), ("result", result.into())]).inc();
     }

@@ -171,7 +171,6 @@ impl Engine {
         let ledger = Arc::new(Ledger { records: common.clone(), by });
         let advisor = Arc::new(Advisor::new(in_force.clone(), shared.clone(), policy.clone()));
         let holds = Arc::new(Holds {
-            advisor: advisor.clone(),
             cloud: cloud.clone(),
             in_force: in_force.clone(),
             outbox: outbox.clone(),
@@ -264,6 +263,7 @@ impl Engine {
                 ledger: ledger.clone(),
                 tally: tally.clone(),
                 clock: clock.clone(),
+                counting: Default::default(),
             },
             scanner: Scanner { sources: sources.clone() },
             explainer: Explainer { sources },

@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 use super::{
     cloud::{SharedReads, Wait},
@@ -17,7 +18,8 @@ use crate::{
         case::{Case, Removal, State},
         text::fingerprint,
     },
-    ports::{Clock, StoreResult},
+    patience::LastFailure,
+    ports::{Clock, StoreError, StoreResult},
     rules::{
         review::{Filter, Search, Summary},
         signals::quota::find_size,
@@ -56,6 +58,8 @@ pub struct Reviewer {
     pub(super) ledger: Arc<Ledger>,
     pub(super) tally: Arc<Tally>,
     pub(super) clock: Arc<dyn Clock>,
+    /// Viewers wait for one count of a long index, rather than each list it.
+    pub(super) counting: tokio::sync::Mutex<LastFailure<StoreError>>,
 }
 
 impl Reviewer {
@@ -116,18 +120,21 @@ impl Reviewer {
 
     /// In a long index, what has left it in the last five minutes may still be counted.
     async fn count(&self, prefix: &str, weight: fn(&str) -> u64) -> StoreResult<u64> {
-        let (key, now) = (format!("shared/census-{}", fingerprint(prefix)), self.clock.now());
+        let (key, asked) = (format!("shared/census-{}", fingerprint(prefix)), Instant::now());
         let sum = |entries: &[String]| entries.iter().map(|entry| weight(entry)).sum::<u64>();
-        let stored = self.records.get::<Fetched<Census>>(&key).await.ok().flatten();
-        if let Some(Fetched { value: census, .. }) =
-            stored.as_ref().map(|it| &it.record).filter(|it| (now - it.at).abs() < CENSUS_SERVES)
-        {
-            let newest = self.records.list(prefix, "", PAGE).await?;
-            if let Some(newer) = newest.iter().position(|entry| *entry >= census.from) {
-                return Ok(sum(&newest[..newer]) + census.total);
-            }
+        let newest = self.records.list(prefix, "", PAGE).await?;
+        if newest.len() < PAGE {
+            return Ok(sum(&newest));
         }
-        let entries = self.records.list(prefix, "", usize::MAX).await?;
+        let mut failure = self.counting.lock().await;
+        failure.share(asked)?;
+        let (stored, now) = (self.records.get::<Fetched<Census>>(&key).await.ok().flatten(), self.clock.now());
+        if let Some(census) = stored.as_ref().map(|it| &it.record).filter(|it| (now - it.at).abs() < CENSUS_SERVES)
+            && let Some(newer) = newest.iter().position(|entry| *entry >= census.value.from)
+        {
+            return Ok(sum(&newest[..newer]) + census.value.total);
+        }
+        let entries = self.records.list(prefix, "", usize::MAX).await.inspect_err(|error| failure.note(error))?;
         if entries.len() > CENSUS_FROM {
             let census = Fetched { at: now, value: Census { from: entries[0].clone(), total: sum(&entries) } };
             if let Err(error) = self.records.put(&key, &census, stored.as_ref().map(|stored| &stored.etag)).await {

@@ -32,7 +32,7 @@ use crate::{
 };
 
 pub async fn backoffs(State(app): State<Arc<App>>) -> Answer<Json<Backoffs>> {
-    Ok(Json(Backoffs { backoffs: app.engine.in_force.list().await? }))
+    Ok(Json(Backoffs { backoffs: app.engine.in_force.list().await?.to_vec() }))
 }
 
 #[derive(Deserialize)]
@@ -60,12 +60,18 @@ pub async fn pools(
     Ok(Json(Pools { pools: pools.collect(), warnings: listed.unread }))
 }
 
+/// Five times the largest scale set.
+const MOST_REGISTERED: usize = 5000;
+
 pub async fn roster(State(app): State<Arc<App>>, body: Result<Bytes, BytesRejection>) -> Answer<Json<Value>> {
     let refused = |why: String| Problem::bad_request(format!("the roster was refused: {}", excerpt(&why)));
     let RosterBody { pool, registered } =
         serde_json::from_str(&decode_text(&body?)).map_err(|why| refused(why.to_string()))?;
     if pool.kind() != Kind::ScaleSet || app.engine.policy.scope(&pool).is_none() {
         return Err(refused("its pool is not a scale set in a scope of the policy".into()));
+    }
+    if registered.len() > MOST_REGISTERED {
+        return Err(refused(format!("it has {} entries, and the limit is {MOST_REGISTERED}", registered.len())));
     }
     let members: BTreeSet<_> =
         registered.iter().map(|entry| Roster::member(&pool, entry)).collect::<Result<_, _>>().map_err(refused)?;
@@ -102,7 +108,7 @@ pub async fn metrics(State(app): State<Arc<App>>) -> Answer<impl IntoResponse> {
     }
     let gauges = Gauges {
         cases,
-        backoffs: engine.in_force.list().await?,
+        backoffs: engine.in_force.list().await?.to_vec(),
         pauses: engine.control.pauses().await?,
         hooks: engine.outages.list().await?,
         last_sweep: engine.sweeper.last_finished().await?,

@@ -21,9 +21,10 @@ impl Rights {
     pub fn needed_for(path: &str) -> Self {
         let route = PREFIXES.iter().find_map(|(prefix, _)| path.strip_prefix(prefix)).or(path.strip_prefix("/api/"));
         match route {
-            Some("backoffs" | "cases" | "check" | "choose" | "health" | "metrics" | "pools" | "status" | "summary") => {
-                Self::Read
-            }
+            Some(
+                "backoffs" | "cases" | "check" | "choose" | "health" | "ledger" | "metrics" | "pools" | "status"
+                | "summary",
+            ) => Self::Read,
             Some(route) if route.starts_with("cases/") => Self::Read,
             Some("roster") => Self::Agent,
             _ => Self::All,

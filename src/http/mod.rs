@@ -7,6 +7,7 @@ mod guard;
 mod host;
 mod intake;
 pub mod keys;
+pub mod listen;
 mod problem;
 mod question;
 pub mod queued;

@@ -11,6 +11,9 @@ use crate::{
     rules::signals::question::Asked,
 };
 
+const LONGEST_NAME: usize = 100;
+const LONGEST_ID: usize = 2048;
+
 /// A query has only text, and JSON may have a zone as a number or `reserved` as a boolean.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -33,6 +36,14 @@ impl Fields {
         let Self { subscription, location, size, zone, priority, pool, subnet, reserved, .. } = self;
         let [subscription, location, size, zone, priority, pool, subnet, reserved] =
             [subscription, location, size, zone.map(text), priority, pool, subnet, reserved.map(text)].map(tidy);
+        let (names, ids) = ([&location, &size, &zone], [&pool, &subnet]);
+        if names.into_iter().flatten().any(|it| it.len() > LONGEST_NAME)
+            || ids.into_iter().flatten().any(|it| it.len() > LONGEST_ID)
+        {
+            return Err(format!(
+                "a location, size or zone can have {LONGEST_NAME} bytes, and a pool or subnet {LONGEST_ID}"
+            ));
+        }
         let location = location.map(|name| location_name(&name));
         for (name, value) in [("location", &location), ("size", &size), ("zone", &zone)] {
             value.as_ref().filter(|value| !is_name(value)).map_or(Ok(()), |odd| Err(invalid(name, odd, "one name")))?;

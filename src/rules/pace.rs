@@ -26,6 +26,9 @@ const GAP_IN_A_CROWD: f64 = 3.0;
 const QUIET_TURNS: f64 = 10.0;
 /// By [`Pace::rank`]: the part of the reads that must be left for a step to begin.
 const KEPT_FROM: [f64; 4] = [0.0, 0.15, 0.3, 0.5];
+const KEPT_FROM_QUESTIONS: f64 = 0.5;
+/// No group has this name.
+const QUESTIONS: &str = "questions";
 
 /// Calls that Azure limits together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::IntoStaticStr)]
@@ -49,6 +52,8 @@ pub enum Urgency {
     Routine,
     /// Most templates that fail have nothing to do with machines, which only a read can tell.
     Template,
+    /// A scheduler's. It gets only what no signal could need, and does not come back.
+    Question,
 }
 
 impl Lane {
@@ -145,6 +150,9 @@ impl Pace {
     /// away get different times, and do not return as a herd.
     pub fn turn(&mut self, group: &ScopePath, urgency: Urgency, now: Time) -> Option<Time> {
         self.advance(now);
+        if urgency == Urgency::Question {
+            return self.turn_of_a_question();
+        }
         let rank = self.rank(group, urgency);
         let needed = if self.lane == Lane::Read { self.size * KEPT_FROM[rank] } else { 1.0 };
         let opens = self.reaches(needed)?;
@@ -153,6 +161,16 @@ impl Pace {
         let comes_back = next_in_line.map_or(opens, |next| next.max(opens));
         self.last_return[rank] = Some(comes_back);
         Some(comes_back)
+    }
+
+    /// Those that have just been let through count as if their calls had been made.
+    fn turn_of_a_question(&mut self) -> Option<Time> {
+        let let_through = self.demand.get(QUESTIONS).copied().unwrap_or_default();
+        let opens = self.reaches(self.size * KEPT_FROM_QUESTIONS + let_through);
+        if opens.is_none() {
+            self.demand.insert(QUESTIONS.into(), let_through + 1.0);
+        }
+        opens
     }
 
     /// Takes note of what a reply says is left in Azure's bucket.
@@ -186,7 +204,7 @@ impl Pace {
         let (asker, when_quiet, when_busy) = match urgency {
             Urgency::NewFailure => (group.folded(), 0, 1),
             Urgency::Routine => (group.folded(), 1, 2),
-            Urgency::Template => (format!("{}/templates", group.folded()), 1, 3),
+            Urgency::Template | Urgency::Question => (format!("{}/templates", group.folded()), 1, 3),
         };
         let demand = self.demand.entry(asker).or_default();
         *demand = (*demand + 1.0).min(QUIET_TURNS * 2.0);

@@ -11,7 +11,7 @@ use url::Url;
 use crate::{
     azure::{
         endpoint::private_url,
-        wire::{describe, http_client},
+        wire::{body_of, describe, http_client},
     },
     cli::setup::settings::{Settings, keys},
     http::keys::PREFIXES,
@@ -90,10 +90,10 @@ impl Client {
 
     async fn read<T: DeserializeOwned>(&self, sent: reqwest::Result<reqwest::Response>) -> Result<T> {
         let place = self.place();
-        let unreachable = |error| anyhow!("no janitor answers at {place} ({}); {}", describe(error), self.remedy);
-        let response = sent.map_err(unreachable)?;
+        let unreachable = |why: String| anyhow!("no janitor answers at {place} ({why}); {}", self.remedy);
+        let response = sent.map_err(describe).map_err(unreachable)?;
         let status = response.status();
-        let body = serde_json::from_slice::<Value>(&response.bytes().await.map_err(unreachable)?).unwrap_or_default();
+        let body = serde_json::from_slice::<Value>(&body_of(response).await.map_err(unreachable)?).unwrap_or_default();
         if status == StatusCode::UNAUTHORIZED {
             bail!("the janitor at {place} refused the key; set JANITOR_API_KEY to its API key or function key");
         }

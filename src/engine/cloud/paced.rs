@@ -89,8 +89,8 @@ impl PacedCloud {
         self.call(scope.subscription(), Lane::Read, self.cloud.scale_sets(scope)).await
     }
 
-    pub async fn nics(&self, scope: &ScopePath) -> CloudResult<Vec<Part>> {
-        self.call(scope.subscription(), Lane::Read, self.cloud.nics(scope)).await
+    pub async fn nics(&self, scope: &ScopePath, enough: usize) -> CloudResult<Vec<Part>> {
+        self.call(scope.subscription(), Lane::Read, self.cloud.nics(scope, enough)).await
     }
 
     pub async fn parts(&self, scope: &ScopePath, kind: PartKind) -> CloudResult<Vec<Part>> {

@@ -1,20 +1,25 @@
 //! Reads that a whole storm shares. None of them permits a delete by itself.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
 
 use super::{
     paced::PacedCloud,
     shelf::{Shared, Shelf, Terms, Wait},
 };
 use crate::{
-    engine::store::Records,
+    engine::{cache::lock, store::Records},
     model::{
         azure::{
-            Activity, CloudResult, Fetched, Group, Machine, Nics, Place, ResourceId, Run, ScaleSet, ScopePath, Size,
-            Usage,
+            Activity, CloudError, CloudResult, Fetched, Group, Machine, Nics, Place, ResourceId, Run, ScaleSet,
+            ScopePath, Size, Usage,
         },
         policy::Timing,
         signal::Logged,
@@ -23,6 +28,7 @@ use crate::{
     ports::Clock,
     rules::{
         delays,
+        pace::{Lane, Urgency},
         promises::{Listing, mark_of_machine, mark_of_part},
         signals::{backoff::OLDEST_NEWS, classify},
     },
@@ -35,6 +41,10 @@ const PATIENCE_FOR_DETAIL: Duration = Duration::from_millis(1500);
 const PATIENCE: Duration = Duration::from_secs(5);
 /// A longer list stays in memory: its JSON would take as much again, and as long to load as to fetch.
 const LONGEST_STORED: usize = 2000;
+/// With so many, a case reads the names of its own VM instead.
+const MOST_NICS: usize = 5000;
+
+type SetList = Arc<Fetched<Vec<ScaleSet>>>;
 
 pub struct SharedReads {
     cloud: Arc<PacedCloud>,
@@ -48,6 +58,8 @@ pub struct SharedReads {
     usages: Shelf<Vec<Usage>>,
     sizes: Shelf<Vec<Size>>,
     sets: Shelf<Vec<ScaleSet>>,
+    /// By scope. A question is answered from this while a new list is slow, or refused.
+    last_sets: Mutex<BTreeMap<String, SetList>>,
     set: Shelf<Option<ScaleSet>>,
     recent_set: Shelf<Option<ScaleSet>>,
     recent_members: Shelf<Members>,
@@ -79,11 +91,12 @@ impl SharedReads {
             runs: Shelf::new(&records, &clock, local, |_| false),
             usages: Shelf::new(&records, &clock, detail, |_| true),
             sizes: Shelf::new(&records, &clock, sizes, |_| true),
-            sets: Shelf::new(&records, &clock, Terms { outdated_is_kept: true, ..list }, |_| true),
+            sets: Shelf::new(&records, &clock, list, |_| true),
             set: Shelf::new(&records, &clock, list, |_| true),
             recent_set: Shelf::new(&records, &clock, recent, |_| true),
             recent_members: Shelf::new(&records, &clock, Terms { is_local: true, ..recent }, |_| false),
             marks: Shelf::new(&records, &clock, local, |_| false),
+            last_sets: Mutex::default(),
             cloud,
             clock,
         }
@@ -92,9 +105,15 @@ impl SharedReads {
     pub async fn nics(&self, scope: &ScopePath, wait: Wait) -> Shared<Nics> {
         let (cloud, path) = (self.cloud.clone(), scope.clone());
         let fetch = async move {
-            Ok(cloud.nics(&path).await?.into_iter().map(|nic| (nic.id.clone(), Box::new(nic))).collect())
+            let nics = Some(cloud.nics(&path, MOST_NICS).await?).filter(|nics| nics.len() < MOST_NICS);
+            Ok(nics.ok_or(CloudError::TooLong)?.into_iter().map(|nic| (nic.id.clone(), Box::new(nic))).collect())
         };
         self.nics.read(&nics_name(scope), wait, fetch).await
+    }
+
+    /// Whether the list has been under way for so long that reading single names is quicker.
+    pub fn nics_are_overdue(&self, scope: &ScopePath) -> bool {
+        self.nics.is_overdue(&nics_name(scope))
     }
 
     /// The list that this process has, however old. This makes no call.
@@ -133,14 +152,14 @@ impl SharedReads {
     }
 
     pub async fn usages(&self, place: &Place, wait: Wait) -> Shared<Vec<Usage>> {
-        let name = format!("usages/{}/{}", place.subscription, place.location);
+        let name = usages_name(place);
         let (cloud, place) = (self.cloud.clone(), place.clone());
         self.usages.read(&name, wait, async move { cloud.usages(&place).await }).await
     }
 
     /// The last list that could be read, however old.
     pub async fn sizes(&self, place: &Place, wait: Wait) -> Shared<Vec<Size>> {
-        let name = format!("size-offers/{}/{}", place.subscription, place.location);
+        let name = sizes_name(place);
         let (cloud, place) = (self.cloud.clone(), place.clone());
         let fresh = self.sizes.read(&name, wait, async move { cloud.sizes(&place).await }).await;
         if fresh.is_ok() {
@@ -157,12 +176,42 @@ impl SharedReads {
 
     /// The last list that could be read, however old. Azure throttles in a storm, which is when backoffs matter.
     pub async fn last_known_sets(&self, scope: &ScopePath) -> Shared<Vec<ScaleSet>> {
-        self.sets.or_last_known(&sets_name(scope), self.sets(scope).await)
+        let last = lock(&self.last_sets).get(&scope.folded()).cloned();
+        let fresh = match &last {
+            Some(_) => timeout(PATIENCE_FOR_DETAIL, self.sets(scope)).await.unwrap_or(Err(CloudError::Slow)),
+            None => self.sets(scope).await,
+        };
+        lock(&self.last_sets).extend(fresh.clone().map(|list| (scope.folded(), list)));
+        fresh.or_else(|error| last.ok_or(error))
+    }
+
+    /// These three are for schedulers' questions, which make a call only while half of its limit is left.
+    pub async fn set_if_spare(&self, id: &ResourceId, wait: Wait) -> Shared<Option<ScaleSet>> {
+        self.take_a_spare_turn(self.set.is_free(&set_name(id)), id.subscription(), Lane::ScaleSetRead)?;
+        self.set(id, wait).await
+    }
+
+    pub async fn sizes_if_spare(&self, place: &Place) -> Shared<Vec<Size>> {
+        match self.take_a_spare_turn(self.sizes.is_free(&sizes_name(place)), &place.subscription, Lane::Catalog) {
+            Ok(()) => self.sizes(place, Wait::Briefly).await,
+            Err(error) => self.sizes.or_last_known(&sizes_name(place), Err(error)),
+        }
+    }
+
+    pub async fn usages_if_spare(&self, place: &Place) -> Shared<Vec<Usage>> {
+        self.take_a_spare_turn(self.usages.is_free(&usages_name(place)), &place.subscription, Lane::Catalog)?;
+        self.usages(place, Wait::Briefly).await
+    }
+
+    fn take_a_spare_turn(&self, is_free: bool, subscription: &str, lane: Lane) -> CloudResult<()> {
+        let scope = format!("/subscriptions/{subscription}").parse().ok().filter(|_| !is_free);
+        let later = scope.and_then(|scope| self.cloud.turn(&scope, lane, Urgency::Question));
+        later.map_or(Ok(()), |until| Err(CloudError::Paced { until }))
     }
 
     pub async fn set(&self, id: &ResourceId, wait: Wait) -> Shared<Option<ScaleSet>> {
         let (cloud, set) = (self.cloud.clone(), id.clone());
-        self.set.read(&format!("set{}", id.folded()), wait, async move { cloud.scale_set(&set).await }).await
+        self.set.read(&set_name(id), wait, async move { cloud.scale_set(&set).await }).await
     }
 
     /// For the cases of a Flexible set's members, whose deletes rest on it. Azure allows 12 reads of a set a minute.
@@ -210,4 +259,16 @@ fn nics_name(scope: &ScopePath) -> String {
 
 fn sets_name(scope: &ScopePath) -> String {
     format!("sets{}", scope.folded())
+}
+
+fn set_name(id: &ResourceId) -> String {
+    format!("set{}", id.folded())
+}
+
+fn sizes_name(place: &Place) -> String {
+    format!("size-offers/{}/{}", place.subscription, place.location)
+}
+
+fn usages_name(place: &Place) -> String {
+    format!("usages/{}/{}", place.subscription, place.location)
 }

@@ -10,7 +10,10 @@ use std::{
 
 use chrono::TimeDelta;
 use serde::{Serialize, de::DeserializeOwned};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout, timeout_at},
+};
 
 use crate::{
     engine::{
@@ -29,6 +32,9 @@ use crate::{
 const MOST_KEPT: usize = 1024;
 /// Long enough for whoever has a value's slot to give it back, unless it is fetching.
 const MOMENT: Duration = Duration::from_millis(50);
+/// A step keeps its seat while it waits. So only this many wait for longer than a short while.
+const LONG_WAITS: usize = 8;
+const SHORT_WAIT: Duration = Duration::from_millis(1500);
 
 impl<T: Serialize + DeserializeOwned> Record for Fetched<T> {}
 
@@ -78,6 +84,7 @@ struct Inner<T> {
     kept: Cache<Kept<T>>,
     /// When each fetch that is under way began.
     fetching: Mutex<HashMap<String, Instant>>,
+    long_waits: Semaphore,
 }
 
 impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Shelf<T> {
@@ -90,6 +97,7 @@ impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Shelf<T> {
             is_worth_storing,
             kept: Cache::new(MOST_KEPT, idle),
             fetching: Mutex::default(),
+            long_waits: Semaphore::new(LONG_WAITS),
         }))
     }
 
@@ -115,8 +123,24 @@ impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Shelf<T> {
         let read = self.read_to_the_end(time, name, fetch);
         match wait {
             Wait::ToTheEnd => read.await,
-            Wait::Briefly => timeout_at(began + self.0.terms.patience, read).await.unwrap_or(Err(CloudError::Slow)),
+            Wait::Briefly => {
+                let seat = self.0.long_waits.try_acquire();
+                let patience = if seat.is_ok() { self.0.terms.patience } else { self.0.terms.patience.min(SHORT_WAIT) };
+                timeout_at(began + patience, read).await.unwrap_or(Err(CloudError::Slow))
+            }
         }
+    }
+
+    pub fn is_overdue(&self, name: &str) -> bool {
+        lock(&self.0.fetching).get(name).is_some_and(|began| began.elapsed() >= self.0.terms.patience)
+    }
+
+    /// Whether a read would make no call of its own.
+    pub fn is_free(&self, name: &str) -> bool {
+        let has_an_answer = |kept: &Kept<T>| {
+            self.0.fresh_value(kept).is_some() || kept.failure.as_ref().is_some_and(|it| self.0.clock.now() < it.0)
+        };
+        self.0.kept.try_take(name).is_none_or(|slot| slot.as_ref().is_some_and(has_an_answer))
     }
 
     /// The value in memory, however old.

@@ -46,6 +46,11 @@ impl<T: Clone> Memo<T> {
         Ok((*read, result.clone()?))
     }
 
+    /// Takes an answer from elsewhere, unless it has one.
+    pub fn seed(&self, key: &str, read: ReadTime, value: T) {
+        lock(&self.0).entry(key.to_owned()).or_insert_with(|| Arc::new(OnceCell::from((read, Ok(value)))));
+    }
+
     pub fn has(&self, key: &str) -> bool {
         lock(&self.0).contains_key(key)
     }

@@ -82,6 +82,19 @@ impl<'a> Reader<'a> {
         self.node_pools.forget_before(time);
     }
 
+    /// Has what a list showed stand in for a read, for a person. A step deletes on its reads, so it takes none.
+    pub fn learn_part(&self, part: Part) {
+        if self.read_for == ReadFor::Person {
+            self.parts.seed(part.id.clone().folded(), part.read, Some(part));
+        }
+    }
+
+    pub fn learn_set(&self, set: ScaleSet) {
+        if self.read_for == ReadFor::Person {
+            self.sets.seed(set.id.clone().folded(), set.read, Some(set));
+        }
+    }
+
     /// A VM or a Uniform instance, with its instance view.
     pub async fn machine(&self, id: &ResourceId) -> CloudResult<Option<Machine>> {
         Ok(self.timed_machine(id).await?.1)

@@ -48,8 +48,12 @@ pub async fn search(
     work.put_off_inquiry();
     let list = match reader.shared(&group, |shared, wait| shared.nics(&group, wait)).await {
         Ok(list) => Some(list),
+        Err(CloudError::Slow) if !reader.sources.shared.nics_are_overdue(&group) => {
+            work.read_again(reader.now() + timing.poll);
+            return Ok(None);
+        }
         // In a very large group, reading each name is quicker.
-        Err(CloudError::Slow) => None,
+        Err(CloudError::Slow | CloudError::TooLong) => None,
         Err(error) => {
             // With no pool tag to miss, a signal for the group is still exact.
             if scope.pool_tag.is_none() {

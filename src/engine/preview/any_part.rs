@@ -26,6 +26,8 @@ use crate::{
 pub struct Sequel {
     /// For what it points at.
     pub forecasts: Vec<Ruling>,
+    /// Those same parts.
+    pub parts: Vec<Part>,
     /// The resource whose case gave the ruling.
     pub case: ResourceId,
 }
@@ -33,8 +35,18 @@ pub struct Sequel {
 impl Inspection<'_> {
     /// Without `may_be_saved`, no case is known to have saved it.
     pub async fn part(&self, part: &Part, may_be_saved: bool) -> Result<Option<(Ruling, Sequel)>, Error> {
+        let Some((ruling, mut sequel)) = self.rulings_on(part, may_be_saved).await? else { return Ok(None) };
+        for forecast in &sequel.forecasts {
+            sequel.parts.extend(self.reader.part(&forecast.resource).await?);
+        }
+        Ok(Some((ruling, sequel)))
+    }
+
+    async fn rulings_on(&self, part: &Part, may_be_saved: bool) -> Result<Option<(Ruling, Sequel)>, Error> {
         let rulings_in = |preview: Preview, case: &ResourceId| {
-            preview.rulings_on(part).map(|(ruling, forecasts)| (ruling, Sequel { forecasts, case: case.clone() }))
+            preview
+                .rulings_on(part)
+                .map(|(ruling, forecasts)| (ruling, Sequel { forecasts, parts: Vec::new(), case: case.clone() }))
         };
         let nic = match part.user.as_deref().and_then(ResourceId::owning).filter(|user| user.kind() == Kind::NIC) {
             Some(nic) => self.reader.part(&nic).await?,

@@ -9,6 +9,7 @@ use crate::{
     model::{
         azure::{Kind, Part, ResourceId, Tags},
         case::{Outcome, Reason},
+        policy::Shown,
         time::Time,
     },
     ports::CloudError,
@@ -43,9 +44,9 @@ pub struct Finding {
     /// A machine's scale set, whose case may have seen it work.
     #[serde(skip)]
     pub set: Option<ResourceId>,
-    /// Its `vmId`, or a part's own unique id.
+    /// What tells it and each of its parts from a successor.
     #[serde(skip)]
-    pub identity: Option<String>,
+    pub identities: BTreeMap<ResourceId, Shown>,
 }
 
 #[derive(Clone, Serialize)]
@@ -86,6 +87,8 @@ pub enum What {
 pub struct Totals {
     /// By location and quota family.
     pub vcpus: BTreeMap<String, u64>,
+    /// The same, for each subscription.
+    pub vcpus_by_subscription: BTreeMap<String, BTreeMap<String, u64>>,
     /// By subnet id.
     pub subnet_addresses: BTreeMap<String, usize>,
     pub public_ips: usize,

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use futures::{StreamExt, stream};
+
 use crate::{
     engine::{
         error::Error,
@@ -27,6 +29,9 @@ use crate::{
         schedule,
     },
 };
+
+/// How many resources are judged side by side. The rate limits decide the rest.
+pub const AT_ONCE: usize = 32;
 
 #[derive(Default)]
 pub struct Preview {
@@ -150,6 +155,10 @@ impl<'a> Inspection<'a> {
         if !to_judge.is_empty() {
             facts.read_node_pool(reader, scope).await?;
         }
+        if facts.set.flexible {
+            let reads: Vec<_> = to_judge.iter().map(|member| self.read_ahead(member)).collect();
+            stream::iter(reads).buffer_unordered(AT_ONCE).count().await;
+        }
         let mut preview = Preview { size: Some(listed.len()), ..Preview::default() };
         let mut staying = members::count_staying(&listed, &work);
         for member in to_judge {
@@ -163,6 +172,11 @@ impl<'a> Inspection<'a> {
             preview.machines.extend(previewed);
         }
         Ok(preview)
+    }
+
+    /// The reader remembers each answer, and each error, for the member's turn.
+    async fn read_ahead(&self, member: &Machine) {
+        let _ = tokio::join!(self.reader.machine(&member.id), with_protection(&self.reader, member.clone()));
     }
 
     /// The rulings of the cases that its last run's parts would be nominated to.

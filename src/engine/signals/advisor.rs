@@ -1,8 +1,9 @@
 //! Answers schedulers: whether a request, or a scale set, may go ahead. All that it reads of Azure is shared.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::future::join_all;
+use tokio::time::timeout;
 
 use super::in_force::InForce;
 use crate::{
@@ -21,6 +22,8 @@ use crate::{
         question::{Answer, Asked},
     },
 };
+
+const PATIENCE_FOR_SETS: Duration = Duration::from_secs(5);
 
 pub struct Advisor {
     in_force: Arc<InForce>,
@@ -53,7 +56,7 @@ impl Advisor {
         let read = self.set_of(asked, if rests_on_its_set { Wait::ToTheEnd } else { Wait::Briefly }).await;
         let set = read.as_ref().ok().and_then(Option::as_ref);
         let sizes = match self.place_of(asked, set) {
-            Some(place) => self.shared.sizes(&place, Wait::Briefly).await.ok(),
+            Some(place) => self.shared.sizes_if_spare(&place).await.ok(),
             None => None,
         };
         let sizes = sizes.as_ref().map(|sizes| &sizes.value[..]);
@@ -105,7 +108,7 @@ impl Advisor {
             self.policy.scope(&set.id).is_some() && within.is_none_or(|within| within.covers(&set.id.group_path()))
         };
         let sets: Vec<_> = lists.iter().flatten().flat_map(|list| &list.value).filter(is_wanted).collect();
-        let in_force: Lookup = self.in_force.list().await?.into_iter().collect();
+        let in_force: Lookup = self.in_force.list().await?.iter().cloned().collect();
         let pools = join_all(sets.into_iter().map(|set| self.holds_on(set, &in_force))).await;
         Ok(PoolList { pools, unread: unread.collect() })
     }
@@ -125,10 +128,17 @@ impl Advisor {
         (set.clone(), Answer::of_any(answers))
     }
 
-    /// `None` also if it names no scale set of the policy's.
-    pub(super) async fn set_of(&self, asked: &Asked, wait: Wait) -> CloudResult<Option<ScaleSet>> {
+    /// From the list of its scope. One that is newer than that list is read by itself. `None` also if the question names
+    /// no scale set of the policy's.
+    async fn set_of(&self, asked: &Asked, wait: Wait) -> CloudResult<Option<ScaleSet>> {
         let Some(id) = asked.scale_set().filter(|id| self.policy.scope(id).is_some()) else { return Ok(None) };
-        Ok(self.shared.set(&id, wait).await?.value.clone())
+        let group = id.group_path();
+        let scope = self.policy.outermost_paths().into_iter().find(|path| path.covers(&group)).unwrap_or(&group);
+        let list = timeout(PATIENCE_FOR_SETS, self.shared.last_known_sets(scope)).await;
+        match list.iter().flatten().flat_map(|list| &list.value).find(|set| set.id == id) {
+            Some(set) => Ok(Some(set.clone())),
+            None => Ok(self.shared.set_if_spare(&id, wait).await?.value.clone()),
+        }
     }
 
     /// Where a question's size is to be looked up. Nothing is read of a subscription that is not watched.
@@ -147,8 +157,8 @@ impl Advisor {
     }
 
     async fn catalog_of(&self, place: &Place) -> Catalog {
-        match self.shared.sizes(place, Wait::Briefly).await {
-            Ok(sizes) => Catalog { sizes: Some(sizes), usages: self.shared.usages(place, Wait::Briefly).await.ok() },
+        match self.shared.sizes_if_spare(place).await {
+            Ok(sizes) => Catalog { sizes: Some(sizes), usages: self.shared.usages_if_spare(place).await.ok() },
             Err(_) => Catalog::default(),
         }
     }

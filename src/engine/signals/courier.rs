@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use chrono::TimeDelta;
 use futures::future::join_all;
+use tokio::sync::Semaphore;
 
 use super::{outages::Outages, record::BackoffRecord};
 use crate::{
@@ -17,6 +18,7 @@ pub(super) const DELAYS: [Duration; 4] =
     [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(5), Duration::from_secs(30)];
 /// A webhook that stays dead must not keep every backoff in the index for ever.
 const GIVE_UP_AFTER: TimeDelta = TimeDelta::days(2);
+const SENDS_AT_ONCE: usize = 16;
 
 pub struct Courier {
     records: Arc<Records>,
@@ -25,6 +27,8 @@ pub struct Courier {
     clock: Arc<dyn Clock>,
     /// One key's signals go in order.
     senders: Cache<()>,
+    /// A webhook that hangs keeps a connection for each send.
+    connections: Semaphore,
 }
 
 impl Courier {
@@ -34,7 +38,14 @@ impl Courier {
         outages: Arc<Outages>,
         clock: Arc<dyn Clock>,
     ) -> Self {
-        Self { records, webhooks, outages, clock, senders: Cache::new(0, Duration::ZERO) }
+        Self {
+            records,
+            webhooks,
+            outages,
+            clock,
+            senders: Cache::new(0, Duration::ZERO),
+            connections: Semaphore::new(SENDS_AT_ONCE),
+        }
     }
 
     pub(super) fn serves(&self, sink: &str) -> bool {
@@ -52,6 +63,13 @@ impl Courier {
         });
     }
 
+    /// For a sweep, which would otherwise add to the line at a webhook that hangs.
+    pub(super) fn dispatch_unless_under_way(self: &Arc<Self>, key: &str) {
+        if self.webhooks.iter().any(|webhook| self.senders.try_take(&format!("{} {key}", webhook.name())).is_some()) {
+            self.dispatch(key, &DELAYS[..1]);
+        }
+    }
+
     async fn insist(&self, key: &str, webhook: &dyn Sink, delays: &[Duration]) {
         for delay in delays {
             tokio::time::sleep(*delay).await;
@@ -67,6 +85,7 @@ impl Courier {
     async fn deliver(&self, key: &str, webhook: &dyn Sink) -> StoreResult<bool> {
         let name = webhook.name();
         let _turn = self.senders.take(&format!("{name} {key}")).await;
+        let _connection = self.connections.acquire().await;
         let outbox = self.records.get::<BackoffRecord>(key).await?.map(|it| it.record.outbox).unwrap_or_default();
         let mut all_went = true;
         for pending in outbox.iter().filter(|pending| pending.sinks.contains(name)) {

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures::future::join_all;
 use tokio::time::timeout;
 
-use super::{Advisor, InForce, Outbox, Tally, propose_with_detail};
+use super::{InForce, Outbox, Tally, propose_with_detail};
 use crate::{
     engine::{
         cloud::{PacedCloud, SharedReads, Wait},
@@ -34,7 +34,6 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const MOMENT: Duration = Duration::from_millis(1500);
 
 pub struct Holds {
-    pub(in crate::engine) advisor: Arc<Advisor>,
     pub(in crate::engine) cloud: Arc<PacedCloud>,
     pub(in crate::engine) in_force: Arc<InForce>,
     pub(in crate::engine) outbox: Arc<Outbox>,
@@ -77,7 +76,9 @@ impl Holds {
             }
             Kind::ScaleSet | Kind::Instance | Kind::Deployment => {}
         }
-        seen.set = self.advisor.set_of(asked, Wait::Briefly).await.ok().flatten();
+        if let Some(set) = asked.scale_set() {
+            seen.set = self.shared.set(&set, Wait::Briefly).await.ok().and_then(|read| read.value.clone());
+        }
         seen
     }
 

@@ -10,13 +10,14 @@ use std::{
 
 use chrono::TimeDelta;
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::sync::Mutex;
+use tokio::{sync::Mutex, time::Instant};
 
 use super::record::{BackoffRecord, INDEX, record_key, sequence_of};
 use crate::{
     engine::store::{AT_ONCE, Records, read_entry},
     model::{signal::Backoff, time::Time},
-    ports::{Clock, StoreResult},
+    patience::LastFailure,
+    ports::{Clock, StoreError, StoreResult},
 };
 
 /// Another instance's new backoff can go unseen for this long.
@@ -28,7 +29,7 @@ pub struct InForce {
     records: Arc<Records>,
     clock: Arc<dyn Clock>,
     /// Those who ask during a read wait for it, and share it.
-    last: Mutex<Option<Reading>>,
+    last: Mutex<(Option<Reading>, LastFailure<StoreError>)>,
     /// How many backoffs this process has changed.
     changes: AtomicU64,
 }
@@ -39,6 +40,8 @@ struct Reading {
     changes: u64,
     /// By the names of their records.
     backoffs: BTreeMap<String, Backoff>,
+    /// Those that had not ended when they were last asked for, in the order of their keys.
+    current: Arc<[Backoff]>,
 }
 
 impl InForce {
@@ -47,17 +50,20 @@ impl InForce {
     }
 
     /// In the order of their keys.
-    pub async fn list(&self) -> StoreResult<Vec<Backoff>> {
-        let (asked, changes) = (self.clock.now(), self.changes.load(Ordering::SeqCst));
-        let mut last = self.last.lock().await;
+    pub async fn list(&self) -> StoreResult<Arc<[Backoff]>> {
+        let (asked, waits_since) = (self.clock.now(), Instant::now());
+        let changes = self.changes.load(Ordering::SeqCst);
+        let (last, failure) = &mut *self.last.lock().await;
         let is_recent = |it: &Reading| asked - it.began < REMEMBERED_FOR || asked < it.ended;
         if !last.as_ref().is_some_and(|it| it.changes >= changes && is_recent(it) && it.ended <= self.clock.now()) {
-            *last = Some(self.read(last.as_ref()).await?);
+            failure.share(waits_since)?;
+            *last = Some(self.read(last.as_ref()).await.inspect_err(|error| failure.note(error))?);
         }
-        let (now, known) = (self.clock.now(), last.iter().flat_map(|reading| reading.backoffs.values()));
-        let mut backoffs: Vec<_> = known.filter(|backoff| now < backoff.until).cloned().collect();
-        backoffs.sort_by(|one, other| one.key.cmp(&other.key));
-        Ok(backoffs)
+        let (now, Some(Reading { current, .. })) = (self.clock.now(), last) else { return Ok(Arc::default()) };
+        if current.iter().any(|backoff| backoff.until <= now) {
+            *current = current.iter().filter(|backoff| now < backoff.until).cloned().collect();
+        }
+        Ok(current.clone())
     }
 
     /// This process has changed a backoff.
@@ -79,7 +85,9 @@ impl InForce {
         let read: Vec<_> =
             stream::iter(changed).map(|name| self.read_one(name)).buffered(AT_ONCE).try_collect().await?;
         backoffs.extend(read.into_iter().flatten());
-        Ok(Reading { began, ended: self.clock.now(), changes, backoffs })
+        let mut current: Vec<_> = backoffs.values().cloned().collect();
+        current.sort_by(|one, other| one.key.cmp(&other.key));
+        Ok(Reading { began, ended: self.clock.now(), changes, backoffs, current: current.into() })
     }
 
     /// The names of the records that may be in force, each with the highest sequence that the index has for it.

@@ -2,10 +2,10 @@
 //!
 //! It sends to the queues itself, and leaves the webhooks to the courier.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use chrono::TimeDelta;
-use futures::future::join_all;
+use futures::{StreamExt, TryStreamExt, future::join_all, stream};
 
 use super::{
     courier::{Courier, DELAYS},
@@ -18,12 +18,13 @@ use crate::{
     engine::{
         cache::Cache,
         metrics::Counters,
-        store::{Records, Stored, read_entry, spare},
+        store::{AT_ONCE, Records, Stored, read_entry, spare},
     },
     model::{
         policy::Policy,
         signal::{Backoff, Change, Class, Signal},
         text::fingerprint,
+        time::Time,
     },
     ports::{Clock, Sink, SinkError, StoreError, StoreResult},
     rules::signals::{
@@ -156,33 +157,37 @@ impl Outbox {
     pub async fn send_all_pending(&self) -> StoreResult<()> {
         self.take_over_spares().await?;
         self.audience.notifier.wake();
-        let mut dispatched = BTreeSet::new();
+        let mut by_name = BTreeMap::<String, Vec<(Time, String)>>::new();
         for entry in self.records.list(INDEX, "", usize::MAX).await? {
             let Some((until, name)) = read_entry(&entry) else { continue };
-            let mut key = record_key(name);
-            let mut stored = self.records.get::<BackoffRecord>(&key).await;
-            if stored.as_ref().is_err_and(StoreError::is_unreadable) {
-                key = spare(&key);
-                stored = self.records.get(&key).await;
-            }
-            let stored = match stored {
-                Err(error) if error.is_unreadable() => continue,
-                other => other?,
-            };
-            let mut sinks = stored.iter().flat_map(|it| &it.record.outbox).flat_map(|pending| &pending.sinks);
-            let awaits_a_webhook = sinks.any(|sink| self.audience.courier.serves(sink));
-            if awaits_a_webhook && dispatched.insert(key.clone()) {
-                self.audience.courier.dispatch(&key, &DELAYS[..1]);
-            }
-            // The margin spares an entry whose record is about to be written.
-            if self.deliver(&key, stored, false).await?
-                && !awaits_a_webhook
-                && self.clock.now() - until > TimeDelta::minutes(2)
-            {
-                self.records.delete(&entry, None).await?;
-            }
+            by_name.entry(name.to_owned()).or_default().push((until, entry));
         }
-        Ok(())
+        let sends = stream::iter(by_name).map(|(name, entries)| self.send_pending(record_key(&name), entries));
+        sends.buffer_unordered(AT_ONCE).try_collect().await
+    }
+
+    /// `entries` are the record's in the index, each with the end of its hold.
+    async fn send_pending(&self, mut key: String, entries: Vec<(Time, String)>) -> StoreResult<()> {
+        let mut stored = self.records.get::<BackoffRecord>(&key).await;
+        if stored.as_ref().is_err_and(StoreError::is_unreadable) {
+            key = spare(&key);
+            stored = self.records.get(&key).await;
+        }
+        let stored = match stored {
+            Err(error) if error.is_unreadable() => return Ok(()),
+            other => other?,
+        };
+        let mut sinks = stored.iter().flat_map(|it| &it.record.outbox).flat_map(|pending| &pending.sinks);
+        let awaits_a_webhook = sinks.any(|sink| self.audience.courier.serves(sink));
+        if awaits_a_webhook {
+            self.audience.courier.dispatch_unless_under_way(&key);
+        }
+        if !self.deliver(&key, stored, false).await? || awaits_a_webhook {
+            return Ok(());
+        }
+        // The margin spares an entry whose record is about to be written.
+        let over = entries.into_iter().filter(|(until, _)| self.clock.now() - *until > TimeDelta::minutes(2));
+        self.records.remove_entries(over.map(|(_, entry)| entry).collect()).await
     }
 
     /// For the doctor: the names of the queues, if all can be reached.

@@ -7,6 +7,7 @@ use std::{
 
 use chrono::{DurationRound, TimeDelta};
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 use crate::{
     engine::{
@@ -14,6 +15,7 @@ use crate::{
         store::{Record, Records},
     },
     model::{signal::Class, time::Time},
+    patience::LastFailure,
     ports::{Clock, StoreResult},
     rules::chores::RETENTION,
 };
@@ -53,7 +55,7 @@ pub struct Tally {
     clock: Arc<dyn Clock>,
     unsaved: Mutex<Counts>,
     /// Jobs that end together share one write.
-    saving: tokio::sync::Mutex<()>,
+    saving: tokio::sync::Mutex<LastFailure<()>>,
 }
 
 impl Tally {
@@ -74,7 +76,11 @@ impl Tally {
         if *lock(&self.unsaved) == Counts::default() {
             return;
         }
-        let _turn = self.saving.lock().await;
+        let asked = Instant::now();
+        let mut failure = self.saving.lock().await;
+        if failure.share(asked).is_err() {
+            return;
+        }
         let unsaved = std::mem::take(&mut *lock(&self.unsaved));
         if unsaved == Counts::default() {
             return;
@@ -87,6 +93,7 @@ impl Tally {
         };
         if let Err(error) = self.records.update_or_spare(KEY, add).await {
             tracing::debug!(%error, "the counts of failures wait for the next job");
+            failure.note(&());
             lock(&self.unsaved).add(&unsaved);
         }
     }

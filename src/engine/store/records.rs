@@ -8,10 +8,12 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
+use tokio::time::Instant;
 
 use crate::{
     engine::cache::Cache,
     model::time::Time,
+    patience::LastFailure,
     ports::{Etag, Store, StoreError, StoreResult},
 };
 
@@ -96,7 +98,14 @@ pub struct Stored<T> {
 pub struct Records {
     store: Arc<dyn Store>,
     /// Writers in one process take a key in turn, rather than lose races to each other.
-    written: Cache<(Vec<u8>, Etag)>,
+    written: Cache<LastWrite>,
+}
+
+#[derive(Default)]
+struct LastWrite {
+    /// Only of a [`Record::REMEMBERED`].
+    value: Option<(Vec<u8>, Etag)>,
+    failure: LastFailure<StoreError>,
 }
 
 impl Records {
@@ -169,9 +178,26 @@ impl Records {
         &self,
         key: &str,
         known: &mut Option<Stored<T>>,
+        change: impl FnMut(&mut Option<T>) -> R,
+    ) -> StoreResult<R> {
+        let asked = Instant::now();
+        let mut slot = self.written.take(key).await;
+        slot.iter().try_for_each(|last| last.failure.share(asked))?;
+        let mut last = slot.take().unwrap_or_default();
+        let result = self.race(key, known, &mut last.value, change).await;
+        let outage = result.as_ref().err().filter(|error| matches!(error, StoreError::Unavailable(_)));
+        outage.inspect(|error| last.failure.note(error));
+        *slot = (outage.is_some() || last.value.is_some()).then_some(last);
+        result
+    }
+
+    async fn race<T: Record + Clone + PartialEq, R>(
+        &self,
+        key: &str,
+        known: &mut Option<Stored<T>>,
+        last_write: &mut Option<(Vec<u8>, Etag)>,
         mut change: impl FnMut(&mut Option<T>) -> R,
     ) -> StoreResult<R> {
-        let mut last_write = self.written.take(key).await;
         for _ in 0..MOST_RACES {
             let guess =
                 last_write.take().and_then(|(bytes, etag)| Some(Stored { record: decode(key, &bytes).ok()?, etag }));

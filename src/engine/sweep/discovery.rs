@@ -14,7 +14,7 @@ use crate::{
         store::{Cases, Record, Records},
     },
     model::{
-        azure::{Part, ResourceId, ScaleSet, ScopePath},
+        azure::{CloudError, Part, PartKind, ResourceId, ScaleSet, ScopePath},
         case::Heard,
         policy::Policy,
         pool::PoolId,
@@ -80,8 +80,17 @@ impl Discovery {
     }
 
     pub async fn list_nics(&self, path: &ScopePath) -> Result<Vec<Find>, Error> {
-        let list = self.shared.nics(path, Wait::ToTheEnd).await?;
-        let nics: Vec<_> = list.value.values().map(Box::as_ref).collect();
+        let (shared, own);
+        let nics: Vec<_> = match self.shared.nics(path, Wait::ToTheEnd).await {
+            Err(CloudError::TooLong) => {
+                own = self.cloud.parts(path, PartKind::Nic).await?;
+                own.iter().collect()
+            }
+            read => {
+                shared = read?;
+                shared.value.values().map(Box::as_ref).collect()
+            }
+        };
         let observe = |known: &mut Option<Unattached>| known.get_or_insert_default().observe(&nics, &self.policy);
         let orphans = self.records.update_or_spare(&unattached_key(path), observe).await?;
         let (with_address, mut orphans): (Vec<_>, Vec<_>) =

@@ -52,7 +52,7 @@ impl Section {
                 }
                 Self::of_cases(list, "Cases", total, cases.page(&State::ALL, after, limit).await?)
             }
-            List::Backoffs => Self::of_backoffs(engine.in_force.list().await?, after, limit),
+            List::Backoffs => Self::of_backoffs(engine.in_force.list().await?.to_vec(), after, limit),
         })
     }
 
@@ -69,7 +69,7 @@ impl Section {
         let mut sections = vec![Self::of_cases(List::Cases, title, found.total as u64, found.page)];
 
         let text = text.trim().to_lowercase();
-        let mut backoffs = engine.in_force.list().await?;
+        let mut backoffs = engine.in_force.list().await?.to_vec();
         backoffs.retain(|it| {
             it.key.contains(&text) || it.sizes.iter().flatten().any(|size| size.to_lowercase().contains(&text))
         });

@@ -15,6 +15,9 @@ pub enum CloudError {
     /// A read that cases share is still under way.
     #[error("Azure has yet to answer")]
     Slow,
+    /// A list is too long to be kept for cases to share.
+    #[error("the list is too long to share")]
+    TooLong,
     /// Azure understood the request and did not carry it out.
     #[error("Azure answered {status} {code}")]
     Refused { status: u16, code: String, retry_at: Option<Time> },
@@ -30,7 +33,7 @@ impl CloudError {
     pub fn waits_until(&self) -> Option<Time> {
         match self {
             Self::Throttled { until } | Self::Paced { until } => Some(*until),
-            Self::Slow | Self::Refused { .. } | Self::Credential(_) | Self::Unavailable(_) => None,
+            Self::Slow | Self::TooLong | Self::Refused { .. } | Self::Credential(_) | Self::Unavailable(_) => None,
         }
     }
 }

@@ -3,6 +3,7 @@
 mod aks;
 mod asking;
 mod backoffs;
+mod bounds;
 mod brakes;
 mod causes;
 mod clean;

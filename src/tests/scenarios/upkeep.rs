@@ -52,7 +52,7 @@ async fn a_backoff_in_a_spare_record_is_in_force_and_outlasts_the_mending() {
     damage(&rig, "backoffs/", DAMAGE[0]);
     rig.provoke(failing("vm").tagged("team", "ci")).await;
     rig.run(seconds(5)).await;
-    let held = rig.engine.in_force.list().await.unwrap().remove(0);
+    let held = rig.engine.in_force.list().await.unwrap()[0].clone();
     rig.memory.stored.lock().unwrap().records.retain(|key, _| !key.starts_with("backoffs/"));
     rig.engine.sweeper.sweep().await.unwrap();
     let [now_held] = &rig.engine.in_force.list().await.unwrap()[..] else { panic!() };
