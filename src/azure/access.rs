@@ -10,7 +10,7 @@ use super::{Arm, aks, groups};
 use crate::{
     model::{
         azure::{ClusterId, ScopePath},
-        text::excerpt,
+        text::{excerpt, inert},
     },
     ports::CloudResult,
 };
@@ -55,6 +55,15 @@ impl Arm {
         Ok(scope.group().is_some() && groups::read(&self.transport, scope).await?.is_none())
     }
 
+    /// The subscriptions of this name, whatever its letter case.
+    pub async fn subscriptions_named(&self, name: &str) -> CloudResult<Vec<ScopePath>> {
+        let if_named = |item: Value, _| {
+            item["displayName"].as_str().filter(|it| it.to_lowercase() == name.to_lowercase())?;
+            format!("/subscriptions/{}", item["subscriptionId"].as_str()?).parse().ok()
+        };
+        self.transport.list("/subscriptions", &[("api-version", "2022-12-01")], if_named).await
+    }
+
     pub async fn cluster(&self, node_group: &ScopePath) -> CloudResult<Option<ClusterId>> {
         aks::cluster(&self.transport, node_group).await
     }
@@ -68,7 +77,7 @@ impl Arm {
     /// The ids of the locks above, on and inside a scope. Both levels of lock stop deletes.
     pub async fn locks(&self, scope: &ScopePath) -> CloudResult<Vec<String>> {
         let path = format!("{scope}/providers/Microsoft.Authorization/locks");
-        self.transport.list(&path, &[("api-version", "2020-05-01")], |lock, _| lock["id"].as_str().map(excerpt)).await
+        self.transport.list(&path, &[("api-version", "2020-05-01")], |lock, _| lock["id"].as_str().map(inert)).await
     }
 
     /// The deny assignments that name the principal or everyone, and do not exclude it.

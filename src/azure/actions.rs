@@ -86,7 +86,7 @@ const fn call(method: Method, path: &'static str, role: Role, actions: &'static 
 }
 
 #[rustfmt::skip]
-pub static CALLS: [Call; 44] = {
+pub static CALLS: [Call; 45] = {
     use Role::{AksDelete, AksRead, Deallocate, Delete, Nsg, Read, Subscription};
     const VM: &[&str] = &["Microsoft.Compute/virtualMachines/read", "Microsoft.Compute/virtualMachines/instanceView/read"];
     const SET: &[&str] = &["Microsoft.Compute/virtualMachineScaleSets/read"];
@@ -107,6 +107,7 @@ pub static CALLS: [Call; 44] = {
         call(Method::GET, "providers/Microsoft.Network/networkInterfaces/*", Read, NIC),
         call(Method::GET, "providers/Microsoft.Network/publicIPAddresses", Read, &["Microsoft.Network/publicIPAddresses/read"]),
         call(Method::GET, "providers/Microsoft.Network/publicIPAddresses/*", Read, &["Microsoft.Network/publicIPAddresses/read"]),
+        call(Method::GET, "providers/Microsoft.Network/networkSecurityGroups", Read, &["Microsoft.Network/networkSecurityGroups/read"]),
         call(Method::GET, "providers/Microsoft.Network/networkSecurityGroups/*", Read, &["Microsoft.Network/networkSecurityGroups/read"]),
         call(Method::GET, "providers/Microsoft.Resources/deployments", Read, &["Microsoft.Resources/deployments/read"]),
         call(Method::GET, "providers/Microsoft.Resources/deployments/*", Read, &["Microsoft.Resources/deployments/read"]),
@@ -147,6 +148,8 @@ pub fn allowed(method: &Method, path: &str) -> Option<&'static Call> {
     let rest = match segments[..] {
         ["", _, _, groups, _, ref rest @ ..] if groups.eq_ignore_ascii_case("resourceGroups") => rest,
         ["", _, _, ref rest @ ..] => rest,
+        // Anyone may list the subscriptions in which they have a role.
+        ["", "subscriptions"] => &[],
         _ => return None,
     };
     let fits = |(pattern, segment): (&str, &&str)| {

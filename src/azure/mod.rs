@@ -15,6 +15,7 @@ mod groups;
 mod history;
 pub mod pacer;
 mod parts;
+pub mod prices;
 mod sdk;
 pub mod storage;
 pub mod transport;

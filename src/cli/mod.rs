@@ -3,9 +3,12 @@
 #[cfg(feature = "canary")]
 mod canary;
 mod estate;
+mod help;
 mod janitor;
 #[cfg(feature = "agent")]
 mod kubernetes;
+mod money;
+mod names;
 mod output;
 mod policy;
 #[cfg(feature = "sandbox")]
@@ -16,7 +19,7 @@ mod signals;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::{
     estate::{backtest, clean, doctor, explain, scan},
@@ -113,7 +116,8 @@ impl Command {
 
 /// Runs the `vm-janitor` command with the process's arguments and environment.
 pub fn run() -> ExitCode {
-    let cli = Cli::parse();
+    let arguments = help::with_only_used_settings(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&arguments).unwrap_or_else(|error| error.exit());
     logging::start(cli.command.what_to_log());
     // The SDK's models are deeply nested, and unoptimised builds parse them with large frames.
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build();

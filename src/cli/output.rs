@@ -9,7 +9,10 @@ use serde::Serialize;
 
 use super::setup::settings::variable;
 pub use crate::model::text::inert;
-use crate::model::{case::Decision, text::inert_json};
+use crate::{
+    model::{case::Decision, text::inert_json},
+    rules::review::time_format,
+};
 
 #[derive(Clone, Copy)]
 pub struct Output {
@@ -89,9 +92,10 @@ pub fn advance(bar: &ProgressBar, done: usize, all: usize) {
 }
 
 pub fn timeline(decisions: &[Decision]) -> String {
+    let format = time_format(decisions, chrono::Utc::now());
     let row = |it: &Decision| {
         [
-            it.at.format("%H:%M:%S").to_string(),
+            it.at.format(format).to_string(),
             it.outcome.to_string(),
             it.resource.label(),
             format!("{} [{}]", it.sentence, it.reason),

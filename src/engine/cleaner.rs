@@ -14,18 +14,21 @@ use super::{
     error::Error,
     gather::{ReadFor, Reader, Sources},
     intake::Intake,
-    preview::{Finding, Judged, Scan},
+    preview::{Finding, Judged, Scan, Thing},
     store::AT_ONCE,
     worker::Worker,
 };
 use crate::{
     model::{
         azure::ResourceId,
-        case::{Case, Decision, Heard, Outcome, Reason, Work},
+        case::{Case, Decision, Footprint, Heard, Outcome, Reason, Removal, Work},
         policy::{Once, Pause, Shown},
         time::{Time, spoken},
     },
-    rules::clean,
+    rules::{
+        clean::{self, lock_on},
+        review::Summary,
+    },
 };
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
@@ -49,6 +52,10 @@ pub struct Item {
     set: Option<ResourceId>,
     #[serde(skip)]
     shown: Shown,
+    #[serde(skip)]
+    footprint: Footprint,
+    #[serde(skip)]
+    vcpus: Option<u64>,
     /// For an orphan: when it will have been unchanged for its grace.
     #[serde(skip)]
     due: Option<Time>,
@@ -60,6 +67,15 @@ impl Plan {
         Once::Agreed(Arc::new(
             self.goes.iter().map(|item| (item.judged.resource.clone(), item.shown.clone())).collect(),
         ))
+    }
+
+    /// What those of its things take up that `is_counted`.
+    pub fn totals(&self, is_counted: impl Fn(&ResourceId) -> bool) -> Summary {
+        let mut summary = Summary::default();
+        for Item { judged, footprint, vcpus, .. } in self.goes.iter().filter(|item| is_counted(&item.judged.resource)) {
+            summary.count(&Removal::new(judged.resource.clone(), Time::MIN_UTC, judged.motive, footprint), *vcpus);
+        }
+        summary
     }
 
     fn keep(&mut self, judged: &Judged, reason: Reason, sentence: String) {
@@ -86,8 +102,8 @@ pub struct Cleaner {
 }
 
 impl Cleaner {
-    /// Only reads.
-    pub async fn plan(&self, scan: &Scan, pauses: &[Pause]) -> Result<Plan, Error> {
+    /// Only reads. `locks` are the ids of those in, on and above the scan's scopes.
+    pub async fn plan(&self, scan: &Scan, pauses: &[Pause], locks: &[String]) -> Result<Plan, Error> {
         let (mut plan, mut planned) = (Plan::default(), BTreeSet::new());
         for finding in &scan.findings {
             let Finding { judged, .. } = finding;
@@ -95,8 +111,10 @@ impl Cleaner {
                 plan.stays.push(judged.clone());
             } else if let Some(pause) = pauses.iter().find(|pause| pause.covers(&judged.resource.group_path())) {
                 plan.keep(judged, Reason::Paused, pause.to_string());
+            } else if let Some(lock) = lock_on(&judged.resource, locks) {
+                plan.keep(judged, Reason::Locked, lock);
             } else {
-                self.add(&mut plan, finding, &mut planned);
+                self.add(&mut plan, finding, locks, &mut planned);
             }
         }
         // After the reads of the orphans themselves, so that a change in between shows in one or the other.
@@ -115,19 +133,25 @@ impl Cleaner {
         Ok(plan)
     }
 
-    fn add(&self, plan: &mut Plan, finding: &Finding, planned: &mut BTreeSet<ResourceId>) {
+    fn add(&self, plan: &mut Plan, finding: &Finding, locks: &[String], planned: &mut BTreeSet<ResourceId>) {
         for judged in std::iter::once(&finding.judged).chain(&finding.parts) {
             let id = &judged.resource;
             if !clean::is_planned(id, judged.verdict, &self.sources.policy) {
                 plan.stays.push(judged.clone());
                 continue;
             }
-            if let Some(shown) = finding.identities.get(id).filter(|_| planned.insert(id.clone())).cloned() {
+            if let Some(lock) = lock_on(id, locks) {
+                plan.keep(judged, Reason::Locked, lock);
+            } else if let Some(Thing { shown: Some(shown), footprint, vcpus }) =
+                finding.things.get(id).filter(|_| planned.insert(id.clone())).cloned()
+            {
                 plan.goes.push(Item {
                     judged: judged.clone(),
                     case: finding.case.clone(),
                     set: finding.set.clone(),
                     shown,
+                    footprint,
+                    vcpus,
                     due: None,
                 });
             }

@@ -92,6 +92,9 @@ pub async fn health(State(app): State<Arc<App>>, Extension(rights): Extension<Op
     app.engine.probe.can_store_events().await?;
     let pauses = app.engine.control.pauses().await?;
     let mut health = json!({ "status": "ok", "version": env!("CARGO_PKG_VERSION"), "paused": !pauses.is_empty() });
+    if rights.is_some() {
+        health["policy"] = json!(app.engine.policy.fingerprint());
+    }
     if rights.is_some() && !pauses.is_empty() {
         health["pauses"] = json!(pauses);
     }

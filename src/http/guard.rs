@@ -25,7 +25,7 @@ pub async fn admit(State(app): State<Arc<App>>, mut request: Request, next: Next
     let is_a_browser =
         request.headers().get("accept").is_some_and(|accept| accept.as_bytes().starts_with(b"text/html"));
     if rights.is_none() && is_a_browser && path.ends_with("/status") {
-        return status::ask_for_key();
+        return status::ask_for_key(request.uri().query());
     }
     if rights.is_none() && !is_probe {
         return Err(Problem(

@@ -22,8 +22,8 @@ impl Rights {
         let route = PREFIXES.iter().find_map(|(prefix, _)| path.strip_prefix(prefix)).or(path.strip_prefix("/api/"));
         match route {
             Some(
-                "backoffs" | "cases" | "check" | "choose" | "health" | "ledger" | "metrics" | "pools" | "status"
-                | "summary",
+                "backoffs" | "cases" | "check" | "choose" | "explain" | "health" | "ledger" | "metrics" | "names"
+                | "pools" | "status" | "summary",
             ) => Self::Read,
             Some(route) if route.starts_with("cases/") => Self::Read,
             Some("roster") => Self::Agent,

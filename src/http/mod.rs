@@ -3,6 +3,8 @@
 mod api;
 mod envelope;
 pub mod events;
+pub mod explain;
+pub mod explanation;
 mod guard;
 mod host;
 mod intake;
@@ -90,6 +92,9 @@ fn api_routes() -> Vec<(&'static str, MethodRouter<Arc<App>>)> {
         ("/api/cases/{id}", get(review::case)),
         ("/api/summary", get(review::summary)),
         ("/api/ledger", get(review::ledger)),
+        ("/api/explain", get(explain::explain)),
+        ("/api/names", get(explain::names)),
+        ("/api/retry", post(switches::retry)),
         ("/api/backoffs", get(api::backoffs)),
         ("/api/backoffs/clear", post(switches::clear)),
         ("/api/check", get(schedulers::check)),

@@ -1,4 +1,4 @@
-//! The routes with which a person steps in: the pause, and the end of a backoff.
+//! The routes with which a person steps in: the pause, the end of a backoff, and another try of a case.
 
 use std::{sync::Arc, time::Duration};
 
@@ -15,7 +15,7 @@ use super::{
     App, bounded, json_of,
     problem::{Answer, Problem},
     question::parse,
-    views::{Backoffs, PauseBody, Paused},
+    views::{Backoffs, CaseView, PauseBody, Paused},
 };
 use crate::model::{
     azure::ScopePath,
@@ -90,8 +90,25 @@ struct Key {
 
 pub async fn clear(State(app): State<Arc<App>>, body: Result<Bytes, BytesRejection>) -> Answer<Json<Backoffs>> {
     let Key { key } = json_of(body)?;
-    let cleared = app.engine.holds.clear(key.trim()).await?;
+    let in_force = app.engine.in_force.list().await?;
+    let by_short_id = in_force.iter().find(|backoff| backoff.short_id().eq_ignore_ascii_case(key.trim()));
+    let cleared = app.engine.holds.clear(by_short_id.map_or(key.trim(), |backoff| &backoff.key)).await?;
     let missing =
         || Problem(StatusCode::NOT_FOUND, "no backoff of that key is in force; see `vm-janitor backoffs`".into());
     Ok(Json(Backoffs { backoffs: vec![cleared.ok_or_else(missing)?] }))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Retry {
+    case: String,
+}
+
+/// It permits nothing: the case reads and judges everything again.
+pub async fn retry(State(app): State<Arc<App>>, body: Result<Bytes, BytesRejection>) -> Answer<Json<CaseView>> {
+    let Retry { case } = json_of(body)?;
+    let missing = || Problem(StatusCode::NOT_FOUND, "no such case; see `vm-janitor cases`".into());
+    let case = app.engine.cases.get(case.trim()).await?.ok_or_else(missing)?;
+    app.engine.intake.reopen(&case.resource).await?;
+    Ok(Json(CaseView::brief(case)))
 }

@@ -156,3 +156,8 @@ impl Paused {
         Self { paused: !pauses.is_empty(), pauses, warning: None }
     }
 }
+
+#[derive(Serialize, Deserialize)]
+pub struct Ids {
+    pub ids: Vec<String>,
+}

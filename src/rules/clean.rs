@@ -4,6 +4,7 @@ use crate::model::{
     azure::ResourceId,
     case::{Case, Decision, Inquiry, Outcome, Reason, State, Work},
     policy::{Mode, Policy},
+    text::excerpt,
     time::Time,
 };
 
@@ -44,4 +45,15 @@ pub fn is_settled(resource: &ResourceId, case: &Case, began: Time) -> bool {
     let parents = case.work.part(resource).into_iter().flat_map(|part| part.vms.iter().chain(&part.via));
     let mut brakes_on_parents = parents.filter_map(last_word).filter(|word| word.outcome == Outcome::Wait);
     case.state != State::Open || last_word(resource).is_some_and(is_final) || brakes_on_parents.any(is_final)
+}
+
+/// A sentence about the first of these locks that is on a resource, or on what it lies in.
+pub fn lock_on(resource: &ResourceId, locks: &[String]) -> Option<String> {
+    let covers = |lock: &&String| {
+        let lock = lock.to_lowercase();
+        let locked = lock.split("/providers/microsoft.authorization/locks/").next().unwrap_or_default();
+        resource.folded().strip_prefix(locked).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    };
+    let name = locks.iter().find(covers)?.rsplit('/').next()?;
+    Some(format!("The lock {} protects it.", excerpt(name)))
 }

@@ -59,7 +59,7 @@ pub fn needs_step(case: Option<&Case>, digest: &str, now: Time) -> bool {
     match case.state {
         State::Open => changed && case.inbox.is_none(),
         State::Blocked => false,
-        State::Closed => changed || now - case.since >= JUDGEMENT_LASTS,
+        State::Closed => changed || case.work.billing_is_due(now) || now - case.since >= JUDGEMENT_LASTS,
     }
 }
 

@@ -6,6 +6,7 @@
 pub mod attempt;
 pub mod backtest;
 pub mod budget;
+pub mod by_hand;
 pub mod chores;
 pub mod clean;
 pub mod delays;
@@ -18,6 +19,7 @@ pub mod machine;
 pub mod notes;
 pub mod pace;
 pub mod part;
+pub mod prices;
 pub mod promises;
 pub mod removal;
 pub mod retry;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    azure::{IdError, Kind, ResourceId},
+    azure::{IdError, Kind, ResourceId, typed},
     case::{Case, Decision, Outcome, Reason, Removal},
     policy::Extent,
     signal::Class,
@@ -53,6 +53,11 @@ pub fn removals(decisions: &[Decision]) -> Vec<Went<'_>> {
     removals
 }
 
+/// A timeline has dates unless all of it is of today.
+pub fn time_format(decisions: &[Decision], now: Time) -> &'static str {
+    if decisions.iter().all(|it| it.at.date_naive() == now.date_naive()) { "%H:%M:%S" } else { "%F %H:%M:%S" }
+}
+
 /// The latest decision on each resource's cleanup, oldest first.
 pub fn last_words(decisions: &[Decision]) -> Vec<&Decision> {
     let mut seen = BTreeSet::new();
@@ -72,6 +77,11 @@ pub fn names(case: &Case) -> BTreeSet<String> {
     resources(case).map(|id| id.name().to_lowercase()).collect()
 }
 
+/// Whether the text, in lower case, is anywhere in the name of the case's group or of a resource in it.
+pub fn mentions(case: &Case, text: &str) -> bool {
+    case.resource.group().to_lowercase().contains(text) || names(case).iter().any(|name| name.contains(text))
+}
+
 /// What a person typed to find a case.
 pub enum Search {
     Id(ResourceId),
@@ -87,7 +97,7 @@ pub enum Search {
 
 impl Search {
     pub fn parse(text: &str) -> Result<Self, IdError> {
-        let text = text.trim();
+        let text = &typed::id_in(text);
         match text.to_lowercase().split('/').collect::<Vec<_>>()[..] {
             [id] if id.len() == 24 && id.bytes().all(|byte| byte.is_ascii_hexdigit()) => Ok(Self::Case(id.into())),
             [start] => Ok(Self::StartOfName(start.into())),
@@ -96,14 +106,21 @@ impl Search {
         }
     }
 
+    /// Whether this is a resource that was asked for, rather than another of its case.
+    pub fn names(&self, id: &ResourceId) -> bool {
+        match self {
+            Self::Id(wanted) => id == wanted,
+            Self::Case(_) => false,
+            Self::Instance { set, number } => id.name().to_lowercase() == *set && id.leaf() == number,
+            Self::StartOfName(start) => id.name().to_lowercase().starts_with(start),
+        }
+    }
+
     pub fn finds(&self, case: &Case) -> bool {
         match self {
             Self::Id(id) => case.resource == id.top_level() || resources(case).any(|other| other == id),
             Self::Case(id) => case.id() == *id || names(case).contains(id),
-            Self::Instance { set, number } => {
-                resources(case).any(|id| id.name().to_lowercase() == *set && id.leaf() == number)
-            }
-            Self::StartOfName(start) => names(case).iter().any(|name| name.starts_with(start)),
+            Self::Instance { .. } | Self::StartOfName(_) => resources(case).any(|id| self.names(id)),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::world::{Body, LOCATION, Reply, Request, Resource, SIZES, World, after, scatter};
+use super::world::{Body, LOCATION, Reply, Request, Resource, SIZES, SUBSCRIPTION, World, after, scatter};
 
 impl World {
     pub(super) fn read(&self, request: &Request<'_>) -> Reply {
@@ -24,6 +24,9 @@ impl World {
         let near = |id: &&String| scope.starts_with(&id.to_lowercase()) || id.to_lowercase().starts_with(scope);
         let whole = |items: Vec<Value>| Reply::ok(json!({ "value": items }));
         match rest.split('/').collect::<Vec<_>>()[..] {
+            ["subscriptions"] if scope.is_empty() => {
+                whole(vec![json!({ "subscriptionId": SUBSCRIPTION, "displayName": "Sandbox" })])
+            }
             [_] if scope.ends_with("/resourcegroups") => self.read_group(&path),
             [_, "deployments"] => whole(self.list_deployments(scope, request.now)),
             [_, "virtualmachinescalesets", .., "networkinterfaces"] => self.instance_nics(request, &path),

@@ -39,6 +39,7 @@ impl World {
             }),
             Body::Disk => json!({
                 "managedBy": holder,
+                "sku": { "name": "Premium_LRS" },
                 "properties": {
                     "provisioningState": state,
                     "uniqueId": resource.uid,
@@ -49,7 +50,7 @@ impl World {
                     "diskState": if holder.is_some() { "Attached" } else { "Unattached" },
                 },
             }),
-            Body::PublicIp => json!({ "etag": etag, "properties": {
+            Body::PublicIp => json!({ "etag": etag, "sku": { "name": "Standard" }, "properties": {
                 "provisioningState": state,
                 "resourceGuid": resource.uid,
                 "ipAddress": format!("203.0.113.{}", host_number(resource)),

@@ -30,12 +30,14 @@ impl PartApi for Disks {
     }
 
     fn translate(&self, body: Value, read: ReadTime) -> Option<Part> {
+        let sku = body["sku"]["name"].as_str().map(str::to_owned);
         let sdk::Disk { resource, properties, managed_by, managed_by_extended, .. } = parse(body)?;
         let disk = properties?;
         let state = disk.disk_state.as_ref().map_or("unknown".into(), word);
         let busy = (!state.eq_ignore_ascii_case("Unattached")).then(|| format!("its state is {state}"));
         Some(Part {
             gib: disk.disk_size_gb.and_then(|gib| gib.try_into().ok()),
+            sku,
             uid: disk.unique_id,
             created: time(disk.time_created),
             is_pristine: is_blank(&disk.creation_data.create_option) && managed_by_extended.len() < 2,

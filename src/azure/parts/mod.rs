@@ -49,6 +49,7 @@ fn bare(id: Option<&str>, location: Option<&str>, tag_values: Option<&Value>, re
         private_addresses: 0,
         addresses: Box::default(),
         gib: None,
+        sku: None,
         static_address: false,
         has_served: false,
         attachments: Vec::new(),

@@ -30,6 +30,10 @@ impl PartApi for PublicIps {
     }
 
     fn translate(&self, body: Value, read: ReadTime) -> Option<Part> {
+        let word = |pointer: &str| body.pointer(pointer).and_then(Value::as_str);
+        let version = word("/properties/publicIPAddressVersion").unwrap_or("IPv4");
+        let allocation = word("/properties/publicIPAllocationMethod").unwrap_or("Static");
+        let sku = word("/sku/name").map(|name| format!("{name} {version} {allocation}"));
         let sdk::PublicIpAddress { resource, properties, etag, .. } = parse(body)?;
         let address = properties?;
         let parent =
@@ -38,6 +42,7 @@ impl PartApi for PublicIps {
             addresses: address.ip_address.into_iter().collect(),
             uid: address.resource_guid,
             etag,
+            sku,
             user: address.nat_gateway.map(|_| "a NAT gateway has it".into()).or(parent),
             deleting: is(address.provisioning_state.as_ref(), "Deleting"),
             cascades: is(address.delete_option.as_ref(), "Delete"),

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::scopes::{Scopes, ensure_they_exist};
+use super::scopes::Scopes;
 use crate::{
     backtest::{Backtester, Report},
     cli::{
@@ -31,9 +31,8 @@ pub struct Backtest {
 impl Backtest {
     pub async fn run(self, settings: &Settings, out: Output) -> Result<Exit> {
         let policy = settings.policy()?;
-        let paths = self.scopes.paths(settings, &policy)?;
         let arm = assemble::arm(settings, &assemble::subscription(settings, Purpose::Look).await?)?;
-        ensure_they_exist(&paths, &arm).await?;
+        let paths = self.scopes.paths(settings, &policy, &arm).await?;
         let (tester, bar) = (Backtester { arm: &arm, policy: &policy, days: self.days }, progress_bar("days read")?);
         let report =
             tester.run(&paths, |id| self.scopes.include(id, &policy), |done, all| advance(&bar, done, all)).await?;

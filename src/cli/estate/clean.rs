@@ -1,16 +1,17 @@
 //! `clean`: show a plan, ask, and delete what it showed, with no server.
 
-use std::{io::IsTerminal, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, io::IsTerminal, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use async_trait::async_trait;
+use futures::future::join_all;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use super::scopes::{Scopes, ensure_they_exist};
+use super::scopes::Scopes;
 use crate::{
     cli::{
-        janitor::client::Client,
+        janitor::{client::Client, summary},
         output::{Exit, Output, advance, confirm, print, progress_bar, remark, table},
         setup::{
             assemble::{self, Purpose, State},
@@ -25,7 +26,7 @@ use crate::{
         policy::{Once, Pause, Policy},
     },
     ports::{Pauses, StoreError, StoreResult},
-    rules::warnings,
+    rules::{review::Summary, warnings},
 };
 
 /// Show what the policy would delete, ask, and delete just that; exit 1 if any of it is left
@@ -41,6 +42,9 @@ pub struct Clean {
     /// Do not ask first
     #[arg(long)]
     yes: bool,
+    /// Show the plan, and stop there
+    #[arg(long)]
+    dry_run: bool,
     /// How long to wait for graces, reservations and deletes
     #[arg(long, default_value = "45m", value_parser = humantime::parse_duration)]
     timeout: Duration,
@@ -50,6 +54,7 @@ pub struct Clean {
 struct Report<'a> {
     plan: &'a Plan,
     endings: Vec<Ending>,
+    freed: Summary,
     unread: &'a [String],
 }
 
@@ -57,9 +62,8 @@ impl Clean {
     pub async fn run(self, settings: &Settings, out: Output) -> Result<Exit> {
         let policy = settings.policy()?;
         warnings::risky(&policy).iter().for_each(|warning| remark(&format!("warning: {warning}")));
-        let paths = self.scopes.paths(settings, &policy)?;
         let arm = assemble::arm(settings, &assemble::subscription(settings, Purpose::Run).await?)?;
-        ensure_they_exist(&paths, &arm).await?;
+        let paths = self.scopes.paths(settings, &policy, &arm).await?;
         let given = State::open(settings, Purpose::Look)?;
         let planning = Policy { once: Some(Once::Planning), ..policy.clone() };
         let planner = assemble::silent_engine(&arm, &given, planning, Outside::default());
@@ -81,7 +85,10 @@ impl Clean {
         }
 
         let scan = self.scopes.scan(&paths, &planner).await?;
-        let plan = planner.cleaner.plan(&scan, &pauses).await?;
+        // A lock that cannot be read still stops its deletes, which the run then reports.
+        let locks: Vec<_> =
+            join_all(paths.iter().map(|path| arm.locks(path))).await.into_iter().flatten().flatten().collect();
+        let plan = planner.cleaner.plan(&scan, &pauses, &locks).await?;
         let told = tell_plan(&plan, outside.pauses.is_empty());
         if out.json {
             remark(&told)
@@ -90,6 +97,16 @@ impl Clean {
             print(&told).map_err(|error| anyhow!("cannot show the plan, so nothing was deleted: {error}"))?
         }
         scan.unread.iter().for_each(|what| remark(&format!("This plan is partial. It could not read {what}")));
+        if self.dry_run {
+            let report = Report { plan: &plan, endings: Vec::new(), freed: Summary::default(), unread: &scan.unread };
+            out.show(&report, |_| {
+                format!(
+                    "\nThis was a dry run. {}",
+                    summary::freed(&plan.totals(|_| true)).replace("Freed", "It would free")
+                )
+            })?;
+            return Ok(scan.unread.is_empty().into());
+        }
         let needs_no_answer = plan.goes.is_empty() && std::io::stdin().is_terminal();
         if !needs_no_answer && !confirm(&format!("Delete these {}?", plan.goes.len()), self.yes)? {
             remark("Nothing was deleted.");
@@ -113,7 +130,9 @@ impl Clean {
 
         let was_paused = plan.stays.iter().any(|judged| judged.reason == Reason::Paused);
         let is_whole = endings.iter().all(|ending| ending.gone) && scan.unread.is_empty() && !was_paused;
-        out.show(&Report { plan: &plan, endings, unread: &scan.unread }, |report| tell_endings(&report.endings))?;
+        let gone: BTreeSet<_> = endings.iter().filter(|ending| ending.gone).map(|ending| &ending.resource).collect();
+        let freed = plan.totals(|id| gone.contains(id));
+        out.show(&Report { plan: &plan, endings, freed, unread: &scan.unread }, tell_endings)?;
         Ok(is_whole.into())
     }
 }
@@ -160,12 +179,12 @@ fn tell_plan(plan: &Plan, knows_of_no_janitor: bool) -> String {
     parts.join("\n\n")
 }
 
-fn tell_endings(endings: &[Ending]) -> String {
+fn tell_endings(Report { endings, freed, .. }: &Report<'_>) -> String {
     if endings.is_empty() {
         return String::new();
     }
     let left: Vec<_> = endings.iter().filter(|ending| !ending.gone).collect();
-    let count = format!("\nGone: {} of {}.", endings.len() - left.len(), endings.len());
+    let count = format!("\nGone: {} of {}. {}", endings.len() - left.len(), endings.len(), summary::freed(freed));
     if left.is_empty() {
         return count;
     }

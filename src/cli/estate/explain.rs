@@ -1,151 +1,159 @@
-//! `explain`: every rule, what it saw, and what would change the verdict.
+//! `explain`: why a pool does not grow, or why a resource goes or stays.
 
-use anyhow::{Context, Result};
-use serde::Serialize;
+use anyhow::{Context, Result, anyhow};
 
 use crate::{
     cli::{
+        janitor::{backoffs, client::Client},
+        names,
         output::{Exit, Output, inert, remark, table},
         setup::{
             assemble::{self, Purpose},
             settings::Settings,
         },
     },
-    model::{
-        azure::{Kind, ResourceId},
-        case::{Outcome, Reason},
-        policy::Pause,
-        time::Time,
+    http::{
+        explain::{Subject, explain_to},
+        explanation::{Explanation, Growth, Judged, PastFailure, Rule},
     },
-    rules::ruling::{Check, Finding, Ruling},
+    model::{
+        azure::ResourceId,
+        case::{Outcome, Reason},
+    },
 };
 
-/// Show how each rule judges a machine, a scale set's members or a part, read-only; exit 1 if it does not exist
+const ANYTHING: &str = "VM, pool or part";
+
+/// Show why a pool does not grow, or how each rule judges a machine or a part, read-only; exit 1 if it does not exist
 #[derive(clap::Args)]
-#[command(after_help = "Example:
-  vm-janitor explain /subscriptions/<id>/resourceGroups/fleet/providers/Microsoft.Compute/virtualMachines/vm-1")]
+#[command(after_help = "It asks a running janitor, unless there is none or you give another policy than that one's.
+
+Examples:
+  vm-janitor explain general    a scale set, or an AKS node pool
+  vm-janitor explain worker-7
+  vm-janitor explain '<an id, or an address copied from the portal>'")]
 pub struct Explain {
-    /// The id of a VM, scale set, instance, deployment, NIC, disk, public IP or NSG
+    /// A pool, VM, instance, deployment, NIC, disk, public IP or NSG: its name, id or address in the portal
     resource: String,
-}
-
-#[derive(Serialize)]
-struct Explanation {
-    resource: ResourceId,
-    exists: bool,
-    paused: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pause: Option<Pause>,
-    verdicts: Vec<Judged>,
-}
-
-#[derive(Serialize)]
-struct Judged {
-    resource: ResourceId,
-    verdict: Outcome,
-    reason: Reason,
-    sentence: String,
-    until: Option<Time>,
-    setting: Option<&'static str>,
-    rules: Vec<Rule>,
-    /// What would become of its parts after it.
-    parts: Vec<Judged>,
-}
-
-#[derive(Serialize)]
-struct Rule {
-    rule: &'static str,
-    result: &'static str,
-    fact: String,
-    setting: Option<&'static str>,
 }
 
 impl Explain {
     pub async fn run(self, settings: &Settings, out: Output) -> Result<Exit> {
-        let resource: ResourceId = self.resource.parse()?;
-        let engine = assemble::janitor(settings, Purpose::Look).await?.engine;
-        let explained = engine.explainer.explain(&resource).await;
-        let explained = explained.with_context(|| format!("cannot read {}", resource.label()))?;
-        remark(&settings.policy_source());
-        let exists = explained.is_some();
-        let (mut rulings, sound_members) = explained.map(|it| (it.rulings, it.sound_members)).unwrap_or_default();
-        if resource.kind() == Kind::ScaleSet {
-            let routine = rulings.extract_if(.., |(ruling, _)| ruling.keeps() && ruling.checks.iter().any(is_routine));
-            let staying = sound_members + routine.count();
-            remark(&format!("A scale set is never deleted. Members that have not failed, and stay: {staying}."));
-        }
-        let pause = engine.control.pauses().await?.into_iter().find(|pause| pause.covers(&resource.group_path()));
-        let verdicts = rulings.into_iter().map(|(ruling, forecasts)| judged(ruling, forecasts)).collect();
-        out.show(&Explanation { resource, exists, paused: pause.is_some(), pause, verdicts }, tell)?;
-        Ok(exists.into())
-    }
-}
-
-fn is_routine(check: &Check) -> bool {
-    matches!(check.finding, Finding::Keep(Reason::NotFailed | Reason::Registered))
-}
-
-fn judged(ruling: Ruling, forecasts: Vec<Ruling>) -> Judged {
-    let rule = |check: &Check| {
-        let result = match check.finding {
-            Finding::Pass => "pass",
-            Finding::Wait(..) => "wait",
-            Finding::Block(_) => "blocked",
-            Finding::Keep(_) => "keep",
+        let explanation = match running_janitor(settings).await? {
+            Some(janitor) => self.ask(&janitor).await?,
+            None => Box::pin(self.work_out(settings)).await?,
         };
-        Rule { rule: check.rule, result, fact: check.fact.clone(), setting: check.setting }
-    };
-    Judged {
-        verdict: ruling.outcome(),
-        until: ruling.waits_until(),
-        setting: ruling.setting,
-        rules: ruling.checks.iter().map(rule).collect(),
-        parts: forecasts.into_iter().map(|forecast| judged(forecast, Vec::new())).collect(),
-        resource: ruling.resource,
-        reason: ruling.reason,
-        sentence: ruling.sentence,
+        out.show(&explanation, tell)?;
+        Ok(explanation.exists.into())
+    }
+
+    async fn ask(&self, janitor: &Client) -> Result<Explanation> {
+        let id = match names::id_of(&self.resource) {
+            Some(id) => id,
+            None => names::only(&self.resource, ANYTHING, janitor.ids_named("resource", &self.resource).await?)?,
+        };
+        let explanation = janitor.get("explain", &[("resource", id)]).await?;
+        remark(&format!("This changes nothing. Policy and history: those of the janitor at {}.", janitor.place()));
+        Ok(explanation)
+    }
+
+    async fn work_out(&self, settings: &Settings) -> Result<Explanation> {
+        let engine = assemble::janitor(settings, Purpose::Look).await?.engine;
+        let id = match names::id_of(&self.resource) {
+            Some(id) => id,
+            None => names::only(
+                &self.resource,
+                ANYTHING,
+                engine.explainer.ids_named(&self.resource, &engine.reviewer).await?,
+            )?,
+        };
+        let subject = Subject::parse(&id).map_err(|why| anyhow!(why))?;
+        let explanation = explain_to(&engine, &subject).await.with_context(|| format!("cannot read {}", label(&id)))?;
+        remark(&settings.policy_source());
+        Ok(explanation)
     }
 }
 
-fn tell_parts(parts: &[Judged]) -> String {
-    if parts.is_empty() {
-        return String::new();
+/// `None` if none answers, or if it has another policy than the one that the user has given.
+async fn running_janitor(settings: &Settings) -> Result<Option<Client>> {
+    let given = settings.has_policy().then(|| settings.policy()).transpose()?.map(|policy| policy.fingerprint());
+    let Ok(janitor) = Client::new(settings) else { return Ok(None) };
+    match janitor.get::<serde_json::Value>("health", &[]).await {
+        Ok(health) => {
+            Ok(health["policy"].as_str().filter(|its| given.is_none_or(|given| given == *its)).map(|_| janitor))
+        }
+        Err(error) => {
+            settings.url().inspect(|_| remark(&format!("warning: {error}")));
+            Ok(None)
+        }
     }
-    let row = |it: &Judged| [it.resource.label(), it.verdict.to_string(), format!("{} [{}]", it.sentence, it.reason)];
-    format!("{}\n\n", table(["ITS PARTS", "VERDICT", "WHY"], parts.iter().map(row)))
+}
+
+fn label(id: &str) -> String {
+    id.parse::<ResourceId>().map_or_else(|_| inert(id), |id| id.label())
 }
 
 fn tell(explanation: &Explanation) -> String {
-    let one = |judged: &Judged| {
-        let row = |it: &Rule| {
-            [
-                it.rule.into(),
-                it.result.into(),
-                format!("{}{}", it.fact, it.setting.map(|key| format!(" [{key}]")).unwrap_or_default()),
-            ]
-        };
-        let until = judged.until.map(|at| format!(" until {} UTC", at.format("%H:%M:%S"))).unwrap_or_default();
-        let change = judged
-            .setting
-            .map_or("No single setting changes this.".into(), |key| format!("The policy's `{key}` changes this."));
-        let (rules, sentence) =
-            (table(["RULE", "RESULT", "SEEN"], judged.rules.iter().map(row)), inert(&judged.sentence));
-        let change =
-            if judged.verdict == Outcome::Delete { "The tag vm-janitor-keep changes this.".into() } else { change };
-        format!(
-            "{}: {}{until} [{}]\n{sentence} {change}\n\n{rules}\n\n{}",
-            judged.resource.label(),
-            judged.verdict,
-            judged.reason,
-            tell_parts(&judged.parts)
-        )
-    };
-    let mut text: String = explanation.verdicts.iter().map(one).collect();
-    if !explanation.exists {
-        text = format!(
-            "{} does not exist. If the janitor deleted it, its case says why: see `vm-janitor cases`.\n",
-            explanation.resource.label()
-        );
+    let Explanation { resource, exists, pause, verdicts, sound_members, last_word, pool, .. } = explanation;
+    let mut sections: Vec<_> = verdicts.iter().map(tell_rules).collect();
+    sections.extend(pause.as_ref().map(|pause| inert(&pause.to_string())));
+    if let Some(pool) = pool {
+        let staying = format!("Members that have not failed, and stay: {sound_members}.");
+        sections.extend(resource.parse::<ResourceId>().is_ok().then_some(staying));
+        sections.extend(tell_growth(pool));
     }
-    text + &explanation.pause.as_ref().map_or(String::new(), |pause| inert(&pause.to_string()))
+    let verdict = match (pool, &verdicts[..], last_word) {
+        (Some(pool), ..) => format!("{}.", pool.verdict),
+        (.., Some(word)) => {
+            format!("it does not exist. Its case last said {}: {} [{}]", word.outcome, word.sentence, word.reason)
+        }
+        _ if !exists => "it does not exist, and no case has it. `vm-janitor ledger` goes further back.".into(),
+        (_, [only], _) if only.verdict == Outcome::Delete && pause.is_some() => {
+            format!("wait [{}] for `vm-janitor resume`.", Reason::Paused)
+        }
+        (_, [only], _) => format!("{} [{}] {} {}", only.verdict, only.reason, only.sentence, what_changes(only)),
+        _ => format!("a deployment is never deleted. Parts that its last failed run left: {}.", verdicts.len()),
+    };
+    sections.push(inert(&format!("Verdict on {}: {verdict}", label(resource))));
+    sections.join("\n\n")
+}
+
+fn tell_growth(Growth { backoffs, room, failures, what_to_do, warnings, .. }: &Growth) -> Vec<String> {
+    let mut sections = Vec::from_iter((!backoffs.is_empty()).then(|| backoffs::listed(backoffs)));
+    sections.extend(room.map(|room| format!("Its quotas have room for {room} more.")));
+    let failure = |it: &PastFailure| {
+        let correlation = it.correlation_id.as_ref().map(|id| format!(", correlation id {id}")).unwrap_or_default();
+        let line = format!("  {} {}: {}{correlation}", it.at.format("%FT%TZ"), label(&it.resource), it.code);
+        format!("\n{}\n    {}", inert(&line), inert(&it.command))
+    };
+    if !failures.is_empty() {
+        let lines: String = failures.iter().map(failure).collect();
+        sections.push(format!("Recent failures, each with the command that shows Azure's own message:{lines}"));
+    }
+    let steps = what_to_do.iter().chain(warnings).map(|step| format!("\n  {}", inert(step)));
+    sections.push(format!("What to do:{}", steps.collect::<String>()));
+    sections
+}
+
+fn what_changes(judged: &Judged) -> String {
+    match (&judged.setting, judged.verdict) {
+        (_, Outcome::Delete) => "The tag vm-janitor-keep changes this.".into(),
+        (_, Outcome::Blocked) => format!("Then run `vm-janitor cases '{}' --retry`.", judged.resource),
+        (Some(key), _) => format!("The policy's `{key}` changes this."),
+        (None, _) => "No single setting changes this.".into(),
+    }
+}
+
+fn tell_rules(judged: &Judged) -> String {
+    let rule = |it: &Rule| {
+        let setting = it.setting.as_ref().map(|key| format!(" [{key}]")).unwrap_or_default();
+        [it.rule.clone(), it.result.clone(), format!("{}{setting}", it.fact)]
+    };
+    let part = |it: &Judged| [it.resource.label(), it.verdict.to_string(), format!("{} [{}]", it.sentence, it.reason)];
+    let until = judged.until.map(|at| format!(" until {} UTC", at.format("%H:%M:%S"))).unwrap_or_default();
+    let head = format!("{}: {}{until} [{}]", judged.resource.label(), judged.verdict, judged.reason);
+    let rules = table(["RULE", "RESULT", "SEEN"], judged.rules.iter().map(rule));
+    let parts = table(["ITS PARTS", "VERDICT", "WHY"], judged.parts.iter().map(part));
+    let parts = if judged.parts.is_empty() { String::new() } else { format!("\n\n{parts}") };
+    format!("{head}\n{} {}\n\n{rules}{parts}", inert(&judged.sentence), inert(&what_changes(judged)))
 }

@@ -4,5 +4,6 @@ pub mod backtest;
 pub mod clean;
 pub mod doctor;
 pub mod explain;
+mod findings;
 pub mod scan;
 pub mod scopes;

@@ -5,6 +5,7 @@ use anyhow::{Context, Result, ensure};
 use crate::{
     azure::Arm,
     cli::{
+        names,
         output::{advance, progress_bar},
         setup::settings::Settings,
     },
@@ -15,22 +16,21 @@ use crate::{
     },
 };
 
-const HOW_TO_NAME: &str = "a scope is given by its id, which `az group show --name <group> --query id` prints";
+const HOW_TO_NAME: &str = "a group is given by its id, which `az group show --name <group> --query id` prints";
 
 #[derive(clap::Args)]
 pub struct Scopes {
-    /// The ids of subscriptions or resource groups [default: the policy's scopes]
+    /// Subscriptions or resource groups: ids, addresses in the portal, or subscriptions' names [default: the policy's scopes]
     #[arg(value_name = "SCOPE")]
     named: Vec<String>,
 }
 
 impl Scopes {
     /// Never empty, and none lies in another.
-    pub fn paths(&self, settings: &Settings, policy: &Policy) -> Result<Vec<ScopePath>> {
+    pub async fn paths(&self, settings: &Settings, policy: &Policy, arm: &Arm) -> Result<Vec<ScopePath>> {
         let mut paths: Vec<ScopePath> = Vec::new();
         for named in &self.named {
-            let path = if named.contains('/') { named.clone() } else { format!("/subscriptions/{}", named.trim()) };
-            let path: ScopePath = path.parse().context(HOW_TO_NAME)?;
+            let path: ScopePath = names::scope(named, arm).await.context(HOW_TO_NAME)?.parse().context(HOW_TO_NAME)?;
             if !paths.iter().any(|earlier| earlier.covers(&path)) {
                 paths.retain(|earlier| !path.covers(earlier));
                 paths.push(path);
@@ -44,6 +44,7 @@ impl Scopes {
             paths.extend(policy.outermost_paths().into_iter().cloned());
         }
         ensure!(!paths.is_empty(), "name a subscription or resource group by its id, give a policy, or use --sandbox");
+        ensure_they_exist(&paths, arm).await?;
         Ok(paths)
     }
 
@@ -60,7 +61,7 @@ impl Scopes {
 }
 
 /// A misspelt group has no failures, which would pass for a clean bill. One that cannot be read shows as unread later.
-pub async fn ensure_they_exist(paths: &[ScopePath], arm: &Arm) -> Result<()> {
+async fn ensure_they_exist(paths: &[ScopePath], arm: &Arm) -> Result<()> {
     for path in paths {
         ensure!(arm.is_missing(path).await != Ok(true), "{path} does not exist; {HOW_TO_NAME}");
     }

@@ -17,7 +17,7 @@ use crate::{
 
 /// List the backoffs in force, or end one
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  vm-janitor backoffs --json\n  vm-janitor backoffs clear '<key>'")]
+#[command(after_help = "Examples:\n  vm-janitor backoffs --json\n  vm-janitor backoffs clear 3fa94c1e")]
 pub struct Held {
     #[command(subcommand)]
     action: Option<Action>,
@@ -27,7 +27,7 @@ pub struct Held {
 enum Action {
     /// End a backoff now, and tell every consumer
     Clear {
-        /// As `vm-janitor backoffs` shows it. Quote it, since it has `|` in it.
+        /// Its id, as `vm-janitor backoffs` shows it, or its whole key in quotes
         key: String,
     },
 }
@@ -40,28 +40,24 @@ impl Held {
             out.show(&client.send::<Backoffs>(request).await?, |_| format!("Cleared {}.", inert(&key)))?;
             return Ok(Exit::Yes);
         }
-        out.show(&client.get::<Backoffs>("backoffs", &[]).await?, |held| with_keys(&held.backoffs))?;
+        out.show(&client.get::<Backoffs>("backoffs", &[]).await?, |held| {
+            if held.backoffs.is_empty() { "Nothing is held.".into() } else { listed(&held.backoffs) }
+        })?;
         Ok(Exit::Yes)
     }
-}
-
-fn with_keys(backoffs: &[Backoff]) -> String {
-    if backoffs.is_empty() {
-        return "Nothing is held.".into();
-    }
-    let keys: Vec<_> = backoffs.iter().map(|backoff| format!(" '{}'", inert(&backoff.key))).collect();
-    format!("{}\n\nTheir keys, for `vm-janitor backoffs clear`\n{}", listed(backoffs), keys.join("\n"))
 }
 
 pub fn listed(backoffs: &[Backoff]) -> String {
     let row = |it: &Backoff| {
         let person = if it.needs_person { "; waiting will not help" } else { "" };
+        let figures = it.figures().map(|figures| format!(" ({figures})")).unwrap_or_default();
         [
+            it.short_id(),
             it.class.to_string(),
             it.code.clone(),
             spoken(it.until - Utc::now()),
-            format!("{}{person}", it.applies_to.label()),
+            format!("{}{figures}; {}{person}", it.applies_to.label(), it.applies_to.whereabouts()),
         ]
     };
-    table(["CLASS", "CODE", "LEFT", "HOLDS"], backoffs.iter().map(row))
+    table(["ID", "CLASS", "CODE", "LEFT", "HOLDS"], backoffs.iter().map(row))
 }

@@ -4,16 +4,22 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use reqwest::Method;
+use serde_json::json;
 use strum::{ParseError, VariantNames};
 
 use super::client::Client;
 use crate::{
     cli::{
+        names,
         output::{Exit, Output, remark, table, timeline},
         setup::settings::Settings,
     },
     http::views::{self, CaseView},
-    model::case::{Outcome, State},
+    model::{
+        azure::{Kind, ResourceId},
+        case::{Outcome, State},
+    },
     rules::review::Search,
 };
 
@@ -26,9 +32,10 @@ const ENOUGH: usize = 100;
   vm-janitor cases --state blocked
   vm-janitor cases --since 7d --outcome delete
   vm-janitor cases worker-7
+  vm-janitor cases worker-7 --retry
   vm-janitor cases <id of a case, VM, scale set, NIC, disk or address>")]
 pub struct Cases {
-    /// A case's id, the id of a resource in it, or the start of such a resource's name
+    /// A case's id, or a resource in it: the start of its name, its id or its address in the portal
     case: Option<String>,
     /// Only those in this state
     #[arg(long, ignore_case = true, value_parser = one_of::<State>())]
@@ -45,6 +52,9 @@ pub struct Cases {
     /// Every page, not only the newest 100
     #[arg(long)]
     all: bool,
+    /// Have the named case look at everything again now, even what is blocked
+    #[arg(long, requires = "case")]
+    retry: bool,
 }
 
 fn one_of<T>() -> impl TypedValueParser<Value = T>
@@ -55,13 +65,27 @@ where
 }
 
 impl Cases {
-    pub async fn run(self, settings: &Settings, out: Output) -> Result<Exit> {
+    pub async fn run(mut self, settings: &Settings, out: Output) -> Result<Exit> {
         let client = Client::new(settings)?;
+        self.scope = client.scope(self.scope).await?;
         if let Some(case) = self.named_by_id(&client).await? {
-            out.show(&case, whole)?;
-            return Ok(Exit::Yes);
+            return if self.retry {
+                retry(&case, &client, out).await
+            } else {
+                out.show(&case, whole).map(|()| Exit::Yes)
+            };
         }
-        let found = self.list(&client).await?;
+        let mut found = self.list(&client).await?;
+        if let Some(name) = self.case.as_ref().filter(|_| found.cases.is_empty()) {
+            // A node pool's name is in no case.
+            let sets = client.ids_named("resource", name).await.unwrap_or_default();
+            for set in sets.iter().filter(|id| id.parse::<ResourceId>().is_ok_and(|id| id.kind() == Kind::ScaleSet)) {
+                found.cases.extend(self.list_for(Some(set), &client).await?.cases);
+            }
+        }
+        if let Some(name) = self.case.as_ref().filter(|_| self.retry) {
+            return retry(the_one(name, &found.cases)?, &client, out).await;
+        }
         match &found.cases[..] {
             [only] if self.case.is_some() && !out.json => {
                 out.show(&client.get(&format!("cases/{}", only.id), &[]).await?, whole)?
@@ -89,10 +113,14 @@ impl Cases {
     }
 
     async fn list(&self, client: &Client) -> Result<views::Cases> {
+        self.list_for(self.case.as_ref(), client).await
+    }
+
+    async fn list_for(&self, search: Option<&String>, client: &Client) -> Result<views::Cases> {
         let mut found = views::Cases { cases: Vec::new(), next: None };
         loop {
             let query = [
-                ("q", self.case.clone()),
+                ("q", search.cloned()),
                 ("state", self.state.map(|state| state.to_string())),
                 ("since", self.since.clone()),
                 ("outcome", self.outcome.map(|outcome| outcome.to_string())),
@@ -108,6 +136,22 @@ impl Cases {
             }
         }
     }
+}
+
+/// A whole name counts before the start of one.
+fn the_one<'a>(name: &str, found: &'a [CaseView]) -> Result<&'a CaseView> {
+    let exact: Vec<_> = found.iter().filter(|case| case.resource.name().eq_ignore_ascii_case(name.trim())).collect();
+    let fitting = if exact.is_empty() { found.iter().collect() } else { exact };
+    let id = names::only(name, "case", fitting.iter().map(|case| case.resource.to_string()).collect())?;
+    fitting.into_iter().find(|case| case.resource.as_str() == id).context("no such case")
+}
+
+async fn retry(case: &CaseView, client: &Client, out: Output) -> Result<Exit> {
+    let case: CaseView = client.send(client.request(Method::POST, "retry").json(&json!({ "case": case.id }))).await?;
+    out.show(&case, |case| {
+        format!("{} is being looked at again. See `vm-janitor cases {}`.", case.resource.label(), case.id)
+    })?;
+    Ok(Exit::Yes)
 }
 
 fn whole(case: &CaseView) -> String {

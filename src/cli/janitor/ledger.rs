@@ -1,15 +1,21 @@
 //! `ledger`: each resource that the janitor has removed.
 
 use anyhow::Result;
+use serde::Serialize;
 
 use super::client::Client;
 use crate::{
     cli::{
+        money::{Bill, Prices},
         output::{Exit, Output, print, table},
         setup::settings::Settings,
     },
     engine::LedgerPage,
-    model::{case::Removal, text::inert},
+    model::{
+        azure::Kind,
+        case::{Footprint, Removal},
+        text::inert,
+    },
 };
 
 /// List each resource that `serve` or `clean` removed, newest first. Entries are kept for 400 days.
@@ -27,33 +33,69 @@ pub struct ListLedger {
     /// Print CSV, for a spreadsheet
     #[arg(long, conflicts_with = "json")]
     csv: bool,
+    /// Add a month's list price, from Azure's public price list
+    #[arg(long)]
+    prices: bool,
 }
 
 impl ListLedger {
     pub async fn run(self, settings: &Settings, out: Output) -> Result<Exit> {
         let client = Client::new(settings)?;
         let mut query = vec![("since", self.since)];
-        query.extend(self.scope.map(|scope| ("scope", scope)));
-        let mut ledger: LedgerPage = client.get("ledger", &query).await?;
-        while let Some(next) = ledger.next.take() {
-            let page: LedgerPage = client.get("ledger", &[&query[..], &[("next", next)]].concat()).await?;
-            ledger.entries.extend(page.entries);
-            ledger.next = page.next;
-        }
+        query.extend(client.scope(self.scope).await?.map(|scope| ("scope", scope)));
+        let entries = read_all(&client, &query).await?;
+        let prices = if self.prices { Some(Prices::of(things(&entries), settings).await?) } else { None };
+        let bill = |entries: &[Removal]| prices.as_ref().map(|prices| prices.bill(things(entries)));
+        let priced = |it: &Removal| Entry { price: bill(std::slice::from_ref(it)), removal: it.clone() };
+        let ledger = Listing { price: bill(&entries), entries: entries.iter().map(priced).collect(), next: None };
         match self.csv {
-            true => print(&as_csv(&ledger.entries)?)?,
-            false => out.show(&ledger, |ledger| tell(&ledger.entries))?,
+            true => print(&as_csv(&ledger)?)?,
+            false => out.show(&ledger, tell)?,
         }
         Ok(Exit::Yes)
     }
 }
 
-fn tell(entries: &[Removal]) -> String {
+pub async fn read_all(client: &Client, query: &[(&str, String)]) -> Result<Vec<Removal>> {
+    let mut ledger: LedgerPage = client.get("ledger", query).await?;
+    while let Some(next) = ledger.next.take() {
+        let page: LedgerPage = client.get("ledger", &[query, &[("next", next)]].concat()).await?;
+        ledger.entries.extend(page.entries);
+        ledger.next = page.next;
+    }
+    Ok(ledger.entries)
+}
+
+pub fn things(entries: &[Removal]) -> impl Iterator<Item = (Kind, Footprint)> {
+    entries.iter().map(|entry| (entry.resource.kind(), entry.footprint()))
+}
+
+#[derive(Serialize)]
+struct Listing {
+    entries: Vec<Entry>,
+    next: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    price: Option<Bill>,
+}
+
+#[derive(Serialize)]
+struct Entry {
+    #[serde(flatten)]
+    removal: Removal,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    price: Option<Bill>,
+}
+
+fn tell(Listing { entries, price, .. }: &Listing) -> String {
     if entries.is_empty() {
         return "Nothing went.".into();
     }
-    let row = |it: &Removal| {
-        let why = format!("{}{}", it.reason, if it.confirmed { "" } else { " (unconfirmed)" });
+    let row = |Entry { removal: it, price }: &Entry| {
+        let price = price
+            .filter(|price| price.usd_per_month != Some(0.0))
+            .map(|price| format!("; {price}"))
+            .unwrap_or_default();
+        let why = format!("{}{}{price}", it.reason, if it.confirmed { "" } else { " (unconfirmed)" });
         let size = it.size.clone().unwrap_or(it.addresses.join(", "));
         [
             it.at.format("%F %T").to_string(),
@@ -65,12 +107,15 @@ fn tell(entries: &[Removal]) -> String {
         ]
     };
     table(["UTC", "GROUP", "RESOURCE", "SIZE", "BY", "WHY"], entries.iter().map(row))
+        + &price.map(|price| format!("\n\nAt list prices: {price}")).unwrap_or_default()
 }
 
-fn as_csv(entries: &[Removal]) -> Result<String> {
+fn as_csv(ledger: &Listing) -> Result<String> {
     let mut csv = csv::Writer::from_writer(Vec::new());
-    csv.write_record(["at", "resource", "kind", "reason", "by", "confirmed", "size", "location", "addresses", "tags"])?;
-    for it in entries {
+    let header = ["at", "resource", "kind", "reason", "by", "confirmed", "size", "location", "addresses", "tags"];
+    csv.write_record(header.into_iter().chain(ledger.price.map(|_| "usd_per_month")))?;
+    for Entry { removal: it, price } in &ledger.entries {
+        let price = price.map(|price| price.usd_per_month.map_or("unknown".into(), |dollars| format!("{dollars:.2}")));
         let cells = [
             it.at.format("%FT%TZ").to_string(),
             it.resource.to_string(),
@@ -83,7 +128,7 @@ fn as_csv(entries: &[Removal]) -> Result<String> {
             it.addresses.join(" "),
             serde_json::to_string(&it.tags)?,
         ];
-        csv.write_record(cells.iter().map(|cell| as_text(cell)))?;
+        csv.write_record(cells.iter().map(|cell| as_text(cell)).chain(price))?;
     }
     Ok(String::from_utf8(csv.into_inner()?)?)
 }

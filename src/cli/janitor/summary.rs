@@ -1,10 +1,12 @@
 //! `summary`: what a running janitor has done in a period.
 
 use anyhow::Result;
+use serde::Serialize;
 
-use super::client::Client;
+use super::{client::Client, ledger};
 use crate::{
     cli::{
+        money::{Bill, Prices},
         output::{Exit, Output, table},
         setup::settings::Settings,
     },
@@ -23,38 +25,49 @@ pub struct Summarize {
     /// Only this subscription or resource group
     #[arg(long, value_name = "ID")]
     scope: Option<String>,
+    /// Add a month's list price of what went, from Azure's public price list
+    #[arg(long)]
+    prices: bool,
 }
 
 impl Summarize {
     pub async fn run(self, settings: &Settings, out: Output) -> Result<Exit> {
         let client = Client::new(settings)?;
         let mut query = vec![("since", self.since)];
-        query.extend(self.scope.map(|scope| ("scope", scope)));
+        query.extend(client.scope(self.scope).await?.map(|scope| ("scope", scope)));
         let mut summary: Summary = client.get("summary", &query).await?;
         while let Some(next) = summary.next.take() {
             summary.add(client.get("summary", &[&query[..], &[("next", next)]].concat()).await?);
         }
-        out.show(&summary, tell)?;
+        let mut price = None;
+        if self.prices {
+            let entries = ledger::read_all(&client, &query).await?;
+            price = Some(Prices::of(ledger::things(&entries), settings).await?.bill(ledger::things(&entries)));
+        }
+        out.show(&Priced { summary, price }, tell)?;
         Ok(Exit::Yes)
     }
 }
 
-fn tell(summary: &Summary) -> String {
-    let Summary { went, would_go, vcpus, private_addresses, public_ips, gib, holds, .. } = summary;
+#[derive(Serialize)]
+struct Priced {
+    #[serde(flatten)]
+    summary: Summary,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    price: Option<Bill>,
+}
+
+fn tell(Priced { summary, price }: &Priced) -> String {
+    let Summary { went, would_go, holds, .. } = summary;
     let rows = went.iter().flat_map(|(kind, reasons)| {
         reasons.iter().map(|(reason, count)| [count.to_string(), kind.clone(), reason.clone()])
     });
     let mut lines =
         vec![if went.is_empty() { "Nothing went.".into() } else { table(["WENT", "KIND", "WHY"], rows) + "\n" }];
     if !went.is_empty() {
-        let counted = |count: &u64, one, several| format!("{count} {}", if *count == 1 { one } else { several });
-        lines.push(format!(
-            "Freed: {}, {}, {}, {gib} GiB",
-            counted(vcpus, "vCPU", "vCPUs"),
-            counted(private_addresses, "private address", "private addresses"),
-            counted(public_ips, "public IP", "public IPs"),
-        ));
+        lines.push(freed(summary));
     }
+    lines.extend(price.map(|price| format!("At list prices: {price}")));
     if summary.machines_of_unknown_size > 0 {
         lines.push(format!("Machines whose vCPUs are unknown: {}", summary.machines_of_unknown_size));
     }
@@ -68,4 +81,14 @@ fn tell(summary: &Summary) -> String {
         if holds.is_empty() { "none".into() } else { classes.join(", ") }
     ));
     lines.join("\n")
+}
+
+pub fn freed(Summary { vcpus, private_addresses, public_ips, gib, .. }: &Summary) -> String {
+    let counted = |count: &u64, one, several| format!("{count} {}", if *count == 1 { one } else { several });
+    format!(
+        "Freed: {}, {}, {}, {gib} GiB",
+        counted(vcpus, "vCPU", "vCPUs"),
+        counted(private_addresses, "private address", "private addresses"),
+        counted(public_ips, "public IP", "public IPs"),
+    )
 }

@@ -20,7 +20,7 @@ use crate::{
         },
     },
     http::views::{Pool, Pools, RosterBody},
-    model::azure::ScopePath,
+    model::azure::{ScopePath, typed::id_in},
 };
 
 /// Enough for a Functions app's cold start, and short of the Lease's default duration.
@@ -80,7 +80,7 @@ fn namespace(text: &str) -> Result<String> {
 }
 
 fn group(text: &str) -> Result<ScopePath> {
-    let path = text.parse::<ScopePath>().ok().filter(|path| path.group().is_some());
+    let path = id_in(text).parse::<ScopePath>().ok().filter(|path| path.group().is_some());
     path.context("it must be like /subscriptions/<id>/resourceGroups/<name>")
 }
 

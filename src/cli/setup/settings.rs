@@ -9,6 +9,7 @@ use crate::{
     azure::{
         credential::Source,
         endpoint::{Endpoint, private_url},
+        prices::PriceList,
         storage::Account,
     },
     engine::{INTAKE_QUEUE, WORK_QUEUE},
@@ -60,6 +61,9 @@ pub struct Settings {
     /// managed-identity, workload-identity, client-secret, azure-cli or vm-metadata [default: by the variables that are set]
     #[arg(long, global = true, env = "JANITOR_CREDENTIAL", value_name = "SOURCE", hide_short_help = true)]
     credential: Option<String>,
+    /// Where `--prices` reads list prices [default: Azure's public price list]
+    #[arg(long, global = true, env = "JANITOR_PRICES_ENDPOINT", value_name = "URL", hide_short_help = true)]
+    prices_endpoint: Option<String>,
     /// The queues that get every signal, separated by commas [default: backoff-signals]
     #[arg(long, global = true, env = "JANITOR_SIGNAL_QUEUES", value_name = "NAMES", hide_short_help = true)]
     signal_queues: Option<String>,
@@ -146,6 +150,10 @@ impl Settings {
             (None, None) if self.sandbox => Ok(Policy::parse(&crate::sandbox::stories::policy(), self.switches()?)?),
             (None, None) => Ok(Policy::report_only(self.switches()?)),
         }
+    }
+
+    pub fn has_policy(&self) -> bool {
+        given(&self.policy_file).or(given(&self.policy_toml)).is_some()
     }
 
     /// For people, since the janitor that they have in mind may have been given another policy.
@@ -241,6 +249,11 @@ impl Settings {
             .unwrap_or(Endpoint::PUBLIC)
             .parse()
             .map_err(|why| anyhow!("JANITOR_ARM_ENDPOINT: {why}"))
+    }
+
+    pub fn price_list(&self) -> Result<PriceList> {
+        let url = private_url(given(&self.prices_endpoint).unwrap_or(PriceList::PUBLIC));
+        Ok(PriceList::at(url.map_err(|why| anyhow!("JANITOR_PRICES_ENDPOINT: {why}"))?)?)
     }
 
     pub fn credential(&self) -> Result<Source> {

@@ -34,7 +34,7 @@ const MOST_KEPT: usize = 1024;
 const MOMENT: Duration = Duration::from_millis(50);
 /// A step keeps its seat while it waits. So only this many wait for longer than a short while.
 const LONG_WAITS: usize = 8;
-const SHORT_WAIT: Duration = Duration::from_millis(1500);
+const SHORT_WAIT: Duration = Duration::from_secs(3);
 
 impl<T: Serialize + DeserializeOwned> Record for Fetched<T> {}
 

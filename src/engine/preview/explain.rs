@@ -5,8 +5,11 @@ use std::sync::Arc;
 use super::inspection::{Inspection, Preview};
 use crate::{
     engine::{error::Error, gather::Sources},
-    model::azure::{Kind, ResourceId},
-    rules::ruling::Ruling,
+    model::azure::{Kind, ResourceId, ScopePath},
+    rules::{
+        pace::{Lane, Urgency},
+        ruling::Ruling,
+    },
 };
 
 pub struct Explainer {
@@ -21,6 +24,11 @@ pub struct Explanation {
 }
 
 impl Explainer {
+    /// Whether a question about this scope would leave half of its reads to the signals.
+    pub fn has_spare_reads(&self, scope: &ScopePath) -> bool {
+        self.sources.cloud.turn(scope, Lane::Read, Urgency::Question).is_none()
+    }
+
     /// The ruling on a machine or a part, or those on a scale set's members or a deployment's parts. `None` if it does not exist.
     pub async fn explain(&self, id: &ResourceId) -> Result<Option<Explanation>, Error> {
         let inspection = Inspection::new(&self.sources, Some(id));

@@ -8,7 +8,7 @@ use crate::{
     engine::error::Error,
     model::{
         azure::{Kind, Part, ResourceId, Tags},
-        case::{Outcome, Reason},
+        case::{Footprint, Outcome, Reason},
         policy::Shown,
         time::Time,
     },
@@ -44,9 +44,24 @@ pub struct Finding {
     /// A machine's scale set, whose case may have seen it work.
     #[serde(skip)]
     pub set: Option<ResourceId>,
-    /// What tells it and each of its parts from a successor.
+    /// It and each of its parts.
     #[serde(skip)]
-    pub identities: BTreeMap<ResourceId, Shown>,
+    pub things: BTreeMap<ResourceId, Thing>,
+}
+
+#[derive(Clone)]
+pub struct Thing {
+    /// What tells it from a successor. Nothing goes without that.
+    pub shown: Option<Shown>,
+    pub footprint: Footprint,
+    pub vcpus: Option<u64>,
+}
+
+impl Thing {
+    pub(super) fn of_part(part: &Part) -> (ResourceId, Self) {
+        let shown = part.uid.clone().map(|identity| Shown { identity, etag: part.etag.clone() });
+        (part.id.clone(), Self { shown, footprint: Footprint::of_part(part), vcpus: None })
+    }
 }
 
 #[derive(Clone, Serialize)]
@@ -68,7 +83,7 @@ impl From<Ruling> for Judged {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, strum::Display)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum What {
@@ -79,6 +94,7 @@ pub enum What {
     UnattachedNic,
     UnattachedDisk,
     UnattachedPublicIp,
+    UnattachedNsg,
 }
 
 /// What the findings hold, whatever their verdicts. A Uniform instance's disks and addresses are not counted.

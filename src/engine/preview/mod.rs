@@ -4,10 +4,11 @@ mod any_part;
 mod explain;
 mod findings;
 mod inspection;
+mod names;
 mod scan;
 
 pub use self::{
     explain::Explainer,
-    findings::{Finding, Judged, Scan, Totals, What},
+    findings::{Finding, Judged, Scan, Thing, Totals, What},
     scan::Scanner,
 };

@@ -11,7 +11,7 @@ use futures::{StreamExt, future::join_all, stream};
 
 use super::{
     any_part::Sequel,
-    findings::{Finding, Judged, Scan, What},
+    findings::{Finding, Judged, Scan, Thing, What},
     inspection::{AT_ONCE, Inspection, Previewed},
 };
 use crate::{
@@ -35,7 +35,8 @@ use crate::{
 /// Guest provisioning times out after 40 minutes.
 const SLOWEST_CREATION: TimeDelta = TimeDelta::hours(1);
 const SCOPES_AT_ONCE: usize = 8;
-const UNATTACHED: [(PartKind, What); 3] = [
+const UNATTACHED: [(PartKind, What); 4] = [
+    (PartKind::Nsg, What::UnattachedNsg),
     (PartKind::Nic, What::UnattachedNic),
     (PartKind::Disk, What::UnattachedDisk),
     (PartKind::PublicIp, What::UnattachedPublicIp),
@@ -180,11 +181,10 @@ impl Scanner {
             _ => return,
         };
         parts.iter().for_each(|part| scan.count(part));
-        count_vcpus(scan, &machine, sizes);
-        let mut shown = identities(parts.iter());
-        shown.extend(
-            machine.vm_id.as_ref().map(|it| (machine.id.clone(), Shown { identity: it.as_str().into(), etag: None })),
-        );
+        let shown = machine.vm_id.as_ref().map(|vm_id| Shown { identity: vm_id.as_str().into(), etag: None });
+        let own =
+            Thing { shown, footprint: Footprint::of_machine(&machine), vcpus: count_vcpus(scan, &machine, sizes) };
+        let things = parts.iter().map(Thing::of_part).chain([(machine.id.clone(), own)]).collect();
         scan.findings.push(Finding {
             judged: ruling.into(),
             what,
@@ -196,7 +196,7 @@ impl Scanner {
             tags,
             case: machine.id.top_level(),
             set: machine.set,
-            identities: shown,
+            things,
         });
     }
 
@@ -210,7 +210,8 @@ impl Scanner {
 
 fn add_part(scan: &mut Scan, what: What, part: Part, ruling: Ruling, sequel: Sequel) {
     scan.count(&part);
-    let (footprint, shown) = (Footprint::of_part(&part), identities([&part].into_iter().chain(&sequel.parts)));
+    let (footprint, things) =
+        (Footprint::of_part(&part), sequel.parts.iter().chain([&part]).map(Thing::of_part).collect());
     scan.findings.push(Finding {
         judged: ruling.into(),
         what,
@@ -222,25 +223,23 @@ fn add_part(scan: &mut Scan, what: What, part: Part, ruling: Ruling, sequel: Seq
         running: false,
         case: sequel.case,
         set: None,
-        identities: shown,
+        things,
     });
-}
-
-fn identities<'a>(parts: impl Iterator<Item = &'a Part>) -> BTreeMap<ResourceId, Shown> {
-    parts.filter_map(|it| Some((it.id.clone(), Shown { identity: it.uid.clone()?, etag: it.etag.clone() }))).collect()
 }
 
 fn place_of(machine: &Machine) -> Place {
     Place::new(machine.id.subscription(), machine.location.as_deref().unwrap_or_default())
 }
 
-fn count_vcpus(scan: &mut Scan, machine: &Machine, sizes: &Sizes) {
+fn count_vcpus(scan: &mut Scan, machine: &Machine, sizes: &Sizes) -> Option<u64> {
     let (name, place) = (machine.size.as_deref().unwrap_or_default(), place_of(machine));
     let Some(size) = sizes.get(&place).and_then(|sizes| find_size(&sizes.value, name)) else {
-        return scan.unread.push(format!("the vCPUs of {name} in {}", place.location));
+        scan.unread.push(format!("the vCPUs of {name} in {}", place.location));
+        return None;
     };
     let quota = if machine.priority == Some(Priority::Spot) { "lowPriorityCores" } else { &size.family };
     let quota = format!("{} {quota}", place.location);
     *scan.totals.vcpus.entry(quota.clone()).or_default() += size.vcpus;
     *scan.totals.vcpus_by_subscription.entry(place.subscription).or_default().entry(quota).or_default() += size.vcpus;
+    Some(size.vcpus)
 }

@@ -50,11 +50,13 @@ pub async fn reconcile(step: &mut Step<'_>, scope: &Scope, is_first_read: bool) 
         step.work.forget_start(&named, None);
     }
     step.work.free_parts(step.reader.now());
-    match vm {
-        Some(vm) if vm.set.is_some() => member::clean_up(step, vm, scope).await,
-        Some(vm) => clean_up(step, vm, scope).await,
-        None => Ok(()),
+    match vm.clone() {
+        Some(vm) if vm.set.is_some() => member::clean_up(step, vm, scope).await?,
+        Some(vm) => clean_up(step, vm, scope).await?,
+        None => {}
     }
+    step.work.note_billing(vm.as_ref(), step.reader.now());
+    Ok(())
 }
 
 async fn clean_up(step: &mut Step<'_>, vm: Machine, scope: &Scope) -> Result<(), Error> {
@@ -72,6 +74,7 @@ async fn looks_rejected(step: &Step<'_>, scope: &Scope) -> Option<Time> {
 
 async fn signal_what_it_shows(step: &mut Step<'_>, vm: &Machine, scope: &Scope) -> Result<(), Error> {
     step.work.take_vm(vm, scope, step.reader.now());
+    step.work.follow_reuse(vm, step.reader.now());
     let of_its_set = member::learn_from_set(step, vm).await?;
 
     let vms = std::slice::from_ref(vm);

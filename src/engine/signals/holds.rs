@@ -59,6 +59,7 @@ impl Holds {
             backoffs.extend(announced.backoff.filter(|backoff| self.clock.now() < backoff.until));
         }
         self.intake.notify(&report.resource.top_level(), &report::hint(&failure)).await?;
+        self.tally.count(failure.at, failure.class());
         self.tally.save().await;
         Ok(Some(backoffs))
     }

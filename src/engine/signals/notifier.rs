@@ -90,6 +90,9 @@ impl Notifier {
 
     async fn topics(&self) -> StoreResult<Topics> {
         let blocked = self.cases.page(&[State::Blocked], "", MOST_CASES).await?.cases;
-        Ok(notice::topics(&self.in_force.list().await?, &blocked))
+        let billed = self.cases.billed_since(self.clock.now() - notice::REPEAT_AFTER, MOST_CASES).await?;
+        let mut topics = notice::topics(&self.in_force.list().await?, &blocked);
+        topics.extend(billed.iter().map(notice::of_billed));
+        Ok(topics)
     }
 }

@@ -33,7 +33,9 @@ impl Record for Case {
         let id = self.id();
         let names = review::names(self).into_iter().map(|name| format!("{}-{id}", by_name(&name)));
         let parts = self.work.parts.iter().map(|part| format!("{PARTS}{}-{id}", part.id.fingerprint()));
-        names.chain(parts).chain(self.index_entry()).chain(reported_entry(self)).collect()
+        let billed =
+            self.work.vm.billed.and_then(|it| it.confirmed).map(|at| format!("{BILLED}{}-0-{id}", newest_first(at)));
+        names.chain(parts).chain(billed).chain(self.index_entry()).chain(reported_entry(self)).collect()
     }
 }
 
@@ -41,6 +43,8 @@ impl Record for Case {
 const PARTS: &str = "index/parts/";
 /// The cases that have something which only report mode keeps.
 pub const REPORTED: &str = "index/reported/";
+/// The cases of failed VMs that are billed, by when that was confirmed.
+const BILLED: &str = "index/billed/";
 
 pub fn index(state: State) -> String {
     format!("index/{state}/")
@@ -106,6 +110,15 @@ impl Cases {
         ids.remove(&except.map(ResourceId::fingerprint).unwrap_or_default());
         let mut cases = self.get_all(ids).await?;
         cases.retain(|case| case.work.part(part).is_some());
+        Ok(cases)
+    }
+
+    /// The cases of the failed VMs that have been found billed since then, newest first.
+    pub async fn billed_since(&self, since: Time, limit: usize) -> StoreResult<Vec<Case>> {
+        let entries = self.records.list(BILLED, "", limit).await?;
+        let recent = entries.iter().filter_map(|entry| read_entry(entry)).filter(|(at, _)| *at > since);
+        let mut cases = self.get_all(recent.map(|(_, id)| id.to_owned()).collect::<Vec<_>>()).await?;
+        cases.retain(|case| case.work.vm.billed.is_some_and(|billed| billed.confirmed.is_some()));
         Ok(cases)
     }
 

@@ -10,5 +10,6 @@ mod observed;
 mod priority;
 mod reply;
 mod run;
+pub mod typed;
 
 pub use self::{activity::*, aks::*, error::*, history::*, id::*, kind::*, observed::*, priority::*, reply::*, run::*};

@@ -263,6 +263,9 @@ pub struct Part {
     pub addresses: Box<[String]>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gib: Option<u64>,
+    /// What its price goes by: a disk's `Premium_LRS`, or a public IP's `Standard IPv4 Static`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sku: Option<String>,
     pub static_address: bool,
     /// A NIC with a MAC address, which it gets when its VM first starts, and keeps.
     #[serde(default)]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::azure::{Machine, Part};
+use crate::model::azure::{Machine, Part, Priority};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -17,15 +17,25 @@ pub struct Footprint {
     /// A NIC's private addresses, or a public IP's own.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub addresses: Vec<String>,
+    /// A part's own. For a machine that is running, and so is billed, its priority.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sku: Option<String>,
 }
 
 impl Footprint {
     pub fn of_machine(machine: &Machine) -> Self {
-        Self { size: machine.size.clone(), location: machine.location.clone(), ..Self::default() }
+        let sku = machine.is_running().then(|| machine.priority.unwrap_or(Priority::Regular).to_string());
+        Self { size: machine.size.clone(), location: machine.location.clone(), sku, ..Self::default() }
     }
 
     pub fn of_part(part: &Part) -> Self {
-        Self { gib: part.gib, location: part.location.clone(), addresses: part.addresses.to_vec(), ..Self::default() }
+        Self {
+            gib: part.gib,
+            location: part.location.clone(),
+            addresses: part.addresses.to_vec(),
+            sku: part.sku.clone(),
+            size: None,
+        }
     }
 
     /// `Standard_D8s_v5` or `128 GiB`.

@@ -23,6 +23,9 @@ pub struct Removal {
     pub location: Option<String>,
     pub gib: Option<u64>,
     pub addresses: Vec<String>,
+    /// See [`Footprint::sku`].
+    #[serde(default)]
+    pub sku: Option<String>,
     pub tags: Tags,
     /// Its `vmId`, `resourceGuid` or `uniqueId`.
     pub identity: Option<String>,
@@ -49,8 +52,14 @@ impl Removal {
             location: footprint.location.clone(),
             gib: footprint.gib,
             addresses: footprint.addresses.clone(),
+            sku: footprint.sku.clone(),
             tags: Tags::default(),
             identity: None,
         }
+    }
+
+    pub fn footprint(&self) -> Footprint {
+        let Self { size, location, gib, addresses, sku, .. } = self.clone();
+        Footprint { size: size.filter(|_| self.resource.kind().is_machine()), location, gib, addresses, sku }
     }
 }

@@ -110,6 +110,9 @@ pub struct SavedPart {
     /// Someone has attached or detached it since the failure.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub moved: bool,
+    /// For a NIC that an earlier attempt left: the later VM that a read has shown to have it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reused_by: Option<VmId>,
     pub state: PartState,
     pub deletion: Deletion,
     /// For the ledger, since nothing can be read of it once it is gone.
@@ -137,6 +140,7 @@ impl SavedPart {
             version: None,
             pointed_at: None,
             moved: false,
+            reused_by: None,
             state: PartState::Attached,
             deletion: Deletion::default(),
             footprint: Footprint::default(),
@@ -153,8 +157,9 @@ impl SavedPart {
         self.deletion.credit.is_some()
     }
 
+    /// What went along with a NIC is not on the next one of that name.
     pub fn is_on(&self, nic: &ResourceId) -> bool {
-        self.via.as_ref() == Some(nic)
+        self.via.as_ref() == Some(nic) && !self.deletion.credit.is_some_and(|credit| credit.taken_along)
     }
 }
 

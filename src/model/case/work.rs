@@ -73,6 +73,9 @@ pub struct Schedule {
 pub struct Signalling {
     pub inquiry: Inquiry,
     pub cause: Option<Cause>,
+    /// For people, newest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub recent: Vec<RecentFailure>,
     /// The keys of backoffs whose signals have not reached every sink.
     pub unsent: BTreeSet<String>,
     /// By key: failures that were signalled without the sizes or the quota's figures, which may still come.
@@ -91,6 +94,26 @@ pub struct VmRecord {
     pub set: Option<ResourceId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub set_digest: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub billed: Option<Billed>,
+}
+
+/// A VM that has failed, is running all the same, and stays.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Billed {
+    /// When it will have been so for an hour.
+    pub due: Time,
+    /// When a read after that first showed it still so.
+    pub confirmed: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RecentFailure {
+    pub at: Time,
+    pub resource: String,
+    pub code: String,
+    /// `None` if no event has told of it.
+    pub correlation: Option<String>,
 }
 
 /// Report mode's word that something would be deleted.

@@ -28,3 +28,8 @@ impl fmt::Display for Pause {
         write!(f, "Deleting has been paused{place} since {}{why}.", self.since.format("%FT%TZ"))
     }
 }
+
+/// The command that lifts the pause of a scope, and of no other.
+pub fn resume_command(scope: Option<&ScopePath>) -> String {
+    scope.map_or("vm-janitor resume".into(), |scope| format!("vm-janitor resume --scope '{scope}'"))
+}

@@ -67,6 +67,20 @@ pub struct Backoff {
     pub evidence: Evidence,
 }
 
+impl Backoff {
+    /// What a person can type in place of its key.
+    pub(crate) fn short_id(&self) -> String {
+        fingerprint(&self.key).chars().take(8).collect()
+    }
+
+    /// `limit 100, in use 96, asked for 8`, as far as known.
+    pub(crate) fn figures(&self) -> Option<String> {
+        let Quota { limit, usage, requested } = self.quota?;
+        let named = [("limit", limit), ("in use", usage), ("asked for", requested)].into_iter();
+        Some(named.filter_map(|(name, figure)| Some(format!("{name} {}", figure?))).collect::<Vec<_>>().join(", "))
+    }
+}
+
 /// The kind of cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -142,6 +156,16 @@ impl AppliesTo {
     pub(crate) fn label(&self) -> String {
         let field = |(name, value): (&str, String)| format!("{name} {}", value.rsplit('/').next().unwrap_or_default());
         self.fields().map(field).collect::<Vec<_>>().join(", ")
+    }
+
+    /// What tells it from another of the same label: `network hub, group fleet, subscription …`.
+    pub(crate) fn whereabouts(&self) -> String {
+        let id =
+            self.subnet.as_deref().or(self.pool.as_deref()).and_then(|id| id.split('#').next()).unwrap_or_default();
+        let segments: Vec<_> = id.split('/').collect();
+        let network = segments.get(8).filter(|_| self.subnet.is_some()).map(|name| format!("network {name}, "));
+        let group = segments.get(4).map(|name| format!("group {name}, "));
+        format!("{}{}subscription {}", network.unwrap_or_default(), group.unwrap_or_default(), self.subscription)
     }
 }
 

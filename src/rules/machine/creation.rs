@@ -50,16 +50,11 @@ pub fn failed_within(window: TimeDelta, machine: &Machine, work: &Work) -> Found
         keep(Reason::StartFailed, "A start, restart or redeploy of it failed, so it existed before.")
     } else if machine.vm_id.as_ref().is_some_and(|vm_id| work.worked.contains(vm_id)) {
         keep(Reason::SeenWorking, "An earlier read showed it working.")
-    } else if was_written(machine, work) && !life::has_guest_code(machine) {
+    } else if life::was_written(machine, work) && !life::has_guest_code(machine) {
         keep(Reason::SeenWorking, "A write of it has succeeded.")
     } else {
         pass(format!("It failed {gap} after it was created."))
     }
-}
-
-/// A scale set's successful writes say nothing of one member.
-fn was_written(machine: &Machine, work: &Work) -> bool {
-    machine.set.is_none() && work.heard.written.zip(machine.created).is_some_and(|(written, created)| written > created)
 }
 
 /// Whether it failed so late that it could have worked first.

@@ -64,10 +64,15 @@ pub fn is_young_and_working(machine: &Machine, work: &Work, now: Time) -> bool {
         (Some(target), _) => sign_of_life(target, machine, work).is_some(),
         (None, Provisioning::Succeeded) => true,
         (None, Provisioning::Failed) if has_guest_code(machine) => guest_was_late(machine) && machine.agent_is_ready(),
-        (None, Provisioning::Failed) => sign_of_boot(machine).is_some(),
+        (None, Provisioning::Failed) => sign_of_boot(machine).is_some() || was_written(machine, work),
         (None, _) => false,
     };
     works && machine.was_created_after(now - OLDEST_BOOTED)
+}
+
+/// A scale set's successful writes say nothing of one member.
+pub fn was_written(machine: &Machine, work: &Work) -> bool {
+    machine.set.is_none() && work.heard.written.zip(machine.created).is_some_and(|(written, created)| written > created)
 }
 
 /// What is left of a verdict once Azure has accepted a request of ours, which changes the machine's state.

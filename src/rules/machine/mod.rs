@@ -1,6 +1,7 @@
 //! May a machine go, and what comes next for it?
 
 pub mod aks;
+mod billing;
 pub mod creation;
 pub mod departure;
 pub mod eligibility;

@@ -77,7 +77,7 @@ impl Work {
 
     fn has_parent_of(&self, part: &SavedPart) -> bool {
         self.targets.iter().any(|target| part.claim.is_by(&target.vm_id))
-            || part.via.as_ref().is_some_and(|nic| self.part(nic).is_some())
+            || part.via.as_ref().is_some_and(|nic| part.is_on(nic) && self.part(nic).is_some())
     }
 
     /// Makes due the parts that no longer wait for a machine or a NIC.
@@ -95,6 +95,7 @@ impl Work {
         let Some(nic) = user.and_then(|user| self.part(&user)).cloned() else { return false };
         let Some(saved) = self.part_mut(&part.id) else { return false };
         saved.via = Some(nic.id.clone());
+        saved.deletion.credit.take_if(|credit| credit.taken_along);
         saved.state = PartState::Attached;
         if nic.state == PartState::Resting && !self.promises.contains_key(&nic.id) {
             self.note_keep(&part.id, Reason::HolderKept, format!("It stays with {}.", nic.id.label()), now);

@@ -3,7 +3,7 @@
 use super::{cascade::LinkedPart, eligibility, origin::Age};
 use crate::{
     model::{
-        azure::{Attachment, Kind, Part, PartKind, ResourceId, VmId},
+        azure::{Attachment, Kind, Machine, Part, PartKind, Provisioning, ResourceId, VmId},
         case::{Claim, Footprint, PartState, Reason, SavedPart, Work},
         policy::Policy,
         time::Time,
@@ -64,7 +64,9 @@ impl Work {
     /// Saves a part under a claim. If it is the same resource as one saved before, its history stays.
     pub fn save_part(&mut self, part: &Part, claim: Claim, vms: &[ResourceId], policy: &Policy, now: Time) {
         self.name_unwanted_nsg(part, policy, now);
-        self.drop_removed_predecessor(part, now);
+        if self.part(&part.id).is_some_and(|saved| saved.uid.is_some() && saved.uid != part.uid) {
+            self.drop_gone_part(&part.id, now);
+        }
         let earlier = self.same_part(part);
         // A retry may change anything, so each failure has its own first read.
         let first_read = earlier.filter(|saved| saved.claim.window() == claim.window());
@@ -78,6 +80,7 @@ impl Work {
             had_served: part.has_served,
             version: first_read.map_or(version, |saved| saved.version.clone()),
             pointed_at: first_read.map_or(pointed_at, |saved| saved.pointed_at.clone()),
+            reused_by: earlier.and_then(|saved| saved.reused_by.clone()),
             deletion: earlier.map(|saved| saved.deletion.clone()).unwrap_or_default(),
             footprint: Footprint::of_part(part),
             tags: part.tags.clone(),
@@ -105,6 +108,7 @@ impl Work {
             let Some(saved) = self.part_mut(&part.id) else { continue };
             saved.moved = linked.age.moved && !is_of_a_retry;
             saved.via.clone_from(&linked.via);
+            saved.deletion.credit.take_if(|credit| credit.taken_along && linked.via.is_some());
             saved.seen = linked.age.asked_since;
             saved.created = linked.age.created;
             saved.preexisting = linked.age.preexisting;
@@ -167,6 +171,24 @@ impl Work {
         for id in self.detached(parent, linked, policy) {
             self.parts.retain(|part| part.id != id);
             self.note_keep(&id, Reason::Detached, "Someone has detached it.", now);
+        }
+    }
+
+    /// The same for a NIC that a later VM has taken over. That VM's own parts are saved only once it has failed.
+    pub fn follow_reuse(&mut self, vm: &Machine, now: Time) {
+        if vm.vm_id.is_none() || !vm.nics_listed || vm.state == Provisioning::Deleting {
+            return;
+        }
+        let mut given_up = Vec::new();
+        for nic in self.parts.iter_mut().filter(|part| part.id.kind() == Kind::NIC && !part.may_be_removed()) {
+            if vm.attachments.iter().any(|it| it.id.as_ref() == Some(&nic.id)) {
+                nic.reused_by.clone_from(&vm.vm_id);
+            } else if nic.reused_by == vm.vm_id {
+                given_up.push(nic.id.clone());
+            }
+        }
+        for id in given_up {
+            self.let_go(&id, Reason::Detached, "Someone has detached it.", now);
         }
     }
 

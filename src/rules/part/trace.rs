@@ -108,6 +108,9 @@ pub fn never_ran(
     let taken_on =
         log.value.iter().filter(is_of_it).filter(|activity| !(activity.is_write() && activity.was_refused()));
     let (deletes, others): (Vec<_>, Vec<_>) = taken_on.partition(|activity| activity.is_delete());
+    if others.iter().any(|activity| shows_earlier_use(activity, it, disk)) {
+        return keep(Reason::MayHaveRun, "The Activity Log shows that its machine had worked before it was read.");
+    }
     if let Some(other) = others.into_iter().find(is_since) {
         return keep(
             Reason::MayHaveRun,
@@ -120,4 +123,12 @@ pub fn never_ran(
         Some(_) => pass("Its machine never booted, and the Activity Log has nothing since but the delete."),
         None => keep(Reason::LogIncomplete, "The Activity Log lacks its machine's delete, so it may lack more."),
     }
+}
+
+/// A machine that ran, was deallocated and then failed a write reads as unbooted too.
+fn shows_earlier_use(activity: &Activity, it: Abandoned<'_>, disk: &Part) -> bool {
+    let had_the_disk = activity.ended_at().zip(disk.created).is_none_or(|(ended, created)| ended >= created);
+    let is_its_own = it.machines.iter().any(|id| id.contains(&activity.resource));
+    let worked = activity.is_write() && activity.succeeded() || activity.reached_a_guest;
+    had_the_disk && (activity.is_start() || is_its_own && worked)
 }

@@ -211,12 +211,17 @@ impl Work {
         let rejected = of_vms.filter(|(_, failure)| attempt::is_rejected_creation(failure, self));
         let rejections = rejected.map(|(_, failure)| failure.at).collect();
 
+        found.iter().for_each(|(event, failure)| self.note_recent(failure, Some(event)));
         let mut failures: Vec<_> = found.into_iter().map(|(_, failure)| failure).collect();
         let Signalling { inquiry, cause, .. } = &mut self.signalling;
         let new = failures
             .iter()
             .filter(|it| is_past(it.at, inquiry.counted_until) && it.diagnosis.fault != Fault::Unrelated);
-        let counted = new.map(|failure| (failure.at, failure.class())).collect();
+        // A report has been counted already.
+        let counted = new
+            .filter(|it| !report::was_reported(it, &self.heard))
+            .map(|failure| (failure.at, failure.class()))
+            .collect();
         if let Some(newest) = failures.first() {
             inquiry.counted_until = latest(inquiry.counted_until, Some(newest.at));
             *cause = Some(newest.cause());

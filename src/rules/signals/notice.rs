@@ -5,17 +5,22 @@ use std::collections::BTreeMap;
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{
-    case::Case,
-    signal::{Backoff, Class, Quota},
-    text::{excerpt, fingerprint},
-    time::{CLOCKS_AGREE_WITHIN, Time},
+use crate::{
+    model::{
+        azure::typed::portal_link,
+        case::{Case, RecentFailure},
+        signal::{Backoff, Class, Quota},
+        text::{excerpt, fingerprint},
+        time::{CLOCKS_AGREE_WITHIN, Time},
+    },
+    rules::by_hand,
 };
 
-const REPEAT_AFTER: TimeDelta = TimeDelta::days(1);
+pub const REPEAT_AFTER: TimeDelta = TimeDelta::days(1);
 /// Between two messages. It is also how long an instance has to send the one that it has claimed.
 pub const QUIET_FOR: TimeDelta = TimeDelta::minutes(1);
-/// With [`excerpt`]'s limit, this keeps a message under Slack's 4,000 characters.
+/// Of all the topics in a message. Slack takes 4,000 characters.
+const LONGEST: usize = 3600;
 const MOST_LINES: usize = 5;
 
 /// One line for each cause, by a name that lasts as long as the cause does.
@@ -74,7 +79,10 @@ pub fn topics(in_force: &[Backoff], blocked: &[Case]) -> Topics {
         let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
         let (what, group) = (first.resource.label(), first.resource.group_path());
         let line = format!("Cleanup of {what}{others} in {group} is blocked ({}).", first.reason);
-        Some((fingerprint(cause), format!("{} {}", excerpt(&line), excerpt(&first.sentence))))
+        Some((
+            fingerprint(cause),
+            format!("{} {} {}", excerpt(&line), excerpt(&first.sentence), where_to_look(first.resource.as_str())),
+        ))
     });
     let holds = in_force.iter().filter(|backoff| backoff.needs_person);
     holds.map(|backoff| (fingerprint(&backoff.key), of_hold(backoff))).chain(cases).collect()
@@ -100,15 +108,49 @@ fn of_hold(backoff: &Backoff) -> String {
         _ => "Mend the request; the Activity Log has Azure's whole error.".into(),
     };
     let what = format!("Requests are held for {class} ({code}): {}.", applies_to.label());
-    format!("{} It was seen on {}. {remedy}", excerpt(&what), excerpt(resource))
+    let failure =
+        RecentFailure { at: backoff.failed_at, resource: resource.clone(), code: code.clone(), correlation: None };
+    let message = Some(failure.command()).filter(|it| !it.is_empty()).map(|it| format!(" Azure's message: `{it}`"));
+    // A pool's tag is anyone's text, and has no place in a command.
+    let pool = backoff.pool.split('#').next().unwrap_or_default();
+    format!(
+        "{} It was seen on {}. {remedy} {}{}",
+        excerpt(&what),
+        excerpt(resource),
+        where_to_look(pool),
+        message.unwrap_or_default()
+    )
+}
+
+/// It is a topic for less long than a chat remembers, and so is told once.
+pub fn of_billed(case: &Case) -> (String, String) {
+    let vm = &case.resource;
+    let line = format!(
+        "{} in {} has failed, and has been running for over an hour, so it is billed. The janitor keeps it. To stop it: `{}` {}",
+        vm.label(),
+        vm.group(),
+        by_hand::deallocate(vm),
+        where_to_look(vm.as_str())
+    );
+    (fingerprint(&format!("billed {}", vm.folded())), line)
+}
+
+fn where_to_look(id: &str) -> String {
+    format!("See `vm-janitor explain '{id}'`, or {} .", portal_link(id))
 }
 
 pub fn message(topics: &Topics) -> String {
     let mut lines = vec!["vm-janitor needs a person.".to_owned()];
-    lines.extend(topics.values().take(MOST_LINES).cloned());
-    if topics.len() > MOST_LINES {
-        let more = topics.len() - MOST_LINES;
-        lines.push(format!("And {more} more: see `vm-janitor backoffs` and `vm-janitor cases --state blocked`."));
+    for topic in topics.values().take(MOST_LINES) {
+        if lines.len() == 1 || lines.concat().len() + topic.len() <= LONGEST {
+            lines.push(topic.chars().take(LONGEST).collect());
+        }
+    }
+    let more = topics.len() + 1 - lines.len();
+    if more > 0 {
+        lines.push(format!(
+            "And {more} more: see `vm-janitor backoffs`, `vm-janitor cases --state blocked` and `vm-janitor scan`."
+        ));
     }
     lines.join("\n")
 }

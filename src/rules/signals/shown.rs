@@ -2,16 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use super::{announcement::Announced, backoff::OLDEST_NEWS, classify::classify};
+use super::{announcement::Announced, backoff::OLDEST_NEWS, classify::classify, report};
 use crate::{
     model::{
         azure::{Machine, Provisioning, ResourceId},
-        case::{Heard, Signalling, Work},
+        case::{Heard, Signalling, Unexplained, Work},
         policy::Scope,
         signal::{Cause, Class, Evidence, Failure},
         time::{Time, is_past, latest},
     },
-    rules::{attempt, machine::creation::failed_at_creation},
+    rules::{
+        attempt,
+        machine::creation::{EVENT_LAG, failed_at_creation},
+    },
 };
 
 /// How many members of a zone are read for their sizes before a signal, where the list left those out.
@@ -69,8 +72,14 @@ impl Work {
     pub fn explain_by(&mut self, machines: &[Machine], shown: &[ShownFailure<'_>], now: Time) -> Vec<(Time, Class)> {
         let explained_before = self.signalling.inquiry.explained_until;
         let mut unexplained = std::mem::take(&mut self.heard.unexplained);
-        unexplained.retain(|event| !machines.iter().any(|machine| attempt::explains(machine, event, self)));
+        let is_explained = |event: &mut Unexplained| machines.iter().any(|it| attempt::explains(it, event, self));
+        let explained: Vec<_> = unexplained.extract_if(.., is_explained).collect();
         self.heard.unexplained = unexplained;
+
+        for (_, failure) in shown {
+            let near = explained.iter().filter(|event| (event.at - failure.at).abs() <= EVENT_LAG);
+            self.note_recent(failure, near.min_by_key(|event| (event.at - failure.at).abs()));
+        }
 
         let failures = shown.iter().map(|(_, failure)| failure);
         let Signalling { inquiry, cause, .. } = &mut self.signalling;
@@ -79,7 +88,8 @@ impl Work {
             inquiry.shown = failures.clone().max_by_key(|failure| failure.at).map(Failure::cause);
             *cause = inquiry.shown.clone().or(cause.take());
         }
-        failures.filter(|it| is_past(it.at, explained_before)).map(|it| (it.at, it.class())).collect()
+        let new = failures.filter(|it| is_past(it.at, explained_before) && !report::was_reported(it, &self.heard));
+        new.map(|it| (it.at, it.class())).collect()
     }
 
     /// For a Flexible set. A member may be gone before the set's own event comes, which would then be signalled again.

@@ -228,6 +228,7 @@ pub fn part(kind: Kind) -> Part {
         subnet: None,
         addresses: Box::default(),
         gib: None,
+        sku: None,
         private_addresses: 1,
         static_address: false,
         has_served: false,

@@ -135,7 +135,8 @@ async fn a_question_gets_a_warning_for_each_thing_that_could_not_be_checked() {
     rig.provoke(failing("vm").with_code("InvalidParameter")).await;
     rig.run(seconds(5)).await;
     assert!(warnings(whole.clone()).await.contains("names no pool, and a config hold may apply"));
-    assert_eq!(warnings(Asked { pool: Some(format!("{}#blue", group_id("fleet"))), ..whole }).await, "");
+    let of_a_tag = warnings(Asked { pool: Some(format!("{}#blue", group_id("fleet"))), ..whole }).await;
+    assert_eq!(of_a_tag, "Its group has a config hold, whose pool is not known and may be this one.");
 }
 
 #[tokio::test(start_paused = true)]

@@ -37,7 +37,7 @@ async fn a_scan_lists_what_is_lying_around_and_what_it_holds() {
     let vcpus = json!({ "eastus lowPriorityCores": 16, "eastus standardDSv5Family": 16 });
     assert_eq!(
         json!(scan.totals),
-        json!({ "vcpus": vcpus, "subnetAddresses": { subnet: 3 }, "publicIps": 1, "disks": 2, "diskGib": 60 })
+        json!({ "vcpus": vcpus, "vcpusBySubscription": { subscription(1): vcpus }, "subnetAddresses": { subnet: 3 }, "publicIps": 1, "disks": 2, "diskGib": 60 })
     );
     assert!(scan.unread.is_empty() && rig.writes().is_empty() && rig.signals().is_empty());
 }

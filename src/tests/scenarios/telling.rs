@@ -73,7 +73,9 @@ async fn many_holds_that_need_a_person_share_a_message_which_waits_for_a_chat_th
     receiver.is_down.store(false, Ordering::Relaxed);
     rig.sweep_for(minutes(15)).await;
     let [message] = &messages(&receiver)[..] else { panic!("{:?}", messages(&receiver)) };
-    assert!(message.lines().count() == 7 && message.contains("Mend the request") && message.contains("And 2 more"));
+    let told = message.lines().filter(|line| line.contains("Mend the request")).count();
+    assert!(told > 1 && message.lines().count() == told + 2 && message.len() < 4000, "{message}");
+    assert!(message.contains(&format!("And {} more", 7 - told)));
 }
 
 #[tokio::test(start_paused = true)]

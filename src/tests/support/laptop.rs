@@ -50,7 +50,7 @@ impl Laptop {
     pub async fn plan(&self) -> Result<Plan, Error> {
         let (planner, paths) = (self.planner(), self.policy.outermost_paths().into_iter().cloned().collect::<Vec<_>>());
         let scan = planner.scanner.scan(&paths, |_| true, |_, _| {}).await?;
-        planner.cleaner.plan(&scan, &planner.control.pauses().await?).await
+        planner.cleaner.plan(&scan, &planner.control.pauses().await?, &[]).await
     }
 
     pub async fn carry_out(&self, plan: &Plan, stop: CancellationToken) -> Result<Vec<Ending>, Error> {
