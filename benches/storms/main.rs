@@ -7,11 +7,16 @@
 #[path = "../../tests/blackbox/rig.rs"]
 mod rig;
 
+#[path = "../../tests/blackbox/azurite.rs"]
+mod azurite;
+
 mod bench;
+mod growth;
 mod instant;
 mod slow;
+mod stored;
 
-const ROWS: [&str; 17] = [
+const ROWS: [&str; 20] = [
     "start-up",
     "intake",
     "latency",
@@ -27,6 +32,9 @@ const ROWS: [&str; 17] = [
     "flexible-delete",
     "flexible-report",
     "sweep",
+    "estate",
+    "tenfold",
+    "azurite",
     "nics-2000",
     "nics-20000",
 ];
@@ -51,6 +59,9 @@ async fn main() {
             "flexible-delete" => slow::flexible("delete").await,
             "flexible-report" => slow::flexible("report").await,
             "sweep" => slow::sweep().await,
+            "estate" => growth::audit_and_clean().await,
+            "tenfold" => growth::tenfold().await,
+            "azurite" => stored::on_azure_storage().await,
             "nics-2000" => slow::large_group(2000).await,
             _ => slow::large_group(20_000).await,
         };

@@ -12,7 +12,8 @@ const SANDBOX: &[&str] = &["sandbox"];
 
 fn settings_of(command: &str) -> Vec<&'static str> {
     let groups: &[&[&str]] = match command {
-        "demo" | "completions" | "sandbox" => &[],
+        "demo" | "completions" => &[],
+        "sandbox" => &[STATE],
         "serve" => &[SANDBOX, POLICY, AZURE, STATE, SIGNALS, &["listen"]],
         "scan" => &[SANDBOX, POLICY, AZURE, STATE, PRICES],
         "backtest" => &[SANDBOX, POLICY, AZURE],

@@ -66,8 +66,7 @@ enum Command {
     #[cfg(feature = "sandbox")]
     Demo,
     /// Run the janitor
-    #[command(after_help = "Examples:\n  vm-janitor serve --sandbox\n  vm-janitor serve --policy-file janitor.toml")]
-    Serve,
+    Serve(serve::Serve),
     Scan(scan::Scan),
     Explain(explain::Explain),
     Backtest(backtest::Backtest),
@@ -93,7 +92,7 @@ enum Command {
     #[command(subcommand)]
     Policy(policy::Policy),
     #[cfg(feature = "sandbox")]
-    Sandbox(sandbox::Alone),
+    Sandbox(sandbox::SandboxCommand),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(vm-janitor completions bash)")]
     Completions {
@@ -105,7 +104,7 @@ impl Command {
     /// A service tells what it does. Other commands have their own output, but no delete goes without its audit line.
     fn what_to_log(&self) -> &'static str {
         match self {
-            Self::Serve => "info",
+            Self::Serve(_) => "info",
             #[cfg(feature = "agent")]
             Self::Agent(agent) if agent.is_service() => "info",
             Self::Clean(_) => "vm_janitor=warn,vm_janitor::audit=info",
@@ -137,7 +136,7 @@ async fn dispatch(Cli { command, json, settings }: Cli) -> anyhow::Result<Exit> 
     match command {
         #[cfg(feature = "sandbox")]
         Command::Demo => demo::run(out).await,
-        Command::Serve => serve::run(settings).await,
+        Command::Serve(command) => command.run(settings).await,
         Command::Scan(command) => command.run(settings, out).await,
         Command::Explain(command) => command.run(settings, out).await,
         Command::Backtest(command) => command.run(settings, out).await,
@@ -161,7 +160,7 @@ async fn dispatch(Cli { command, json, settings }: Cli) -> anyhow::Result<Exit> 
         Command::Canary(command) => command.run(settings, out).await,
         Command::Policy(command) => command.run(settings, out),
         #[cfg(feature = "sandbox")]
-        Command::Sandbox(command) => command.run().await,
+        Command::Sandbox(command) => command.run(settings, out).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "vm-janitor", &mut script);

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 #[derive(Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "Doctor"))]
 pub struct Report {
     pub ok: bool,
     /// The object id whose rights were checked.
@@ -14,6 +15,7 @@ pub struct Report {
 }
 
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Check {
     pub name: String,
     pub status: Status,
@@ -22,6 +24,7 @@ pub struct Check {
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Status {

@@ -23,6 +23,7 @@ const PRUNED_AT_ONCE: usize = 500;
 impl Record for Removal {}
 
 #[derive(Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct LedgerPage {
     pub entries: Vec<Removal>,
     pub next: Option<String>,

@@ -29,6 +29,8 @@ mod worker;
 
 use std::sync::Arc;
 
+#[cfg(test)]
+pub use self::sweep::Swept;
 use self::{
     cleaner::Cleaner,
     cloud::{PacedCloud, SharedReads},
@@ -148,6 +150,7 @@ impl Engine {
             outages: outages.clone(),
             clock: clock.clone(),
             is_due: Default::default(),
+            fresh: Default::default(),
             telling: Default::default(),
         });
         let tally = Arc::new(Tally::new(records.clone(), clock.clone()));

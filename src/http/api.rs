@@ -12,13 +12,12 @@ use axum::{
     response::IntoResponse,
 };
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::{
     App,
     keys::Rights,
     problem::{Answer, Problem},
-    views::{Backoffs, Pool, Pools, RosterBody},
+    views::{Backoffs, Health, Pool, Pools, Registered, RosterBody},
 };
 use crate::{
     doctor::{Asker, Report},
@@ -36,6 +35,7 @@ pub async fn backoffs(State(app): State<Arc<App>>) -> Answer<Json<Backoffs>> {
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct PoolsQuery {
     scope: Option<ScopePath>,
 }
@@ -63,7 +63,7 @@ pub async fn pools(
 /// Five times the largest scale set.
 const MOST_REGISTERED: usize = 5000;
 
-pub async fn roster(State(app): State<Arc<App>>, body: Result<Bytes, BytesRejection>) -> Answer<Json<Value>> {
+pub async fn roster(State(app): State<Arc<App>>, body: Result<Bytes, BytesRejection>) -> Answer<Json<Registered>> {
     let refused = |why: String| Problem::bad_request(format!("the roster was refused: {}", excerpt(&why)));
     let RosterBody { pool, registered } =
         serde_json::from_str(&decode_text(&body?)).map_err(|why| refused(why.to_string()))?;
@@ -76,7 +76,7 @@ pub async fn roster(State(app): State<Arc<App>>, body: Result<Bytes, BytesReject
     let members: BTreeSet<_> =
         registered.iter().map(|entry| Roster::member(&pool, entry)).collect::<Result<_, _>>().map_err(refused)?;
     app.engine.pools.take_roster(&pool, &members).await?;
-    Ok(Json(json!({ "registered": members.len() })))
+    Ok(Json(Registered { registered: members.len() }))
 }
 
 pub async fn sweep(State(app): State<Arc<App>>) -> Answer<impl IntoResponse> {
@@ -88,17 +88,16 @@ pub async fn doctor(State(app): State<Arc<App>>) -> Json<Report> {
 }
 
 /// Ready means that an event could be stored.
-pub async fn health(State(app): State<Arc<App>>, Extension(rights): Extension<Option<Rights>>) -> Answer<Json<Value>> {
+pub async fn health(State(app): State<Arc<App>>, Extension(rights): Extension<Option<Rights>>) -> Answer<Json<Health>> {
     app.engine.probe.can_store_events().await?;
     let pauses = app.engine.control.pauses().await?;
-    let mut health = json!({ "status": "ok", "version": env!("CARGO_PKG_VERSION"), "paused": !pauses.is_empty() });
-    if rights.is_some() {
-        health["policy"] = json!(app.engine.policy.fingerprint());
-    }
-    if rights.is_some() && !pauses.is_empty() {
-        health["pauses"] = json!(pauses);
-    }
-    Ok(Json(health))
+    Ok(Json(Health {
+        status: "ok",
+        version: env!("CARGO_PKG_VERSION"),
+        paused: !pauses.is_empty(),
+        policy: rights.map(|_| app.engine.policy.fingerprint()),
+        pauses: if rights.is_some() { pauses } else { Vec::new() },
+    }))
 }
 
 pub async fn metrics(State(app): State<Arc<App>>) -> Answer<impl IntoResponse> {

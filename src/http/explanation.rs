@@ -14,6 +14,7 @@ use crate::{
 };
 
 #[derive(Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Explanation {
     /// An id, or a pool of single VMs.
@@ -32,6 +33,7 @@ pub struct Explanation {
 
 /// Whether a pool may grow.
 #[derive(Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Growth {
     pub go: bool,
@@ -46,6 +48,7 @@ pub struct Growth {
 }
 
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct PastFailure {
     pub at: Time,
@@ -57,6 +60,7 @@ pub struct PastFailure {
 }
 
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Judged {
     pub resource: ResourceId,
     pub verdict: Outcome,
@@ -70,6 +74,7 @@ pub struct Judged {
 }
 
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Rule {
     pub rule: String,
     pub result: String,

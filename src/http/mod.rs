@@ -84,7 +84,7 @@ pub struct App {
     pub takes_first_steps: bool,
 }
 
-/// `docs/openapi.json` is tested against this list.
+/// `documents.rs` describes each.
 fn api_routes() -> Vec<(&'static str, MethodRouter<Arc<App>>)> {
     vec![
         ("/api/events", post(intake::events).options(intake::handshake)),
@@ -134,5 +134,7 @@ pub fn router(app: Arc<App>) -> Router {
         .with_state(app)
 }
 
+#[cfg(test)]
+mod documents;
 #[cfg(test)]
 mod tests;

@@ -7,6 +7,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
+use super::views::Refusal;
 use crate::{engine, model::text::excerpt, ports::StoreError};
 
 #[derive(Debug)]
@@ -22,7 +23,7 @@ impl Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        (self.0, Json(serde_json::json!({ "error": self.1 }))).into_response()
+        (self.0, Json(Refusal { error: self.1 })).into_response()
     }
 }
 

@@ -16,15 +16,19 @@ const LONGEST_ID: usize = 2048;
 
 /// A query has only text, and JSON may have a zone as a number or `reserved` as a boolean.
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Fields {
     pub subscription: Option<String>,
     location: Option<String>,
     size: Option<String>,
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     zone: Option<Value>,
+    #[cfg_attr(test, schemars(with = "Option<Priority>"))]
     priority: Option<String>,
     pub pool: Option<String>,
     subnet: Option<String>,
+    #[cfg_attr(test, schemars(with = "Option<bool>"))]
     reserved: Option<Value>,
     #[serde(rename = "code")]
     _key: Option<String>,

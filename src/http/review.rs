@@ -29,13 +29,17 @@ const PAGE: usize = 100;
 const LEDGER_PAGE: usize = 500;
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Asked {
     state: Option<case::State>,
     /// The start of a name, or a resource's id.
     q: Option<String>,
+    /// Like 6h, 7d, 2026-01-15 or 2026-01-15T10:00:00Z.
     since: Option<String>,
+    /// That of any of its decisions.
     outcome: Option<Outcome>,
+    /// A subscription's or a group's id.
     scope: Option<Extent>,
     #[serde(default)]
     next: String,

@@ -83,8 +83,9 @@ pub async fn resume(
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "BackoffKey"))]
 #[serde(deny_unknown_fields)]
-struct Key {
+pub struct Key {
     key: String,
 }
 
@@ -99,8 +100,9 @@ pub async fn clear(State(app): State<Arc<App>>, body: Result<Bytes, BytesRejecti
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
-struct Retry {
+pub struct Retry {
     case: String,
 }
 

@@ -14,6 +14,7 @@ use crate::{
 };
 
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Intake {
     pub accepted: usize,
     pub ignored: usize,
@@ -28,12 +29,14 @@ pub struct Intake {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Remark {
     pub index: usize,
     pub reason: String,
 }
 
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Cases {
     pub cases: Vec<CaseView>,
     pub next: Option<String>,
@@ -41,6 +44,7 @@ pub struct Cases {
 
 /// A case without its machinery, which holds signed URLs.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "Case"))]
 pub struct CaseView {
     pub id: String,
     pub resource: ResourceId,
@@ -56,6 +60,9 @@ pub struct CaseView {
     /// A signal of it has yet to reach a queue.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unsent: bool,
+    /// The ids of the cases that decide a deployment's VMs, or a Flexible set's members.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub related: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decisions: Option<Vec<Decision>>,
 }
@@ -68,6 +75,7 @@ impl CaseView {
             id: case.id(),
             latest: latest.cloned(),
             unsent: !case.work.signalling.unsent.is_empty(),
+            related: case.work.related.into_iter().collect(),
             resource: case.resource,
             state: case.state,
             cause: case.work.signalling.cause,
@@ -81,16 +89,18 @@ impl CaseView {
     }
 
     pub fn brief(case: Case) -> Self {
-        Self { decisions: None, ..Self::whole(case) }
+        Self { decisions: None, related: Vec::new(), ..Self::whole(case) }
     }
 }
 
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Backoffs {
     pub backoffs: Vec<Backoff>,
 }
 
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Pools {
     pub pools: Vec<Pool>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -98,6 +108,7 @@ pub struct Pools {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Pool {
     pub id: ResourceId,
     pub name: String,
@@ -113,6 +124,7 @@ pub struct Pool {
 }
 
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "Roster"))]
 #[serde(deny_unknown_fields)]
 pub struct RosterBody {
     pub pool: ResourceId,
@@ -120,6 +132,7 @@ pub struct RosterBody {
 }
 
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Choices {
     pub candidates: Vec<Choice>,
     /// The first that may go.
@@ -127,6 +140,7 @@ pub struct Choices {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Reported {
     pub backoffs: Vec<Backoff>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -134,6 +148,7 @@ pub struct Reported {
 }
 
 #[derive(Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct PauseBody {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scope: Option<ScopePath>,
@@ -142,6 +157,7 @@ pub struct PauseBody {
 }
 
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Paused {
     /// Anywhere.
     pub paused: bool,
@@ -158,6 +174,32 @@ impl Paused {
 }
 
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Ids {
     pub ids: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Health {
+    pub status: &'static str,
+    pub version: &'static str,
+    pub paused: bool,
+    /// A fingerprint. This and `pauses` are only for a caller with a key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pauses: Vec<Pause>,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Registered {
+    pub registered: usize,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "Error"))]
+pub struct Refusal {
+    pub error: String,
 }

@@ -37,7 +37,7 @@ pub fn history_of(case: Case) -> Work {
 pub fn is_settled(resource: &ResourceId, case: &Case, began: Time) -> bool {
     let last_word = |id: &ResourceId| case.work.last_word(id).filter(|word| word.at >= began);
     let is_final = |word: &Decision| match word.outcome {
-        Outcome::Gone | Outcome::Keep | Outcome::Blocked | Outcome::WouldDelete => true,
+        Outcome::Gone | Outcome::Absent | Outcome::Keep | Outcome::Blocked | Outcome::WouldDelete => true,
         Outcome::Wait => matches!(word.reason, Reason::Paused | Reason::BudgetSpent),
         Outcome::Delete | Outcome::Deallocate | Outcome::Signal | Outcome::NoSignal => false,
     };

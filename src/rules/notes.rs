@@ -27,6 +27,10 @@ impl Work {
         self.note(id, Outcome::Keep, reason, sentence, now);
     }
 
+    pub fn note_absent(&mut self, id: &ResourceId, sentence: &str, now: Time) {
+        self.note(id, Outcome::Absent, Reason::NothingLeft, sentence, now);
+    }
+
     /// Says why a machine or a part waits, and has a later step come back to it.
     pub fn note_wait(&mut self, id: &ResourceId, reason: Reason, sentence: impl Into<String>, until: Time, now: Time) {
         self.note(id, Outcome::Wait, reason, sentence, now);
@@ -50,7 +54,7 @@ impl Work {
 
     fn apply_decision(&mut self, decision: &Decision) {
         let Decision { resource: id, outcome, reason, .. } = decision;
-        if matches!(outcome, Outcome::Keep | Outcome::WouldDelete) && reason.depends_on_policy() {
+        if matches!(outcome, Outcome::Keep | Outcome::WouldDelete | Outcome::Absent) && reason.depends_on_policy() {
             self.schedule.rests_on_policy = true;
         }
         if *outcome != Outcome::WouldDelete {

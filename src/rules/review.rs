@@ -157,6 +157,7 @@ impl Filter {
 
 /// A period's totals.
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
     /// By kind, and then by reason.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::aks::POOL_TAG;
 use super::world::{
     Body, DISKS, IPS, LOCATION, Link, Machine, NICS, NSGS, Resource, SETS, SUBSCRIPTION, Time, VMS, World, after,
-    quotas_of,
+    message_of, quotas_of,
 };
 
 /// A request for a VM or, with `instances`, for so many more members of a scale set.
@@ -26,6 +26,8 @@ pub struct Order {
     pub flexible: bool,
     /// The NIC's name; `{vm}` is the VM's. One that exists is used again.
     pub nic: String,
+    /// The OS disk's name, if Azure is not to make one up.
+    pub disk: Option<String>,
     pub public_ip: bool,
     /// The name of its NIC's NSG; `{vm}` is the VM's. One that exists is shared.
     pub nsg: Option<String>,
@@ -52,6 +54,7 @@ impl Default for Order {
             instances: None,
             flexible: false,
             nic: "{vm}-nic".into(),
+            disk: None,
             public_ip: false,
             nsg: None,
             node_pool: None,
@@ -176,6 +179,7 @@ impl World {
             delete_ms: None,
             delete_errors: Vec::new(),
             overrides: BTreeMap::new(),
+            asked: Value::Null,
         };
         self.resources.entry(id.to_lowercase()).or_insert(resource);
         id
@@ -189,7 +193,6 @@ impl World {
         }
     }
 
-    #[cfg(test)]
     pub fn unlink(&mut self, holder: &str, part: &str) {
         self.set_holder(part, None);
         if let Some(holder) = self.get_mut(holder) {
@@ -240,7 +243,7 @@ impl World {
             return Some(error);
         }
         let error = self.allocate(&vm, order, set, now);
-        let name = format!("{}-os-{}", order.name, self.serial);
+        let name = order.disk.clone().unwrap_or_else(|| format!("{}-os-{}", order.name, self.serial));
         let disk = self.ensure(id(DISKS, name), Body::Disk, &order.tags, now);
         self.link(&vm, link(nic));
         self.link(&vm, link(disk));
@@ -274,10 +277,7 @@ impl World {
     }
 
     fn allocate(&mut self, id: &str, order: &Order, set: Option<&str>, now: Time) -> Option<Value> {
-        let sold_out =
-            self.conditions.stock_outs.contains(&(order.size.clone(), order.zone.clone().unwrap_or_default()));
-        let no_capacity = if order.zone.is_some() { "ZonalAllocationFailed" } else { "AllocationFailed" };
-        let code = order.fails_with.as_deref().or(sold_out.then_some(no_capacity));
+        let code = order.fails_with.as_deref().or(self.no_capacity_for(order));
         let machine = Machine {
             set: set.map(str::to_owned),
             size: order.size.clone(),
@@ -295,11 +295,17 @@ impl World {
         };
         self.ensure(id.to_owned(), Body::Machine(machine), &order.tags, now);
         self.provision(id, "Creating", code, now);
-        code.map(|code| json!({ "code": "ResourceOperationFailure", "details": [{ "code": code }] }))
+        code.map(failure)
+    }
+
+    pub(super) fn no_capacity_for(&self, order: &Order) -> Option<&'static str> {
+        let sold_out =
+            self.conditions.stock_outs.contains(&(order.size.clone(), order.zone.clone().unwrap_or_default()));
+        sold_out.then_some(if order.zone.is_some() { "ZonalAllocationFailed" } else { "AllocationFailed" })
     }
 
     /// As Azure's, the error names the resource and the zones, and not the size.
-    fn not_offered(&self, order: &Order) -> Option<Value> {
+    pub(super) fn not_offered(&self, order: &Order) -> Option<Value> {
         let applies = |zone: &String| zone.is_empty() || Some(zone) == order.zone.as_ref();
         let (_, zone) =
             self.conditions.restrictions.iter().find(|(size, zone)| *size == order.size && applies(zone))?;
@@ -328,4 +334,9 @@ impl World {
             (used + wanted > limit).then(|| json!({ "code": "OperationNotAllowed", "message": message }))
         })
     }
+}
+
+/// As the Activity Log has the error of an operation that was accepted.
+pub(super) fn failure(code: &str) -> Value {
+    json!({ "code": "ResourceOperationFailure", "details": [{ "code": code, "message": message_of(code) }] })
 }

@@ -3,18 +3,28 @@
 
 mod aks;
 mod creator;
+mod event_grid;
 mod limits;
 mod log;
 mod provisioning;
+mod put_template;
+mod put_vm;
 mod puts;
 mod reads;
 mod render;
 mod server;
+mod shortages;
+mod sign_in;
 pub mod stories;
 mod templates;
+mod tls;
 mod world;
 mod writes;
 
-pub use server::{Sandbox, TOKEN};
+pub use self::{
+    server::Sandbox,
+    shortages::Shortage,
+    sign_in::{CLOUD, TENANT, TOKEN},
+};
 #[cfg(test)]
 pub use {creator::*, templates::Deployment, world::*};

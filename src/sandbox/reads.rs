@@ -2,7 +2,22 @@
 
 use serde_json::{Value, json};
 
-use super::world::{Body, LOCATION, Reply, Request, Resource, SIZES, SUBSCRIPTION, World, after, scatter};
+use super::{
+    render::{subnets, view},
+    sign_in::TENANT,
+    world::{
+        Body, DISKS, IPS, LOCATION, NETWORKS, NICS, NSGS, Reply, Request, Resource, SETS, SIZES, SUBSCRIPTION, VMS,
+        World, after, scatter,
+    },
+};
+
+/// Whether a path is that of a list, a resource or an action of a kind that exists here.
+pub(super) fn is_simulated(path: &str) -> bool {
+    let rest = path.split_once("/providers/").map_or("", |(_, rest)| rest);
+    let kinds = [VMS, SETS, DISKS, NICS, IPS, NSGS, NETWORKS, "Microsoft.ContainerService/managedClusters"];
+    let is_of = |kind: &&str| format!("{rest}/").starts_with(&format!("{}/", kind.to_lowercase()));
+    kinds.iter().any(is_of) && !rest.contains("/subnets/")
+}
 
 impl World {
     pub(super) fn read(&self, request: &Request<'_>) -> Reply {
@@ -25,7 +40,10 @@ impl World {
         let whole = |items: Vec<Value>| Reply::ok(json!({ "value": items }));
         match rest.split('/').collect::<Vec<_>>()[..] {
             ["subscriptions"] if scope.is_empty() => {
-                whole(vec![json!({ "subscriptionId": SUBSCRIPTION, "displayName": "Sandbox" })])
+                let id = format!("/subscriptions/{SUBSCRIPTION}");
+                whole(vec![
+                    json!({ "id": id, "subscriptionId": SUBSCRIPTION, "displayName": "Sandbox", "state": "Enabled", "tenantId": TENANT }),
+                ])
             }
             [_] if scope.ends_with("/resourcegroups") => self.read_group(&path),
             [_, "deployments"] => whole(self.list_deployments(scope, request.now)),
@@ -59,11 +77,21 @@ impl World {
                 }
                 None => Reply::error(404, "ResourceNotFound"),
             },
-            [_, _] => self.collection(request, scope, rest, with_view),
-            [_, _, _] => Reply::error(404, "ResourceNotFound"),
+            [_, _] if is_simulated(&path) => self.collection(request, scope, rest, with_view),
+            [_, _, _] if is_simulated(&path) => Reply::error(404, "ResourceNotFound"),
+            [_, "virtualmachines", _, "instanceview"] => {
+                found(self.get(path.trim_end_matches("/instanceview")).and_then(Resource::machine).map(view))
+            }
+            [_, "virtualnetworks", _, "subnets", name] => {
+                let network = path.rsplit_once("/subnets/").and_then(|(network, _)| self.get(network));
+                let is_it = |subnet: &Value| subnet["name"].as_str().is_some_and(|it| it.eq_ignore_ascii_case(name));
+                found(network.into_iter().flat_map(subnets).find(is_it))
+            }
+            // Every image exists, in one version.
+            [_, "locations", _, "publishers", .., "versions"] => Reply::ok(json!([image(&format!("{path}/1.0.0"))])),
+            [_, "locations", _, "publishers", .., "versions", _] => Reply::ok(image(&path)),
             [_, _, _, "virtualmachines", name] => self.flexible_member(&path, name),
-            // A 404 would say that something is gone.
-            _ => Reply::error(501, "NotImplemented"),
+            _ => Reply::not_simulated(&format!("GET {path}")),
         }
     }
 
@@ -179,6 +207,7 @@ impl World {
                 "resourceType": "virtualMachines",
                 "name": name,
                 "family": family,
+                "locations": [LOCATION],
                 "capabilities": [
                     { "name": "vCPUs", "value": vcpus.to_string() },
                     { "name": "LowPriorityCapable", "value": if is_modest(name) { "False" } else { "True" } },
@@ -202,6 +231,9 @@ impl World {
 
     fn poll(&self, name: &str, request: &Request<'_>) -> Reply {
         let Some(operation) = self.operations.get(name) else { return Reply::error(404, "NotFound") };
+        if let Some(error) = operation.fails_with.as_ref().filter(|_| operation.done) {
+            return Reply::ok(json!({ "status": "Failed", "error": error, "endTime": operation.due }));
+        }
         match (&operation.error, operation.done, request.query("monitor").is_some()) {
             (Some(code), _, true) => Reply::error(409, code),
             (None, done, true) => Reply { status: if done { 200 } else { 202 }, headers: Vec::new(), body: None },
@@ -225,6 +257,16 @@ pub(super) fn next_link(request: &Request<'_>, token: &str) -> String {
 
 pub(super) fn quoted_after(filter: &str, marker: &str) -> Option<String> {
     filter.split_once(marker)?.1.split('\'').nth(1).map(str::to_owned)
+}
+
+fn found(body: Option<Value>) -> Reply {
+    body.map_or(Reply::error(404, "ResourceNotFound"), Reply::ok)
+}
+
+fn image(id: &str) -> Value {
+    let properties =
+        json!({ "hyperVGeneration": "V2", "osDiskImage": { "operatingSystem": "Linux" }, "dataDiskImages": [] });
+    json!({ "id": id, "name": id.rsplit('/').next(), "location": LOCATION, "properties": properties })
 }
 
 fn deny_assignment() -> Value {

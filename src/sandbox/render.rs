@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::world::{Body, IPS, LOCATION, Link, Machine, NSGS, Resource, World};
+use super::{
+    puts::overlay,
+    world::{Body, IPS, LOCATION, Link, Machine, NSGS, Resource, World},
+};
 
 impl World {
     pub(super) fn render(&self, resource: &Resource, with_view: bool) -> Value {
@@ -63,6 +66,10 @@ impl World {
                 "networkInterfaces": self.users(&resource.id).map(|nic| json!({ "id": nic.id })).collect::<Vec<_>>(),
             }}),
         };
+        overlay(&mut body, &resource.asked);
+        if matches!(resource.body, Body::Network) {
+            overlay(&mut body, &json!({ "properties": { "subnets": subnets(resource) } }));
+        }
         (body["id"], body["name"]) = (json!(resource.id), json!(resource.name()));
         (body["location"], body["tags"]) = (json!(LOCATION), json!(resource.tags));
         for (pointer, value) in &resource.overrides {
@@ -130,7 +137,17 @@ fn protection(machine: &Machine) -> Option<Value> {
     machine.protected.then(|| json!({ "protectFromScaleIn": true }))
 }
 
-fn view(machine: &Machine) -> Value {
+pub(super) fn subnets(network: &Resource) -> Vec<Value> {
+    let mut subnets =
+        network.asked.pointer("/properties/subnets").and_then(Value::as_array).cloned().unwrap_or_default();
+    for subnet in &mut subnets {
+        let id = format!("{}/subnets/{}", network.id, subnet["name"].as_str().unwrap_or_default());
+        overlay(subnet, &json!({ "id": id, "properties": { "provisioningState": "Succeeded" } }));
+    }
+    subnets
+}
+
+pub(super) fn view(machine: &Machine) -> Value {
     let (code, message) = machine.error.as_ref().map(|(code, message)| (format!("/{code}"), message)).unzip();
     let code = format!("ProvisioningState/{}{}", machine.state.to_lowercase(), code.unwrap_or_default());
     let provisioning = json!({ "code": code, "message": message, "time": machine.changed });

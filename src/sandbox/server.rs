@@ -9,7 +9,7 @@ use std::{
 };
 
 use axum::{
-    Json, Router,
+    Extension, Json, Router,
     body::Bytes,
     extract::State,
     http::{HeaderMap, Method, StatusCode, Uri},
@@ -22,13 +22,15 @@ use tokio::net::TcpListener;
 
 use super::{
     creator::Order,
+    shortages::Shortage,
+    sign_in::{self, TOKEN},
     stories,
+    tls::Https,
     world::{Conditions, Reply, Request, World},
 };
 
-/// Shaped like a JWT whose only claim is the object id `sandbox-principal`.
-pub const TOKEN: &str = "sandbox.eyJvaWQiOiJzYW5kYm94LXByaW5jaXBhbCJ9.sandbox-token";
 const VERSION: u32 = 3;
+const TICK: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub struct Sandbox {
@@ -63,14 +65,39 @@ impl Sandbox {
     async fn serve(world: World, file: Option<PathBuf>, address: SocketAddr) -> io::Result<Self> {
         let listener = TcpListener::bind(address).await?;
         let sandbox = Self { world: Arc::new(Mutex::new(world)), file, address: listener.local_addr()? };
-        let routes = Router::new()
-            .route("/token", get(token))
+        tokio::spawn(axum::serve(listener, sandbox.routes(format!("http://{}", sandbox.address))).into_future());
+        tokio::spawn(sandbox.clone().keep_time());
+        Ok(sandbox)
+    }
+
+    /// Serves the same over HTTPS. Gives its address, and the certificate that a client must trust.
+    pub async fn serve_https(&self, port: u16) -> io::Result<(SocketAddr, String)> {
+        let https = Https::bind(port).await?;
+        let (address, certificate) = (https.address, https.certificate.clone());
+        tokio::spawn(https.serve(self.routes(format!("https://{address}"))));
+        Ok((address, certificate))
+    }
+
+    fn routes(&self, origin: String) -> Router {
+        Router::new()
+            .route("/token", get(sign_in::managed_identity))
+            .route("/{tenant}/oauth2/v2.0/token", post(sign_in::client_secret))
+            .route("/metadata/endpoints", get(sign_in::endpoints).with_state(origin.clone()))
             .route("/sandbox/orders", post(orders))
             .route("/sandbox/conditions", put(conditions))
+            .route("/sandbox/shortage", post(shortage))
             .route("/sandbox/report", get(report))
-            .fallback(resource_manager);
-        tokio::spawn(axum::serve(listener, routes.with_state(sandbox.clone())).into_future());
-        Ok(sandbox)
+            .fallback(resource_manager)
+            .layer(Extension(origin))
+            .with_state(self.clone())
+    }
+
+    /// Operations end, and their events go out, although nobody asks.
+    async fn keep_time(self) {
+        loop {
+            tokio::time::sleep(TICK).await;
+            self.world().deliver_events(Utc::now());
+        }
     }
 
     pub fn rehearse(&self, subject: &str, verb: &'static str, correlation: Option<&str>) {
@@ -79,9 +106,8 @@ impl Sandbox {
         self.save(&mut world);
     }
 
-    #[cfg(feature = "canary")]
     pub fn deliver_events_to(&self, url: String) {
-        self.world().conditions.event_url = Some(url);
+        self.world().janitor_url = Some(url);
     }
 
     /// The ids of everything that exists.
@@ -108,22 +134,6 @@ impl Sandbox {
     }
 }
 
-/// As Event Grid does, but with one try.
-fn deliver_events(world: &mut World) {
-    let events = std::mem::take(&mut world.undelivered);
-    let Some(url) = world.conditions.event_url.clone().filter(|_| !events.is_empty()) else { return };
-    tokio::spawn(async move {
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
-        http.post(url).json(&events).send().await
-    });
-}
-
-async fn token() -> Json<Value> {
-    Json(
-        json!({ "access_token": TOKEN, "token_type": "Bearer", "resource": "sandbox", "expires_on": (Utc::now().timestamp() + 3600).to_string() }),
-    )
-}
-
 async fn orders(State(sandbox): State<Sandbox>, Json(orders): Json<Vec<Order>>) -> Json<Vec<Value>> {
     let mut world = sandbox.world();
     Json(orders.iter().map(|order| world.order(order, Utc::now()).to_json()).collect())
@@ -131,6 +141,13 @@ async fn orders(State(sandbox): State<Sandbox>, Json(orders): Json<Vec<Order>>) 
 
 async fn conditions(State(sandbox): State<Sandbox>, Json(conditions): Json<Conditions>) {
     sandbox.world().conditions = conditions;
+}
+
+async fn shortage(State(sandbox): State<Sandbox>, Json(shortage): Json<Shortage>) -> Json<Result<String, String>> {
+    let mut world = sandbox.world();
+    let said = world.bring_about(shortage);
+    sandbox.save(&mut world);
+    Json(said)
 }
 
 async fn report(State(sandbox): State<Sandbox>) -> Json<Value> {
@@ -145,6 +162,7 @@ async fn report(State(sandbox): State<Sandbox>) -> Json<Value> {
 
 async fn resource_manager(
     State(sandbox): State<Sandbox>,
+    Extension(origin): Extension<String>,
     method: Method,
     uri: Uri,
     headers: HeaderMap,
@@ -162,18 +180,20 @@ async fn resource_manager(
         tokio::time::sleep(Duration::from_millis(least + (one >> 32) % most.saturating_sub(least).max(1))).await;
     }
     let signed_in = headers.get("authorization").is_some_and(|value| *value == format!("Bearer {TOKEN}"));
-    let reply = match format!("http://{}{uri}", sandbox.address).parse() {
+    let reply = match format!("{origin}{uri}").parse() {
         Ok(url) if signed_in => {
             let mut world = sandbox.world();
             let reply = world.answer(&Request { method: method.as_str(), url: &url, body: &body, now: Utc::now() });
             if method != Method::GET {
                 sandbox.save(&mut world);
             }
-            deliver_events(&mut world);
             reply
         }
         _ => Reply::error(401, "AuthenticationFailed"),
     };
     let status = StatusCode::from_u16(reply.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    (status, AppendHeaders(reply.headers), reply.body.map(|body| body.to_string()).unwrap_or_default()).into_response()
+    match reply.body {
+        Some(body) => (status, AppendHeaders(reply.headers), Json(body)).into_response(),
+        None => (status, AppendHeaders(reply.headers)).into_response(),
+    }
 }

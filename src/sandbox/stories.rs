@@ -40,8 +40,15 @@ mode = "delete"
 preset = "aks"
 fast_delete = true
 
+[[scope]]
+path = "{}"
+mode = "delete"
+preset = "terraform"
+any_owner = true
+{QUICK_SCOPE}
 {QUICK_TIMING}"#,
-        group_id(NODE_GROUP)
+        group_id(NODE_GROUP),
+        group_id("builds")
     )
 }
 
@@ -72,7 +79,7 @@ pub fn events(now: Time) -> [(&'static str, Event); 5] {
             event("ResourceWriteFailure", resource_id("fleet", DEPLOYMENTS, "CreateVm-trainer"), "write", "template"),
         ),
         (
-            "An AKS node pool grows into the same sold-out zone",
+            "An AKS node pool grows into another zone that is sold out",
             event("ResourceWriteFailure", resource_id(NODE_GROUP, SETS, "aks-general-vmss"), "write", "node"),
         ),
     ]
@@ -106,6 +113,9 @@ pub fn opening(now: Time) -> World {
 impl World {
     /// Makes the failure that an event tells of happen now, so that any sample event has something to show.
     pub fn rehearse(&mut self, subject: &str, verb: &'static str, correlation: Option<&str>, now: Time) {
+        if correlation.is_some_and(|correlation| self.raised.contains(correlation)) {
+            return;
+        }
         let [_, _, SUBSCRIPTION, _, group, _, _, kind, name] = subject.split('/').collect::<Vec<_>>()[..] else {
             return;
         };
@@ -132,7 +142,9 @@ impl World {
         for id in failed.map(|member| member.id.clone()).collect::<Vec<_>>() {
             self.remove(&id);
         }
-        self.order(&Order { instances: Some(2), zone: Some(SOLD_OUT_ZONE.into()), ..healthy }, now);
+        let zone = if order.node_pool.is_some() { "3" } else { SOLD_OUT_ZONE };
+        let fails_with = Some("ZonalAllocationFailed".into());
+        self.order(&Order { instances: Some(2), zone: Some(zone.into()), fails_with, ..healthy }, now);
     }
 
     fn quota_rejection(&mut self, order: &Order, event: &Event) {

@@ -100,9 +100,9 @@ impl Deployment {
         Self { correlation, began, ends: None, dependencies: BTreeMap::new(), writes: BTreeMap::new() }
     }
 
-    fn error(&self) -> Option<Value> {
+    pub(super) fn error(&self) -> Option<Value> {
         let details: Vec<_> = self.writes.values().flatten().collect();
-        (!details.is_empty()).then(|| json!({ "code": "DeploymentFailed", "details": details }))
+        (!details.is_empty()).then(|| json!({ "code": "DeploymentFailed", "message": "At least one resource deployment operation failed.", "details": details }))
     }
 
     fn ended(&self, now: Time) -> Option<Time> {

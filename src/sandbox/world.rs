@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{aks::Cluster, limits::Limits, templates::Deployment};
+use super::{aks::Cluster, creator::Event, limits::Limits, templates::Deployment};
 
 pub type Time = DateTime<Utc>;
 
@@ -22,6 +22,7 @@ pub const DISKS: &str = "Microsoft.Compute/disks";
 pub const NICS: &str = "Microsoft.Network/networkInterfaces";
 pub const IPS: &str = "Microsoft.Network/publicIPAddresses";
 pub const NSGS: &str = "Microsoft.Network/networkSecurityGroups";
+pub const NETWORKS: &str = "Microsoft.Network/virtualNetworks";
 pub const DEPLOYMENTS: &str = "Microsoft.Resources/deployments";
 
 /// Name, family and vCPUs.
@@ -72,9 +73,14 @@ pub struct World {
     pub deleted: Vec<Resource>,
     #[serde(skip)]
     pub calls: Vec<Call>,
-    /// The events of creations that came through Resource Manager.
     #[serde(skip)]
-    pub undelivered: Vec<Value>,
+    pub undelivered: Vec<Event>,
+    /// The correlation ids of the events that were raised here, and so tell of what has happened already.
+    #[serde(skip)]
+    pub raised: BTreeSet<String>,
+    /// Where events go. It can have a key.
+    #[serde(skip)]
+    pub janitor_url: Option<String>,
     #[serde(skip)]
     pub limits: Limits,
 }
@@ -126,7 +132,7 @@ pub struct Conditions {
     pub failure_deallocates: bool,
     /// Whether a request over quota is accepted all the same, as when the quota has just been raised.
     pub waives_quotas: bool,
-    /// Where Event Grid posts the events of creations that came through Resource Manager.
+    /// Where Event Grid posts the events of what came through Resource Manager.
     pub event_url: Option<String>,
 }
 
@@ -207,6 +213,9 @@ pub struct Resource {
     pub delete_errors: Vec<String>,
     /// Values that replace parts of its body, by JSON pointer.
     pub overrides: BTreeMap<String, Value>,
+    /// What a client's write asked for. Reads show it back.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub asked: Value,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -260,7 +269,19 @@ impl Machine {
         } else if state == "Succeeded" {
             self.guest_silent = false;
         }
-        self.error = code.map(|code| (code.to_owned(), "The operation did not complete.".to_owned()));
+        self.error = code.map(|code| (code.to_owned(), message_of(code).to_owned()));
+    }
+}
+
+pub fn message_of(code: &str) -> &'static str {
+    match code {
+        "ZonalAllocationFailed" => {
+            "Allocation failed. We do not have sufficient capacity for the requested VM size in this zone."
+        }
+        "AllocationFailed" => {
+            "Allocation failed. We do not have sufficient capacity for the requested VM size in this region."
+        }
+        _ => "The operation did not complete.",
     }
 }
 
@@ -275,6 +296,9 @@ pub struct Operation {
     pub due: Time,
     pub done: bool,
     pub error: Option<String>,
+    /// For a write: the error with which it ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fails_with: Option<Value>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -318,6 +342,12 @@ impl Reply {
 
     pub fn error(status: u16, code: &str) -> Self {
         Self { status, ..Self::ok(json!({ "error": { "code": code, "message": "The sandbox did not do this." } })) }
+    }
+
+    /// No client tries a 501 again, and none takes it to mean that something is gone.
+    pub fn not_simulated(what: &str) -> Self {
+        let message = format!("The vm-janitor sandbox does not simulate {what}.");
+        Self { status: 501, ..Self::ok(json!({ "error": { "code": "NotSimulated", "message": message } })) }
     }
 }
 

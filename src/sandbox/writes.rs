@@ -2,8 +2,10 @@
 
 use serde_json::json;
 
-use super::creator::Event;
-use super::world::{Body, LOCATION, NSGS, Operation, Reply, Request, Resource, SUBSCRIPTION, Time, World, after};
+use super::world::{
+    Body, LOCATION, NETWORKS, NSGS, Operation, Reply, Request, Resource, SUBSCRIPTION, Time, World, after,
+};
+use super::{creator::Event, puts::Ending, reads::is_simulated};
 
 impl World {
     pub(super) fn write(&mut self, request: &Request<'_>) -> Reply {
@@ -18,6 +20,7 @@ impl World {
             return Reply::error(409, "ScopeLocked");
         }
         let subjects = match (request.method, verb, self.get(parent).map(|it| &it.body)) {
+            _ if !is_simulated(&path) => return Reply::not_simulated(&format!("{} {path}", request.method)),
             ("DELETE", ..) if self.get(&path).is_none() => {
                 return Reply { status: 204, headers: Vec::new(), body: None };
             }
@@ -26,7 +29,7 @@ impl World {
             ("POST", _, None) => return Reply::error(404, "ResourceNotFound"),
             ("POST", "delete" | "deallocate", Some(Body::ScaleSet { .. })) => self.batch(parent, request.body),
             ("POST", "deallocate", Some(Body::Machine(_))) => Some(vec![parent.to_owned()]),
-            _ => return Reply::error(501, "NotImplemented"),
+            _ => return Reply::not_simulated(&format!("{} {path}", request.method)),
         };
         let Some(subjects) = subjects else { return Reply::error(400, "InvalidParameter") };
         let deallocates = request.method == "POST" && verb == "deallocate";
@@ -52,8 +55,15 @@ impl World {
         let path = request.path();
         let through_aks = path.ends_with("/deletemachines");
         let begins = after(request.now, if through_aks { self.conditions.aks_ms } else { 0 });
-        let mut operation =
-            Operation { subjects: Vec::new(), deallocates, through_aks, due: begins, done: false, error: None };
+        let mut operation = Operation {
+            subjects: Vec::new(),
+            deallocates,
+            through_aks,
+            due: begins,
+            done: false,
+            error: None,
+            fails_with: None,
+        };
         for id in ids {
             let Some(resource) = self.get_mut(id) else { continue };
             operation.subjects.push((resource.id.clone(), resource.uid.clone()));
@@ -70,9 +80,35 @@ impl World {
                 machine.enter(if deallocates { "Updating" } else { "Deleting" }, None, request.now);
             }
         }
+        Reply { status: 202, headers: self.track(name, operation, request), body: None }
+    }
+
+    /// The headers with which a client follows its write.
+    pub(super) fn announce(
+        &mut self,
+        Ending { at, error }: Ending,
+        request: &Request<'_>,
+    ) -> Vec<(&'static str, String)> {
+        let (name, subjects) = (self.unique(), Vec::new());
+        let operation = Operation {
+            subjects,
+            deallocates: false,
+            through_aks: false,
+            due: at,
+            done: false,
+            error: None,
+            fails_with: error,
+        };
+        let mut headers = self.track(name, operation, request);
+        headers.retain(|(name, _)| *name != "location");
+        headers.push(("retry-after", "1".into()));
+        headers
+    }
+
+    fn track(&mut self, name: String, operation: Operation, request: &Request<'_>) -> Vec<(&'static str, String)> {
         self.running.insert((operation.due, name.clone()));
         self.operations.insert(name.clone(), operation);
-        let (provider, polled, located) = match path.split('/').nth(7) {
+        let (provider, polled, located) = match request.path().split('/').nth(7) {
             Some("networkinterfaces" | "publicipaddresses" | "networksecuritygroups" | "virtualnetworks") => {
                 ("Microsoft.Network", "operations", "operationResults")
             }
@@ -85,9 +121,7 @@ impl World {
             request.url.origin().ascii_serialization()
         );
         let url = |kind| format!("{root}/{kind}/{name}?api-version=2024-07-01&s=sandbox-signature");
-        let headers =
-            vec![("azure-asyncoperation", url(polled)), ("location", format!("{}&monitor=true", url(located)))];
-        Reply { status: 202, headers, body: None }
+        vec![("azure-asyncoperation", url(polled)), ("location", format!("{}&monitor=true", url(located)))]
     }
 
     /// Finishes the operations whose time has come. Says whether there were any.
@@ -117,11 +151,18 @@ impl World {
             (false, None) => "delete",
         };
         let (subject, correlation) = (set.unwrap_or(id).to_owned(), name.to_owned());
-        let event = Event { kind: "", subject, verb, at: operation.due, correlation };
+        let kind = match (verb, &operation.error) {
+            ("delete", None) => "ResourceDeleteSuccess",
+            ("delete", Some(_)) => "ResourceDeleteFailure",
+            (_, None) => "ResourceActionSuccess",
+            (_, Some(_)) => "ResourceActionFailure",
+        };
+        let event = Event { kind, subject, verb, at: operation.due, correlation };
         match &operation.error {
             Some(code) => self.log_accepted(&event, event.at, Some(&json!({ "code": code }))),
             None => self.log_success(&event),
         }
+        self.raise(event);
     }
 
     /// Returns the error with which it ends, if any.
@@ -149,7 +190,8 @@ impl World {
         let Some(resource) = self.resources.remove(&id.to_lowercase()) else { return Vec::new() };
         let mut removed = vec![resource.clone()];
         for link in &resource.links {
-            let other_user = link.id.contains(NSGS).then(|| self.users(&link.id).next()).flatten();
+            let is_shared = link.id.contains(NSGS) || link.id.contains(NETWORKS);
+            let other_user = is_shared.then(|| self.users(&link.id).next()).flatten();
             self.set_holder(&link.id, other_user.map(|nic| nic.id.clone()));
             removed.extend(link.cascade.then(|| self.remove(&link.id)).into_iter().flatten());
         }

@@ -30,18 +30,18 @@ async fn every_route_and_signal_is_as_documented() {
     let case = janitor.post("/api/events", &events).await["cases"][0].clone();
     janitor.settle().await;
 
-    let (mut api, signal) =
-        (read_json(repository("docs/openapi.json")), read_json(repository("docs/signal.schema.json")));
-    api["components"]["schemas"]["Backoff"] = signal["$defs"]["backoff"].clone();
+    let (api, signal) = (read_json(repository("docs/openapi.json")), read_json(repository("docs/signal.schema.json")));
     let pool = events[2]["subject"].as_str().unwrap();
     for (route, methods) in api["paths"].as_object().unwrap() {
         let path = route.replace("{id}", case.as_str().unwrap()).replace("check", &format!("check?pool={pool}"));
+        let path = path.replace("explain", &format!("explain?resource={pool}")).replace("names", "names?resource=pool");
         let body = match route.trim_start_matches("/api/") {
             "roster" => json!({ "pool": pool, "registered": ["0"] }),
             "choose" => json!({ "candidates": [{ "pool": pool }, { "subscription": SUBSCRIPTION }] }),
             "failures" => json!({ "resource": vm("reported"), "error": { "code": "ImageNotFound" } }),
             "backoffs/clear" => json!({ "key": janitor.get("/api/backoffs").await["backoffs"][1]["key"] }),
             "pause" => json!({ "scope": GROUP, "why": "a test" }),
+            "retry" => json!({ "case": case }),
             "resume" => json!({ "scope": GROUP }),
             _ => events.clone(),
         };

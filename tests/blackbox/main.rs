@@ -5,11 +5,14 @@
 
 #[cfg(feature = "agent")]
 mod agent;
+mod answers;
 mod api;
 mod azurite;
+mod browser;
 mod bundle;
 #[cfg(feature = "canary")]
 mod canary;
+mod clients;
 mod commands;
 mod deploy;
 mod host;
@@ -19,6 +22,7 @@ mod kubernetes;
 mod mistakes;
 mod operating;
 mod page;
+mod page_in_use;
 #[cfg(feature = "agent")]
 mod priorities;
 mod rig;

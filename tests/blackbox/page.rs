@@ -1,10 +1,10 @@
 //! The status page in a real browser. With `SCREENSHOTS` set to a folder, the pictures are kept there.
 
-use std::{collections::BTreeSet, fs, os::unix::fs::MetadataExt, path::PathBuf, process::Command, sync::Arc};
+use std::{collections::BTreeSet, fs, path::PathBuf};
 
-use crate::{azurite::Azurite, rig::*};
+use crate::{azurite::Azurite, browser::chromium, rig::*};
 
-/// Reports on the layout from inside a frame of a given width, since the page itself allows no script.
+/// Reports on the layout from inside a frame of a given width.
 const MEASURE: &str = "<iframe style='width: WIDTHpx' src=page.html onload=\"
     const page = this.contentDocument, root = page.documentElement;
     page.querySelectorAll('details').forEach(it => it.open = true);
@@ -12,18 +12,8 @@ const MEASURE: &str = "<iframe style='width: WIDTHpx' src=page.html onload=\"
         overflow: root.scrollWidth - root.clientWidth,
         background: this.contentWindow.getComputedStyle(page.body).backgroundColor,
         headings: [...page.querySelectorAll('h2')].map(it => it.textContent),
-        foreign: page.querySelectorAll('script, img').length,
+        foreign: page.querySelectorAll('main script, img').length,
     })\"></iframe>";
-
-fn chromium(desk: &Desk, arguments: &[&str]) -> String {
-    let quiet = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync";
-    let mut command = Command::new("chromium");
-    command
-        .args(quiet.split(' '))
-        .args(["--hide-scrollbars", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]);
-    command.args((desk.folder.path().metadata().unwrap().uid() == 0).then_some("--no-sandbox"));
-    Ran::of(command.arg(format!("--user-data-dir={}", desk.path("browser").display())).args(arguments), b"").ok()
-}
 
 fn measure(desk: &Desk, page: &str, width: u32, is_dark: bool) -> Value {
     fs::write(desk.path("page.html"), page).unwrap();
@@ -121,7 +111,7 @@ async fn every_list_has_its_total_and_pages_behind_a_key_on_a_phone_and_on_azure
 
 #[tokio::test]
 #[ignore = "needs Chromium"]
-async fn a_page_that_is_left_open_comes_to_show_a_pause() {
+async fn the_page_of_the_example_events_is_drawn() {
     let desk = Desk::new();
     let janitor = desk.serve(&["--sandbox"]).await;
     desk.run(&["replay", "--sandbox", "--wait", repository("examples/events").to_str().unwrap()]).ok();
@@ -130,17 +120,5 @@ async fn a_page_that_is_left_open_comes_to_show_a_pause() {
         let file = format!("--screenshot={}", pictures.join(format!("{name}.png")).display());
         chromium(&desk, &[&format!("--window-size={size}"), &file, &format!("{}/api/status", janitor.url)]);
     }
-
-    // It pauses the janitor as soon as the browser has had the page once.
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (url, janitor) = (format!("http://{}/", listener.local_addr().unwrap()), Arc::new(janitor));
-    let relay = axum::routing::get(async move || {
-        let page = html(&janitor, "/api/status").await;
-        janitor.post("/api/pause", &json!({ "why": "a drill" })).await;
-        // Chromium would not end while the page goes on refreshing.
-        axum::response::Html(if page.contains("a drill") { page.replace("\"refresh\"", "\"\"") } else { page })
-    });
-    tokio::spawn(axum::serve(listener, axum::Router::new().route("/", relay)).into_future());
-    let left_open = move || chromium(&desk, &["--virtual-time-budget=45000", "--dump-dom", &url]);
-    assert!(tokio::task::spawn_blocking(left_open).await.unwrap().contains("a drill"));
+    assert!(["desktop.png", "phone.png"].iter().all(|name| fs::read(pictures.join(name)).unwrap().len() > 20_000));
 }

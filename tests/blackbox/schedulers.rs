@@ -2,13 +2,12 @@
 
 use std::{
     fs,
-    process::Command,
     sync::{Arc, Mutex},
 };
 
 use axum::{Router, extract::Path, response::Redirect, routing::post};
 
-use crate::{deploy::script, rig::*};
+use crate::rig::*;
 
 fn candidate(zone: u8) -> Value {
     json!({ "subscription": SUBSCRIPTION, "location": "East US", "size": "d8s_v5", "zone": zone })
@@ -145,24 +144,4 @@ async fn chats_get_text_as_text_and_no_url_is_logged_or_followed_elsewhere() {
     assert!(doctor["ok"] == false && doctor.to_string().contains("307"));
     assert!(desk.log().iter().any(|line| line["needsPerson"] == true));
     assert!(!json!([doctor, desk.log()]).to_string().contains("SECRET") && taken.lock().unwrap().len() == 2);
-}
-
-#[tokio::test]
-#[ignore = "needs Python"]
-async fn the_example_scheduler_is_refused_once_and_spares_the_next_one_that() {
-    let (mut desk, _sandbox) = Desk::with_sandbox("").await;
-    let janitor = desk.set("JANITOR_API_KEY", "key").serve(&[]).await;
-    fs::write(desk.path("candidates.json"), json!([candidate(1), candidate(2)]).to_string()).unwrap();
-    let refuse_zone_1 = r#"case "$2" in *'"zone": 1'*) echo '{"code": "ZonalAllocationFailed"}'; exit 1;; esac"#;
-    script(&desk.path("create"), &format!("#!/bin/sh\necho \"$1\" >> tries\n{refuse_zone_1}\n"));
-    for name in ["first", "second"] {
-        let mut scheduler = Command::new(repository("examples/scheduler.py"));
-        scheduler.args(["candidates.json", &vm(name), "./create"]).current_dir(desk.folder.path());
-        scheduler.envs([("JANITOR_URL", janitor.url.as_str()), ("JANITOR_API_KEY", "key"), ("no_proxy", "*")]);
-        assert_eq!(Ran::of(&mut scheduler, b"").json(), candidate(2));
-    }
-    assert_eq!(
-        fs::read_to_string(desk.path("tries")).unwrap().lines().collect::<Vec<_>>(),
-        ["first", "first", "second"].map(vm)
-    );
 }

@@ -196,16 +196,18 @@ fn read(file: &Path) -> Result<Export> {
     exports::read(&bytes)
 }
 
-/// The cases once none is open, or `None` if that takes too long.
+/// The cases and those that they led to, once none is open, or `None` if that takes too long.
 pub async fn await_cases(client: &Client, ids: &[String], patience: Duration) -> Result<Option<Vec<CaseView>>> {
     let follow = async {
         let (mut ended, mut pause) = (Vec::new(), Duration::from_millis(100));
+        let (mut ids, mut known) = (ids.to_vec(), ids.iter().cloned().collect::<BTreeSet<_>>());
         while let Some(id) = ids.get(ended.len()) {
             let case: CaseView = client.get(&format!("cases/{id}"), &[]).await?;
             if case.state == State::Open {
                 tokio::time::sleep(pause).await;
                 pause = pause.mul_f32(1.1).min(Duration::from_secs(5));
             } else {
+                ids.extend(case.related.iter().filter(|id| known.insert(id.to_string())).cloned());
                 ended.push(case);
             }
         }

@@ -6,7 +6,10 @@ use anyhow::{Context, Result};
 use chrono::Utc;
 use reqwest::Method;
 use serde::Serialize;
-use tokio::net::TcpListener;
+use tokio::{
+    net::TcpListener,
+    time::{sleep, timeout},
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -23,13 +26,17 @@ use crate::{
     http::views::{CaseView, Intake},
     model::{
         azure::ResourceId,
+        case::Outcome,
         policy::{Policy, file::Switches},
         signal::Signal,
         time::spoken,
     },
+    ports::Queues,
     rules::signals::question::Answer,
     sandbox::{Sandbox, stories},
 };
+
+const PATIENCE: Duration = Duration::from_secs(25);
 
 #[derive(Serialize)]
 struct Story {
@@ -52,11 +59,8 @@ pub async fn run(out: Output) -> Result<Exit> {
     tokio::spawn(serve(app, listener, true, CancellationToken::new()));
 
     output::remark("Provoking five failures in a simulated subscription. This takes about ten seconds.");
-    let events = stories::events(Utc::now()).map(|(_, event)| event.to_json());
-    let intake: Intake = client.send(client.request(Method::POST, "events").json(&events)).await?;
-    let cases = await_cases(&client, &intake.cases, Duration::from_secs(25))
-        .await?
-        .context("the demo did not finish in 25 s")?;
+    let told = timeout(PATIENCE, provoke_in_turn(&client, queues.as_ref(), &queue));
+    let cases = told.await.context("the demo did not finish in 25 s")??;
 
     let signals = queues.peek(&queue).await?.iter().map(|message| Signal::parse(message)).collect::<Result<_, _>>()?;
     let mut checks = Vec::new();
@@ -75,10 +79,31 @@ pub async fn run(out: Output) -> Result<Exit> {
     Ok(Exit::Yes)
 }
 
+/// Each story begins when the one before it has been signalled. Gives the case in which each one ends.
+async fn provoke_in_turn(client: &Client, queues: &dyn Queues, queue: &str) -> Result<Vec<CaseView>> {
+    let mut opened = Vec::new();
+    for (_, event) in stories::events(Utc::now()) {
+        let before = queues.peek(queue).await?.len();
+        let intake: Intake = client.send(client.request(Method::POST, "events").json(&event.to_json())).await?;
+        opened.push(intake.cases);
+        while queues.peek(queue).await?.len() == before {
+            sleep(Duration::from_millis(20)).await;
+        }
+    }
+    let mut cases = Vec::new();
+    for ids in opened {
+        cases.extend(await_cases(client, &ids, PATIENCE).await?.into_iter().flatten().last());
+    }
+    Ok(cases)
+}
+
 fn tell(story: &Story) -> Result<String, std::fmt::Error> {
     let mut text = String::new();
     for ((title, _), case) in stories::events(Utc::now()).iter().zip(&story.cases) {
-        write!(text, "\n{title}\n{}\n", timeline(case.decisions.as_deref().unwrap_or_default()))?;
+        // A step that notes a wait and signals sends the signal before it saves either.
+        let mut decisions = case.decisions.clone().unwrap_or_default();
+        decisions.sort_by_key(|decision| decision.outcome != Outcome::Signal);
+        write!(text, "\n{title}\n{}\n", timeline(&decisions))?;
     }
     let signal = |Signal { backoff, .. }: &Signal| {
         [

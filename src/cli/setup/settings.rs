@@ -231,12 +231,19 @@ impl Settings {
     }
 
     pub fn state_folder(&self) -> Result<PathBuf> {
+        if self.sandbox { self.sandbox_folder() } else { self.own_folder() }
+    }
+
+    pub fn sandbox_folder(&self) -> Result<PathBuf> {
+        Ok(self.own_folder()?.join("sandbox"))
+    }
+
+    fn own_folder(&self) -> Result<PathBuf> {
         let usual = || dirs::data_local_dir().map(|data| data.join("vm-janitor"));
-        let folder = given(&self.state_dir)
+        given(&self.state_dir)
             .map(PathBuf::from)
             .or_else(usual)
-            .context("there is no data folder; set JANITOR_STATE_DIR")?;
-        Ok(if self.sandbox { folder.join("sandbox") } else { folder })
+            .context("there is no data folder; set JANITOR_STATE_DIR")
     }
 
     /// The storage account that this setting names. The sandbox never touches real storage.

@@ -18,13 +18,22 @@ pub struct Subscription {
     pub tokens: Arc<dyn Tokens>,
     pub credential: String,
     pub rehearsal: Option<Rehearsal>,
+    #[cfg(feature = "sandbox")]
+    pub sandbox: Option<crate::sandbox::Sandbox>,
 }
 
 impl Subscription {
     pub fn real(settings: &Settings) -> Result<Self> {
         let (endpoint, source) = (settings.endpoint()?, settings.credential()?);
         let tokens = Arc::new(Credential::new(source, &endpoint, variable).map_err(|why| anyhow!(why))?);
-        Ok(Self { endpoint, tokens, credential: source.to_string(), rehearsal: None })
+        Ok(Self {
+            endpoint,
+            tokens,
+            credential: source.to_string(),
+            rehearsal: None,
+            #[cfg(feature = "sandbox")]
+            sandbox: None,
+        })
     }
 
     /// It makes each event's failure happen as the event arrives.
@@ -33,6 +42,7 @@ impl Subscription {
         use crate::model::case::{Hint, News};
 
         let endpoint = format!("http://{}", sandbox.address).parse().map_err(|why: String| anyhow!(why))?;
+        let kept = Some(sandbox.clone());
         let happen_now = move |hint: &mut Hint| {
             let verb = match hint.news {
                 News::WriteFailed | News::SeenFailed => Some("write"),
@@ -46,6 +56,12 @@ impl Subscription {
             hint.at = chrono::Utc::now();
         };
         let tokens = Arc::new(crate::sandbox::TOKEN);
-        Ok(Self { endpoint, tokens, credential: "sandbox".into(), rehearsal: Some(Box::new(happen_now)) })
+        Ok(Self {
+            endpoint,
+            tokens,
+            credential: "sandbox".into(),
+            rehearsal: Some(Box::new(happen_now)),
+            sandbox: kept,
+        })
     }
 }

@@ -8,7 +8,7 @@ use crate::{
     engine::gather::{Reader, linked},
     model::{
         azure::{CloudError, CloudResult, Nics, Part, ResourceId},
-        case::{Claim, Inquiry, NicSearch, PartState, Reason, Work},
+        case::{Claim, Inquiry, NicSearch, PartState, Work},
         policy::Scope,
         time::{Time, is_past},
     },
@@ -76,7 +76,7 @@ pub async fn search(
     work.vm.search = NicSearch { repeat_at, found: BTreeSet::new(), ..work.vm.search };
     work.prepare_inquiry(attempt::of_resource(vm, nics.first(), scope), true, now);
     if nics.is_empty() && work.parts.is_empty() && work.targets.is_empty() {
-        work.note_keep(vm, Reason::NothingLeft, "It does not exist, and no NIC is named for it.", now);
+        work.note_absent(vm, "It does not exist, and no NIC is named for it.", now);
     }
     Ok(Some(Claimed { nics: work.claim_by_name(vm, nics, scope, reader.policy, now), since }))
 }

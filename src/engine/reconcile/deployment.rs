@@ -82,6 +82,7 @@ async fn trace(step: &mut Step<'_>, run: &Run) -> Result<(), Error> {
             format!("Each of its failed resources, {count} in all, has its own case, which has been told the cause.")
         }
     };
+    step.work.related = to_tell.iter().map(|told| told.resource.fingerprint()).collect();
     tell(step, run, to_tell, nominations(&id, run, window, &lineages, step.now())).await?;
     step.work.note(&id, Outcome::NoSignal, Reason::NotSignalled, sentence, step.reader.now());
     step.work.explain_events_of(run);

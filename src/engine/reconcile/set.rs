@@ -143,13 +143,18 @@ async fn forget_starts(step: &mut Step<'_>, set: Option<&ScaleSet>, machines: &[
     }
 }
 
-async fn wake_members(step: &Step<'_>, facts: &SetFacts, scope: &Scope) -> StoreResult<()> {
+async fn wake_members(step: &mut Step<'_>, facts: &SetFacts, scope: &Scope) -> StoreResult<()> {
     let leaving = match facts.minimum(scope) {
         Some(_) => Some(step.reader.sources.pools.leaving(&facts.set.id).await?),
         None => None,
     };
+    let is_candidate = |member: &&Machine| members::is_candidate(member, &facts.uncounted(), scope, step.now());
+    let candidates: Vec<_> = facts.members.iter().filter(is_candidate).collect();
+    if !candidates.is_empty() {
+        step.work.related = candidates.iter().map(|member| member.id.fingerprint()).collect();
+    }
     let mut wakes = Vec::new();
-    for member in facts.members.iter().filter(|it| members::is_candidate(it, &facts.uncounted(), scope, step.now())) {
+    for member in candidates {
         let staying = leaving.as_ref().map_or(0, |leaving| leaving.staying(&facts.members, member));
         wakes.push(wake_member(
             step,

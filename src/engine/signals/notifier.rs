@@ -2,7 +2,7 @@
 
 use std::{
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
@@ -12,8 +12,11 @@ use futures::future::join_all;
 
 use super::{courier::DELAYS, in_force::InForce, outages::Outages};
 use crate::{
-    engine::store::{Cases, Record, Records},
-    model::{case::State, text::fingerprint},
+    engine::{
+        cache::lock,
+        store::{Cases, Record, Records},
+    },
+    model::{case::State, signal::Backoff, text::fingerprint},
     ports::{Chat, Clock, StoreResult},
     rules::signals::notice::{self, Board, Topics, Turn},
 };
@@ -33,10 +36,19 @@ pub struct Notifier {
     pub(in crate::engine) clock: Arc<dyn Clock>,
     /// Whether a task has been started that has yet to look.
     pub(in crate::engine) is_due: AtomicBool,
+    /// Holds that were set since the last look, and may be over by the next.
+    pub(in crate::engine) fresh: Mutex<Topics>,
     pub(in crate::engine) telling: tokio::sync::Mutex<()>,
 }
 
 impl Notifier {
+    pub(in crate::engine) fn wake_for(self: &Arc<Self>, hold: &Backoff) {
+        if !self.chats.is_empty() {
+            lock(&self.fresh).extend(notice::topics(std::slice::from_ref(hold), &[]));
+        }
+        self.wake();
+    }
+
     /// Something may need a person. This returns at once.
     pub(in crate::engine) fn wake(self: &Arc<Self>) {
         if self.chats.is_empty() || self.is_due.swap(true, Ordering::SeqCst) {
@@ -47,14 +59,15 @@ impl Notifier {
             let _turn = notifier.telling.lock().await;
             tokio::time::sleep(GATHERING).await;
             notifier.is_due.store(false, Ordering::SeqCst);
-            join_all(notifier.chats.iter().map(|chat| notifier.insist(chat.as_ref()))).await;
+            let fresh = std::mem::take(&mut *lock(&notifier.fresh));
+            join_all(notifier.chats.iter().map(|chat| notifier.insist(chat.as_ref(), &fresh))).await;
         });
     }
 
-    async fn insist(&self, chat: &dyn Chat) {
+    async fn insist(&self, chat: &dyn Chat, fresh: &Topics) {
         for delay in DELAYS {
             tokio::time::sleep(delay).await;
-            match self.tell(chat).await {
+            match self.tell(chat, fresh).await {
                 Ok(true) => return,
                 Ok(false) => {}
                 Err(error) => tracing::warn!(%error, "could not work out what needs a person"),
@@ -63,8 +76,9 @@ impl Notifier {
     }
 
     /// Says whether the chat has been told all.
-    async fn tell(&self, chat: &dyn Chat) -> StoreResult<bool> {
-        let topics = self.topics().await?;
+    async fn tell(&self, chat: &dyn Chat, fresh: &Topics) -> StoreResult<bool> {
+        let mut topics = fresh.clone();
+        topics.extend(self.topics().await?);
         if topics.is_empty() {
             return Ok(true);
         }

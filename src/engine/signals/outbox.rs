@@ -94,7 +94,7 @@ impl Outbox {
         if let Some(backoff) = backoff.as_ref().filter(|it| it.needs_person && changed == Some((it.class, Change::Set)))
         {
             tracing::warn!(key = backoff.key, code = backoff.code, needsPerson = true, "a backoff needs a person");
-            self.audience.notifier.wake();
+            self.audience.notifier.wake_for(backoff);
         }
         let streak = stored.as_ref().map(|stored| stored.record.streak.clone()).unwrap_or_default();
         Ok(Announced { announcement, backoff, streak, news, delivered: self.deliver(&key, stored, news).await? })

@@ -45,6 +45,7 @@ pub use self::{
 const SUBSCRIPTIONS_AT_ONCE: usize = 16;
 
 #[derive(Debug, Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Swept {
     /// If not, the rest follows through the work queue, or another sweep is running.
     pub finished: bool,

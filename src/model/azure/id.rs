@@ -33,6 +33,7 @@ pub enum IdError {
 
 /// The id of a machine, scale set, part or deployment. No segment of it can change the meaning of a URL or an OData filter.
 #[derive(Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(inline, with = "String"))]
 #[serde(try_from = "String", into = "String")]
 pub struct ResourceId {
     text: Arc<str>,
@@ -162,6 +163,7 @@ impl FromStr for ResourceId {
 
 /// A subscription, or one resource group in it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(inline, with = "String"))]
 #[serde(try_from = "String", into = "String")]
 pub struct ScopePath {
     subscription: String,

@@ -30,6 +30,7 @@ pub struct Fetched<T> {
 
 /// Azure ignores case in tag names, but not in values.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Tags(BTreeMap<String, String>);
 
 impl Tags {

@@ -6,6 +6,7 @@ use super::footprint::Footprint;
 use crate::model::{azure::ResourceId, time::Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Decision {
     pub at: Time,
     pub resource: ResourceId,
@@ -30,6 +31,7 @@ pub struct Decision {
     strum::IntoStaticStr,
     strum::VariantNames,
 )]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Outcome {
@@ -45,6 +47,8 @@ pub enum Outcome {
     Delete,
     /// A read confirmed that it is gone.
     Gone,
+    /// It does not exist, so there is nothing to decide.
+    Absent,
 }
 
 impl Outcome {
@@ -56,6 +60,7 @@ impl Outcome {
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumIter, strum::IntoStaticStr,
 )]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(inline, with = "String"))]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Reason {

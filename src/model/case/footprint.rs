@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::azure::{Machine, Part, Priority};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Footprint {
     /// A machine's size, and where it was, which together give its vCPUs.

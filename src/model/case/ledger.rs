@@ -10,6 +10,7 @@ use crate::model::{
 
 /// One resource that the janitor removed. It is stored as the API shows it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Removal {
     pub resource: ResourceId,
     /// When its delete was asked for.
@@ -32,6 +33,7 @@ pub struct Removal {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Remover {

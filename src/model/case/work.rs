@@ -24,6 +24,9 @@ pub struct Work {
     /// Only a deployment's case has these: the correlation ids of its newest runs whose parts have been nominated.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub traced: Vec<String>,
+    /// For a deployment or a Flexible set: the ids of the cases that it last handed machines to. They are for people.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub related: BTreeSet<String>,
     /// Young machines that were seen working.
     pub worked: BTreeSet<VmId>,
     /// Since when reads have not shown one of those. A list can miss a machine, so only time makes it forgotten.

@@ -10,6 +10,7 @@ use crate::model::{
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(inline, with = "String"))]
 #[serde(try_from = "String", into = "String")]
 pub struct Extent {
     /// For a pattern, its subscription, so that no `*` can reach a URL.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{azure::ScopePath, time::Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Pause {
     /// `None` is everywhere.
     pub scope: Option<ScopePath>,

@@ -115,6 +115,7 @@ pub struct Logged {
 
 /// The cause as a case shows it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Cause {
     pub class: Class,
     pub code: String,

@@ -34,6 +34,7 @@ pub enum Change {
 
 /// What to stop asking for, and until when: the `data` of a signal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Backoff {
@@ -83,6 +84,7 @@ impl Backoff {
 
 /// The kind of cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Class {
@@ -107,6 +109,7 @@ impl Class {
 
 /// The requests that a backoff holds. An absent field means any.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct AppliesTo {
     pub subscription: String,
@@ -171,6 +174,7 @@ impl AppliesTo {
 
 /// A quota's figures, as far as known.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Quota {
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -183,6 +187,7 @@ pub struct Quota {
 
 /// Where the cause was read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Evidence {
@@ -196,6 +201,7 @@ pub enum Evidence {
     Deployment,
     /// A kind that a later release has added.
     #[serde(other)]
+    #[cfg_attr(test, schemars(skip))]
     Unknown,
 }
 
@@ -259,7 +265,7 @@ impl Signal {
     }
 }
 
-fn event_type(change: Change) -> String {
+pub(crate) fn event_type(change: Change) -> String {
     format!("vm-janitor.backoff.{change}.v1")
 }
 

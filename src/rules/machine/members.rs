@@ -47,7 +47,7 @@ impl Work {
                 format!("The set stays, and so do its members that have not failed: {sound}."),
                 now,
             ),
-            false => self.note_keep(set, Reason::NothingLeft, "It does not exist.", now),
+            false => self.note_absent(set, "It does not exist.", now),
         }
         let listed: BTreeSet<_> = members.iter().map(|member| &member.id).collect();
         for id in self.undecided.clone().iter().filter(|id| !listed.contains(id)) {

@@ -42,6 +42,7 @@ pub struct Question {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Answer {
     pub go: bool,
     /// When the answer turns to go, unless something fails again.

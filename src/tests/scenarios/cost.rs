@@ -25,14 +25,14 @@ async fn operations(rig: &Rig, span: TimeDelta) -> (usize, usize) {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_failure_in_a_storm_whose_cause_is_found_at_once_takes_at_most_forty() {
+async fn a_failure_in_a_storm_costs_what_the_docs_say() {
     let rig = janitor();
     for number in 0..50 {
         rig.provoke(rejected(&format!("vm{number}"))).await;
     }
     let (operations, _) = operations(&rig, minutes(30)).await;
     println!("a rejected VM: {}", operations as f64 / 50.0);
-    assert!(rig.deleted().len() == 50 && operations <= 40 * 50, "{operations}");
+    assert!(rig.deleted().len() == 50 && operations / 50 == 30, "{operations}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -376,3 +376,18 @@ async fn a_throttled_list_is_asked_for_again_after_its_wait_and_no_sooner() {
         assert_eq!((rig.deleted().len(), rig.calls("/vm?").len()), (1, 5));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rejected_vms_nic_stays_if_the_next_vm_took_it_and_gave_it_up() {
+    let rig = Rig::new("");
+    let (vm, nic) = (rig.provoke(rejected("vm")).await, id(NICS, "vm-nic"));
+    rig.run(seconds(30)).await;
+    rig.world().conditions.create_ms = 300_000;
+    let failure = rig.order(failing("vm"));
+    rig.run(minutes(4)).await;
+    rig.world().unlink(&vm, &nic);
+    rig.run(minutes(2)).await;
+    rig.send(&failure).await;
+    rig.run_to_rest().await;
+    assert_eq!((rig.deleted(), rig.last_word(&nic).await), (vec!["vm".into(), "vm-os".into()], "keep detached".into()));
+}

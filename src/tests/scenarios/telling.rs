@@ -88,3 +88,17 @@ async fn a_pool_that_is_frozen_by_stuck_deletes_needs_a_person_and_is_told_of_on
     assert!(frozen.len() > 2 && frozen.iter().all(|signal| signal.backoff.needs_person));
     assert_eq!(messages(&receiver).len(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_vm_that_has_run_for_an_hour_and_stays_is_one_message_with_the_command_that_stops_it() {
+    let (rig, receiver) = with_hooks("");
+    let billed = || messages(&receiver).into_iter().filter(|it| it.contains("is billed")).collect::<Vec<_>>();
+    rig.provoke(failing("runs").with_code("OSProvisioningTimedOut")).await;
+    let stopped = rig.provoke(failing("stopped").with_code("OSProvisioningTimedOut")).await;
+    rig.sweep_for(minutes(50)).await;
+    rig.edit_machine(&stopped, |machine| machine.power = Some("deallocated".into()));
+    assert!(billed().is_empty());
+    rig.sweep_for(TimeDelta::hours(50)).await;
+    let [message] = &billed()[..] else { panic!("{:?}", billed()) };
+    assert!(message.contains("az vm deallocate") && message.contains(&id(VMS, "runs")) && !message.contains(&stopped));
+}

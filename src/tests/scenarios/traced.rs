@@ -99,6 +99,29 @@ async fn the_disk_of_a_vm_that_its_creator_deleted_goes_only_if_the_log_has_the_
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_abandoned_disk_stays_if_the_log_shows_that_its_vm_had_worked_before_it_failed() {
+    let rig = Rig::new("trace_parts = true");
+    let vm = rig.order(healthy("vm")).subject;
+    rig.wait(minutes(2)).await;
+    log(&rig, "write");
+    rig.wait(minutes(3)).await;
+    let now = rig.now();
+    rig.edit_machine(&vm, |machine| {
+        (machine.state, machine.power, machine.changed) = ("Failed".into(), Some("deallocated".into()), now);
+        machine.error = Some(("InternalExecutionError".into(), String::new()));
+    });
+    rig.set(&id(NICS, "vm-nic"), "/properties/macAddress", json!(null));
+    rig.fault(&["eventtypes"], 500, "InternalServerError", None);
+    rig.send(&rig.event("ResourceWriteFailure", &vm, "write")).await;
+    rig.run(minutes(2)).await;
+    let disk = rig.world().remove(&vm).remove(0).links.into_iter().find(|link| link.id.contains(DISKS)).unwrap().id;
+    log(&rig, "delete");
+    rig.heal();
+    rig.run_to_rest().await;
+    assert_eq!(rig.last_word(&disk).await, "keep may-have-run");
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_nic_and_address_of_a_failed_vm_that_was_repaired_and_deleted_unseen_stay() {
     for keys in ["".to_owned(), format!("{OWNED}\nclean_after_delete = true")] {
         let rig = Rig::new(&keys);
