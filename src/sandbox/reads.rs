@@ -127,12 +127,14 @@ impl World {
     }
 
     fn all_resources(&self, request: &Request<'_>, scope: &str) -> Reply {
-        let tag = request.query("$filter").and_then(|filter| quoted_after(&filter, "tagName eq "));
-        let wanted = self.listed(request, scope).filter(|it| tag.as_ref().is_none_or(|tag| it.tags.contains_key(tag)));
+        let filter = request.query("$filter").unwrap_or_default();
+        let (tag, group) = (quoted_after(&filter, "tagName eq "), quoted_after(&filter, "resourceGroup eq "));
+        let scope = group.map_or(scope.to_owned(), |group| format!("{scope}/resourcegroups/{}", group.to_lowercase()));
+        let wanted = self.listed(request, &scope).filter(|it| tag.as_ref().is_none_or(|tag| it.tags.contains_key(tag)));
         let expanded = request.query("$expand").unwrap_or_default();
         self.page(request, 1000, wanted, |it| {
             let changed = expanded.contains("changedTime").then(|| it.holder_changed.unwrap_or(it.created));
-            json!({ "id": it.id, "createdTime": expanded.contains("createdTime").then_some(it.created), "changedTime": changed })
+            json!({ "id": it.id, "name": it.name(), "createdTime": expanded.contains("createdTime").then_some(it.created), "changedTime": changed })
         })
     }
 

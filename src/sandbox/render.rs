@@ -151,7 +151,10 @@ pub(super) fn view(machine: &Machine) -> Value {
     let (code, message) = machine.error.as_ref().map(|(code, message)| (format!("/{code}"), message)).unzip();
     let code = format!("ProvisioningState/{}{}", machine.state.to_lowercase(), code.unwrap_or_default());
     let provisioning = json!({ "code": code, "message": message, "time": machine.changed });
-    let power = machine.power.as_ref().map(|power| json!({ "code": format!("PowerState/{power}") }));
+    let power = machine
+        .power
+        .as_ref()
+        .map(|power| json!({ "code": format!("PowerState/{power}"), "displayStatus": format!("VM {power}") }));
     let ready = machine.power.as_deref() == Some("running") && !machine.guest_silent;
     json!({
         "statuses": std::iter::once(provisioning).chain(power).collect::<Vec<_>>(),

@@ -147,7 +147,7 @@ async fn the_operator_stays_in_charge() {
     let running = agent(&cluster, &desk, &[]).await;
     until_priorities(&cluster, DEMOTED).await;
     edit(&cluster, "base-priorities", "7: [pool]");
-    until_priorities(&cluster, "7:\n  - '^pool\\-d4$'\n  - '^pool\\-e4$'\n1:\n  - '.*'\n").await;
+    until_priorities(&cluster, "7:\n  - '(^|/)pool\\-d4$'\n  - '(^|/)pool\\-e4$'\n1:\n  - '.*'\n").await;
     edit(&cluster, "base-priorities", "7: [pool");
     let broken = cluster.expander();
     until_event(&cluster, "PrioritiesUnchanged: the base in `base-priorities` cannot be used").await;
@@ -158,7 +158,7 @@ async fn the_operator_stays_in_charge() {
     let applied = "30: [e4]\n20: [pool]\n";
     cluster.apply(&manifest(applied, true));
     until_event(&cluster, "BaseReplaced").await;
-    until_priorities(&cluster, "30:\n  - '^pool\\-e4$'\n20:\n  - '^pool\\-d4$'\n1:\n  - '.*'\n").await;
+    until_priorities(&cluster, "30:\n  - '(^|/)pool\\-e4$'\n20:\n  - '(^|/)pool\\-d4$'\n1:\n  - '.*'\n").await;
     drop((running, azure));
     let restore = |more: &[&str]| desk.run(&[&["agent", "--restore", "--json"], more].concat()).json();
     assert_eq!(restore(&["--dry-run"]), json!({ "demoted": true, "restored": false }));

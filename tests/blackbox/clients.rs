@@ -136,7 +136,7 @@ async fn a_client_that_is_generated_from_the_openapi_document_can_choose() {
     fs::write(it.desk.path("config.json"), r#"{"post_hooks": []}"#).unwrap();
     let options = "--path $REPOSITORY/docs/openapi.json --config config.json --meta none --fail-on-warning";
     it.shell(&format!("$SDK_PYTHON -m openapi_python_client generate {options}")).ok();
-    let report = json!({ "resource": vm("a"), "location": "eastus", "size": "D4s_v5", "zone": "1", "error": "ZonalAllocationFailed" });
+    let report = json!({ "resource": vm("a"), "location": "eastus", "size": "D4s_v5", "zone": "1", "priority": "regular", "error": "ZonalAllocationFailed" });
     it.janitor.post("/api/failures?code=key", &report).await;
     let said = it
         .shell(&format!("PYTHONPATH=. $SDK_PYTHON $REPOSITORY/tests/blackbox/generated/choose.py {SUBSCRIPTION}"))

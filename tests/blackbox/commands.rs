@@ -19,6 +19,9 @@ fn the_demo_tells_every_story_whatever_the_settings() {
     has(&["gone", "trainer548_z1"]);
     has(&["gone", "trainer-nsg"]);
     has(&["gone", "instance aks-general-vmss/3"]);
+    let firsts: Vec<_> = out.split("WHY\n").skip(1).map(|story| story.split_whitespace().nth(1).unwrap()).collect();
+    assert_eq!(firsts, ["signal"; 5]);
+    assert!(!out.contains("no-signal") && !out.lines().any(|line| line.contains("keep") && line.contains("not exist")));
     has(&["zone 2? hold"]);
     has(&["zone 1? go"]);
 }
@@ -58,7 +61,8 @@ async fn a_newcomer_scans_reports_and_then_deletes() {
     janitor.post("/api/sweep", &json!({})).await;
     janitor.settle().await;
     let left = desk.run(&["scan", "--sandbox", "--json"]).json()["findings"].clone();
-    assert_eq!((left.as_array().unwrap().len(), &left[0]["resource"]), (1, &json!(vm("ledger"))));
+    let names = left.as_array().unwrap().iter().map(|it| it["resource"].as_str().unwrap().rsplit('/').next().unwrap());
+    assert_eq!(names.collect::<Vec<_>>(), ["ledger", "trainer-nsg"], "a starter policy deletes no NSG");
 }
 
 #[tokio::test]

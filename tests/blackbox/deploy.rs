@@ -183,9 +183,7 @@ fn a_first_install_upgrades_in_place_with_no_history_and_keeps_its_dead_letters(
         given["settings"].as_object().unwrap().keys().collect::<Vec<_>>(),
         ["JANITOR_ARM_SHARE", "JANITOR_DEPLOYED_WITH"]
     );
-    let deletes: Vec<_> = commands(&changes).into_iter().filter(|command| command.ends_with("delete")).collect();
-    let alert = "monitor metrics alert delete";
-    assert_eq!(deletes, [alert, alert, "eventgrid system-topic event-subscription delete"]);
+    assert!(!commands(&changes).iter().any(|command| command.ends_with("delete")));
     let by_identity = json!({
         "vm-janitor-health/vm-janitor": "identity",
         "vm-janitor-operations/vm-janitor": "identity",

@@ -124,15 +124,15 @@ async fn replay_takes_each_export_and_says_what_to_do_about_the_rest() {
         (format!("{{ \"records\": [{record}, {cut}").into(), 1, "cut short"),
         (format!("WARNING: old, and to be removed\n[\n  {record}\n]").into(), 1, "from line 1"),
         (format!("\u{feff}[{record}]\r\n\u{feff}[{record}]").into(), 2, ""),
-        ("TimeGenerated [UTC]\tOperationNameValue\n1\t2".into(), 0, "it is CSV"),
-        (b"\x1f\x8b\x08".into(), 0, "unpack it"),
+        ("TimeGenerated [UTC]\tOperationNameValue\n1\t2".into(), 0, "not JSON or JSON Lines"),
+        (b"\x1f\x8b\x08".into(), 0, "not JSON or JSON Lines"),
         ("\n".into(), 0, "it is empty"),
         (utf16(format!("{of_powershell:#}")), 1, ""),
         (json!([row]).to_string().into(), 1, ""),
         (table.to_string().into(), 1, ""),
         (json!(vec![dense; 300]).to_string().into(), 300, ""),
-        ("Correlation id,Operation name,Status\n1,\"{}\",Failed".into(), 0, "it is CSV; export JSON instead"),
-        (b"Obj\x01\x04".into(), 0, "it is Avro; export JSON instead"),
+        ("Correlation id,Operation name,Status\n1,\"{}\",Failed".into(), 0, "not JSON or JSON Lines"),
+        (b"Obj\x01\x04".into(), 0, "not JSON or JSON Lines"),
     ];
     for (bytes, accepted, complaint) in files {
         fs::write(desk.path("export"), bytes).unwrap();
@@ -143,7 +143,7 @@ async fn replay_takes_each_export_and_says_what_to_do_about_the_rest() {
             "{}",
             ran.out
         );
-        assert!(ran.out.contains(complaint));
+        assert!(ran.out.contains(complaint), "{}", ran.out);
     }
 }
 

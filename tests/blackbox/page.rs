@@ -79,6 +79,7 @@ async fn every_list_has_its_total_and_pages_behind_a_key_on_a_phone_and_on_azure
         "Blocked: a person must act 12",
         "Backoffs 4",
         "Cases 67",
+        "Deleted",
         "Failures in the last day",
     ];
     for (width, is_dark, background) in [(1000, false, "rgb(246, 247, 249)"), (320, true, "rgb(18, 21, 26)")] {
@@ -98,7 +99,7 @@ async fn every_list_has_its_total_and_pages_behind_a_key_on_a_phone_and_on_azure
         }
         counts.push(cases.len());
     }
-    assert_eq!(counts, [52, 12, 67]);
+    assert_eq!(counts, [52, 12, 67, 0]);
     let found = html(&janitor, &format!("{home}&q=Workers")).await;
     assert!(
         found.contains("in fleet") && found.contains("60 instances: <span class=\"dim\">Its creation failed"),

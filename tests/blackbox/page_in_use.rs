@@ -93,7 +93,7 @@ async fn a_link_leads_to_its_case_after_the_key_an_old_story_has_dates_and_pages
     let stored: Vec<u8> =
         store.query_row("SELECT value FROM records WHERE key = ?1", [&key], |row| row.get(0)).unwrap();
     let mut stored: Value = serde_json::from_slice(&stored).unwrap();
-    let decisions = stored["work"]["decisions"].as_array_mut().unwrap();
+    let decisions = stored["record"]["work"]["decisions"].as_array_mut().unwrap();
     decisions[0]["at"] = json!("2026-01-15T10:00:00Z");
     let addresses: Vec<_> = (0..31).map(|number| format!("10.200.100.{number}")).collect();
     decisions.last_mut().unwrap()["freed"] = json!({ "addresses": addresses });

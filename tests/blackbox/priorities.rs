@@ -6,7 +6,7 @@ use crate::rig::*;
 
 pub const BASE: &str = "# Large first.\n50:\n  - -d8$\n  - -d16$\n20: [-d4]\n10:\n  - .*\n";
 /// What a stock-out of Standard_D8s_v5 makes of it.
-pub const DEMOTED: &str = "20:\n  - '^pool\\-d4$'\n10:\n  - '^pool\\-e4$'\n1:\n  - '.*'\n";
+pub const DEMOTED: &str = "20:\n  - '(^|/)pool\\-d4$'\n10:\n  - '(^|/)pool\\-e4$'\n1:\n  - '.*'\n";
 
 pub fn manifest(priorities: &str, opted_in: bool) -> String {
     let labels = if opted_in { json!({ "vm-janitor/manage": "true" }) } else { json!({}) };

@@ -33,7 +33,7 @@ async fn a_person_chooses_clears_and_pauses_from_the_command_line() {
     assert!(vague.code == 0 && vague.err.contains("warning: It has no location"));
 
     let key = key.as_str().unwrap();
-    assert!(desk.run(&["backoffs"]).ok().contains(key));
+    assert!(desk.run(&["backoffs", "--json"]).ok().contains(key));
     desk.run(&["backoffs", "clear", key]).ok();
     assert!(desk.run(&["backoffs", "clear", key]).err.contains("no backoff of that key"));
     assert_eq!(desk.run(&["choose", "both.json", "--json"]).json()["best"], 0);
@@ -86,7 +86,7 @@ async fn each_key_and_each_functions_routes_can_do_only_their_own() {
     assert!(desk.set("JANITOR_READ_KEY", "read").run(&["serve"]).err.contains("need JANITOR_API_KEY"));
     assert!(desk.set("JANITOR_API_KEY", "read").run(&["serve"]).err.contains("must all differ"));
     let janitor = desk.set("JANITOR_API_KEY", "all").set("JANITOR_AGENT_KEY", "agent").serve(&[]).await;
-    let reads = "backoffs cases cases/{id} check choose health metrics pools status summary";
+    let reads = "backoffs cases cases/{id} check choose explain health ledger metrics names pools status summary";
     for (key, prefix, expected) in [
         ("read", "/api/", reads.to_owned()),
         ("all", "/api/answers/", reads.to_owned()),

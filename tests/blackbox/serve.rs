@@ -116,7 +116,7 @@ async fn the_printed_curl_lines_work_as_printed() {
     let out = Ran::of(Command::new("sh").args(["-e", "out"]).current_dir(desk.folder.path()), b"").ok();
     assert_eq!(out.matches("\"accepted\":1").count(), 5);
     janitor.settle().await;
-    assert_eq!(desk.signals(&["--sandbox"]).len(), 4);
+    assert_eq!(desk.signals(&["--sandbox"]).len(), 5);
 }
 
 #[cfg(target_os = "linux")]

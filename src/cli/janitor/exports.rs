@@ -20,6 +20,7 @@ pub struct Export {
 
 pub fn read(bytes: &[u8]) -> Result<Export> {
     let text = decode_text(bytes);
+    ensure!(!skip_blanks(&text).is_empty(), "it is empty");
     let mut export = Export::default();
     let (mut rest, mut line) = (&text[..], 1);
     while !skip_blanks(rest).is_empty() {
@@ -30,8 +31,7 @@ pub fn read(bytes: &[u8]) -> Result<Export> {
         line += rest[..used].matches('\n').count();
         rest = &rest[used..];
     }
-    let is_json = !export.events.is_empty() || export.faults.is_empty() && !skip_blanks(&text).is_empty();
-    ensure!(is_json, NOT_JSON);
+    ensure!(!export.events.is_empty() || export.faults.is_empty(), NOT_JSON);
     Ok(export)
 }
 

@@ -1,4 +1,4 @@
-//! What was decided, and why. Reason codes are stable; `docs/safety.md` lists them all.
+//! What was decided, and why. Reason codes are stable; `docs/reasons.md` lists them all.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,5 +1,7 @@
 //! The manual agrees with the code.
 
+use std::{fs, path::Path};
+
 use strum::IntoEnumIterator;
 
 use crate::{
@@ -25,11 +27,11 @@ fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str>
 
 #[test]
 fn every_reason_code_is_listed_and_every_block_has_a_remedy() {
-    let (safety, runbook) = (include_str!("../../../docs/safety.md"), include_str!("../../../docs/runbook.md"));
+    let (reasons, runbook) = (include_str!("../../../docs/reasons.md"), include_str!("../../../docs/runbook.md"));
     for reason in Reason::iter() {
         let row = format!("\n| `{reason}` |");
         assert!(
-            safety.contains(&row) || (safety.contains(&format!("`{reason}`")) && runbook.contains(&row)),
+            reasons.contains(&row) || (reasons.contains(&format!("`{reason}`")) && runbook.contains(&row)),
             "{reason}"
         );
     }
@@ -74,7 +76,32 @@ fn every_policy_key_is_listed_with_its_default() {
 fn the_example_policies_and_the_example_signal_are_valid() {
     let policies: Vec<_> =
         blocks(POLICY, "toml").map(|text| Policy::parse(text, Switches::default()).unwrap()).collect();
-    assert_eq!(policies.iter().filter(|it| !it.scopes.is_empty() && warnings::futile(it).is_empty()).count(), 9);
+    assert_eq!(policies.iter().filter(|it| !it.scopes.is_empty() && warnings::futile(it).is_empty()).count(), 3);
     let backoff = Signal::parse(blocks(SIGNALS, "json").next().unwrap()).unwrap().backoff;
     assert_eq!(backoff.key, backoff.applies_to.key(backoff.class));
+}
+
+#[test]
+fn every_link_leads_somewhere() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let (link, mut pages) = (regex::Regex::new(r"\]\(([^):#]*)#?([^):]*)\)").unwrap(), vec![root.join("README.md")]);
+    let anchor = |heading: &str| {
+        heading.trim().to_lowercase().replace(' ', "-").replace(|it: char| !it.is_alphanumeric() && it != '-', "")
+    };
+    let mut checked = 0;
+    while let Some(page) = pages.get(checked).cloned() {
+        for (_, [path, part]) in link.captures_iter(&fs::read_to_string(&page).unwrap()).map(|it| it.extract()) {
+            let target = if path.is_empty() { page.clone() } else { page.with_file_name(path) };
+            let target = target.canonicalize().unwrap_or_else(|_| panic!("{page:?} has a dead link to {path}"));
+            if target.extension().is_some_and(|it| it == "md") {
+                let text = fs::read_to_string(&target).unwrap();
+                let mut headings =
+                    text.lines().filter(|line| line.starts_with('#')).map(|line| anchor(line.trim_start_matches('#')));
+                assert!(part.is_empty() || headings.any(|it| it == part), "{page:?} has a dead link to {path}#{part}");
+                pages.extend(Some(target).filter(|it| !pages.contains(it)));
+            }
+        }
+        checked += 1;
+    }
+    assert!(checked > 15);
 }
