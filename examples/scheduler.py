@@ -79,6 +79,7 @@ def main(group: str, prefix: str, key_file: str, *wanted: str) -> None:
     candidates = [candidate_of(text) for text in wanted]
     public_key = Path(key_file).expanduser().read_text()
     subnet = first_subnet(group)
+    vms = f"/subscriptions/{SUBSCRIPTION}/resourceGroups/{group}/providers/Microsoft.Compute/virtualMachines"
     for attempt in itertools.count(1):
         while (best := ask_janitor("choose", {"candidates": candidates})["best"]) is None:
             print("Every candidate is held or has no quota. Asking again in ten seconds.", flush=True)
@@ -89,8 +90,7 @@ def main(group: str, prefix: str, key_file: str, *wanted: str) -> None:
             create_vm(group, name, subnet, public_key, candidates[best])
         except HttpResponseError as error:
             print(f"{name}, {wanted[best]}: {str(error).splitlines()[0]}", flush=True)
-            vm = f"/subscriptions/{SUBSCRIPTION}/resourceGroups/{group}/providers/Microsoft.Compute/virtualMachines/{name}"
-            report = {**candidates[best], "priority": "regular", "resource": vm, "error": str(error)}
+            report = {**candidates[best], "priority": "regular", "resource": f"{vms}/{name}", "error": str(error)}
             ask_janitor("failures", report)
             if attempt > len(candidates):
                 raise

@@ -106,10 +106,6 @@ async fn with_sizes(reader: &Reader<'_>, failures: Vec<ShownFailure<'_>>, set: &
     let reads: Vec<_> = to_read.iter().map(|(member, _)| signal::size_of(reader, member)).collect();
     let sizes = join_all(reads).await;
     for ((_, mut failure), size) in to_read.into_iter().zip(sizes) {
-        // The set's size may have changed since an older member was made. That one's own case signals it.
-        if size.is_none() && failure.circumstances.existed {
-            continue;
-        }
         failure.circumstances.size = size.or(set.size.clone());
         complete.push(failure);
     }

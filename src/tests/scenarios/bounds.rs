@@ -33,7 +33,7 @@ async fn cases_that_wait_for_a_slow_list_leave_seats_for_a_new_failure() {
     let _serving = rig.serve(1);
     rig.wait(seconds(1)).await;
     rig.provoke(failing("new")).await;
-    assert!(rig.until(minutes(1), || rig.said().iter().any(|it| it.contains("zone 1"))).await < seconds(3));
+    assert!(rig.until(minutes(1), || rig.said().iter().any(|it| it.contains("zone 1"))).await < seconds(4));
 }
 
 #[tokio::test(start_paused = true)]

@@ -32,7 +32,7 @@ async fn a_failure_in_a_storm_costs_what_the_docs_say() {
     }
     let (operations, _) = operations(&rig, minutes(30)).await;
     println!("a rejected VM: {}", operations as f64 / 50.0);
-    assert!(rig.deleted().len() == 50 && operations / 50 == 30, "{operations}");
+    assert!(rig.deleted().len() == 50 && operations / 50 == 34, "{operations}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -101,22 +101,19 @@ async fn the_disk_of_a_vm_that_its_creator_deleted_goes_only_if_the_log_has_the_
 #[tokio::test(start_paused = true)]
 async fn an_abandoned_disk_stays_if_the_log_shows_that_its_vm_had_worked_before_it_failed() {
     let rig = Rig::new("trace_parts = true");
+    rig.world().conditions.log_lag_ms = 900_000;
     let vm = rig.order(healthy("vm")).subject;
-    rig.wait(minutes(2)).await;
-    log(&rig, "write");
-    rig.wait(minutes(3)).await;
+    rig.wait(minutes(5)).await;
     let now = rig.now();
     rig.edit_machine(&vm, |machine| {
         (machine.state, machine.power, machine.changed) = ("Failed".into(), Some("deallocated".into()), now);
         machine.error = Some(("InternalExecutionError".into(), String::new()));
     });
-    rig.set(&id(NICS, "vm-nic"), "/properties/macAddress", json!(null));
-    rig.fault(&["eventtypes"], 500, "InternalServerError", None);
+    rig.edit(&id(NICS, "vm-nic"), |nic| nic.has_mac = false);
     rig.send(&rig.event("ResourceWriteFailure", &vm, "write")).await;
     rig.run(minutes(2)).await;
     let disk = rig.world().remove(&vm).remove(0).links.into_iter().find(|link| link.id.contains(DISKS)).unwrap().id;
     log(&rig, "delete");
-    rig.heal();
     rig.run_to_rest().await;
     assert_eq!(rig.last_word(&disk).await, "keep may-have-run");
 }

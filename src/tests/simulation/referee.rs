@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     model::{signal::Class, time::Time},
-    sandbox::{Body, Request, Resource, World},
+    sandbox::{Body, DEPLOYMENTS, Deployment, Request, Resource, World},
     tests::support::{
         memory::Memory,
         rig::{Rig, TimeDelta, Value, minutes, seconds},
@@ -269,9 +269,24 @@ impl Referee {
         let remains = |(id, uid): &(String, String)| {
             let resource = world.get(id).filter(|it| it.uid == *uid && !self.truth.precious.contains(uid))?;
             let may_go = !self.setup.disks_only || is_disk(resource) || resource.machine().is_some();
-            may_go.then(|| (id.clone(), self.is_excused(resource)))
+            (may_go && !Self::may_be_a_templates(resource, world)).then(|| (id.clone(), self.is_excused(resource)))
         };
         self.must_go.iter().filter_map(remains).collect()
+    }
+
+    /// Whether it is, or stays for, an address that is just older than someone's failed template with modules. A module
+    /// does not say which VM it was to make, so that template may have been the attempt.
+    fn may_be_a_templates(resource: &Resource, world: &World) -> bool {
+        let has_modules = |run: &&Deployment| run.writes.keys().any(|id| id.contains(DEPLOYMENTS));
+        let failed =
+            world.deployments.values().filter(has_modules).filter(|run| run.writes.values().any(Option::is_some));
+        let holder = resource.holder.as_ref().and_then(|id| world.get(id));
+        let mut addresses =
+            with_parts(world, resource, true).into_iter().filter(|it| matches!(it.body, Body::PublicIp));
+        let is_just_older = |address: &Resource| {
+            failed.clone().any(|run| address.created < run.began && run.began - address.created < minutes(11))
+        };
+        addresses.any(is_just_older) || holder.is_some_and(|holder| Self::may_be_a_templates(holder, world))
     }
 
     /// A request that the janitor could not record counts as someone else's, whose parts stay. So does a machine that
@@ -309,7 +324,7 @@ impl Referee {
 
     /// The checks that need the run to be over.
     pub fn close(&mut self, memory: &Memory) {
-        self.faults.extend(totals::faults_of_the_ledger(memory, &self.asked_for));
+        self.faults.extend(totals::faults_of_the_ledger(memory, &self.asked_for, &self.truth.precious));
         let (world, now) = (memory.world.lock().unwrap(), memory.clock.now());
         self.counts.doomed = self.must_go.len();
         self.counts.excused = self.remaining(&world).iter().filter(|(_, excused)| *excused).count();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::records::{self, Promises};
-use crate::tests::support::memory::Memory;
+use crate::{sandbox::Resource, tests::support::memory::Memory};
 
 fn stored<T>(memory: &Memory, prefix: &str, read: fn(&[u8]) -> T) -> Vec<T> {
     let stored = memory.stored.lock().unwrap();
@@ -11,7 +11,7 @@ fn stored<T>(memory: &Memory, prefix: &str, read: fn(&[u8]) -> T) -> Vec<T> {
 }
 
 /// `asked_for` has the uids of all that the janitor's requests named, or would take along.
-pub fn faults_of_the_ledger(memory: &Memory, asked_for: &BTreeSet<String>) -> Vec<String> {
+pub fn faults_of_the_ledger(memory: &Memory, asked_for: &BTreeSet<String>, worked: &BTreeSet<String>) -> Vec<String> {
     let (entries, world) = (stored(memory, "ledger/", records::entry), memory.world.lock().unwrap());
     let (mut faults, mut entered) = (Vec::new(), BTreeSet::new());
     for entry in entries {
@@ -26,7 +26,9 @@ pub fn faults_of_the_ledger(memory: &Memory, asked_for: &BTreeSet<String>) -> Ve
             faults.push(format!("{id} is in the ledger twice"));
         }
     }
-    let missing = world.deleted.iter().filter(|it| !entered.contains(&it.uid));
+    // AKS can delete a node that has recovered, a minute after a request whose answer was lost.
+    let was_let_go = |it: &&Resource| it.id.contains("/MC_") && worked.contains(&it.uid);
+    let missing = world.deleted.iter().filter(|it| !entered.contains(&it.uid) && !was_let_go(it));
     faults.extend(missing.map(|it| format!("{} went, and is not in the ledger", it.id)));
     faults
 }
