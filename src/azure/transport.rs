@@ -164,7 +164,7 @@ impl Transport {
         self.visit_some(path, query, usize::MAX, visit).await
     }
 
-    /// The same, but it stops at the page on which it has seen `enough` items.
+    /// The same, but it gives [`CloudError::TooLong`] at the page on which it has seen `enough` items.
     pub async fn visit_some(
         &self,
         path: &str,
@@ -189,7 +189,7 @@ impl Transport {
             values.into_iter().for_each(|value| visit(value, read));
             asked_for.insert(fingerprint(url.as_str()));
             url = match &body["nextLink"] {
-                _ if seen >= enough => return Ok(true),
+                _ if seen >= enough => return Err(CloudError::TooLong),
                 Value::Null => return Ok(true),
                 Value::String(link) if link.is_empty() => return Ok(true),
                 link => link.as_str().and_then(|link| url.join(link).ok()).ok_or_else(|| unreadable("a nextLink"))?,

@@ -1,6 +1,6 @@
 //! `/api/explain` and `/api/names`. The command line asks the same of a janitor that it has put together itself.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use axum::{
     Json,
@@ -44,6 +44,11 @@ pub async fn explain(
     about: Result<Query<About>, QueryRejection>,
 ) -> Answer<Json<Explanation>> {
     let subject = Subject::parse(&about?.resource).map_err(Problem::bad_request)?;
+    let policy = &app.engine.policy;
+    let is_watched = policy.listed().any(|(path, _)| path.within().subscription() == subject.group().subscription());
+    if !is_watched && policy.fallback.is_none() {
+        return Err(Problem::bad_request("no scope of this janitor's policy is in that subscription"));
+    }
     ensure_spare_reads(&app.engine, &subject.group())?;
     Ok(Json(Box::pin(explain_to(&app.engine, &subject)).await?))
 }
@@ -60,7 +65,9 @@ pub struct Name {
 
 pub async fn names(State(app): State<Arc<App>>, name: Result<Query<Name>, QueryRejection>) -> Answer<Json<Ids>> {
     let (Query(name), engine) = (name?, &app.engine);
-    engine.policy.outermost_paths().into_iter().try_for_each(|scope| ensure_spare_reads(engine, scope))?;
+    let by_subscription: BTreeMap<_, _> =
+        engine.policy.outermost_paths().into_iter().map(|it| (it.subscription(), it)).collect();
+    by_subscription.into_values().try_for_each(|scope| ensure_spare_reads(engine, scope))?;
     let ids = match (name.resource, name.subscription) {
         (Some(name), None) => engine.explainer.ids_named(&name, &engine.reviewer).await?,
         (None, Some(name)) => {

@@ -61,7 +61,7 @@ pub struct Line {
     kind: String,
 }
 
-/// A NIC, an NSG and a machine that is not running cost nothing.
+/// A NIC, an NSG and a machine that is on no host cost nothing.
 pub fn is_billed(kind: Kind, footprint: &Footprint) -> bool {
     matches!(kind, Kind::DISK | Kind::PUBLIC_IP) || kind.is_machine() && footprint.sku.is_some()
 }

@@ -29,7 +29,7 @@ use crate::{
     rules::{review::Summary, warnings},
 };
 
-/// Show what the policy would delete, ask, and delete just that; exit 1 if any of it is left
+/// Show what the policy would delete, ask, and delete just that; exit 1 if you decline, or any of it is unread, paused or left
 #[derive(clap::Args)]
 #[command(after_help = "It uses your own credential, and sends no signals.
 

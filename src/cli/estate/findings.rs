@@ -84,7 +84,9 @@ fn next_step(Finding { judged, what, running, .. }: &Finding) -> (&'static str, 
         (Outcome::Delete, _) => ("A running janitor deletes it, and so does", clean),
         (Outcome::WouldDelete, _) => ("Set its scope's mode to \"delete\"; then deploy, or run", clean),
         (Outcome::Wait, _) => ("It goes after that wait, if its scope is in delete mode. With no janitor", clean),
-        _ if *running => ("It is running, and billed. If its owner agrees, stop it", by_hand::deallocate(id)),
+        _ if *running => {
+            ("It is billed, since it is not deallocated. If its owner agrees, stop it", by_hand::deallocate(id))
+        }
         (_, What::StuckDelete | What::StuckCreation) => {
             ("Delete it by hand, and ask Azure support if that hangs", by_hand::delete(id))
         }

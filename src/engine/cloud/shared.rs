@@ -105,8 +105,7 @@ impl SharedReads {
     pub async fn nics(&self, scope: &ScopePath, wait: Wait) -> Shared<Nics> {
         let (cloud, path) = (self.cloud.clone(), scope.clone());
         let fetch = async move {
-            let nics = Some(cloud.nics(&path, MOST_NICS).await?).filter(|nics| nics.len() < MOST_NICS);
-            Ok(nics.ok_or(CloudError::TooLong)?.into_iter().map(|nic| (nic.id.clone(), Box::new(nic))).collect())
+            Ok(cloud.nics(&path, MOST_NICS).await?.into_iter().map(|nic| (nic.id.clone(), Box::new(nic))).collect())
         };
         self.nics.read(&nics_name(scope), wait, fetch).await
     }

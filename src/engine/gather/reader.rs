@@ -42,6 +42,8 @@ pub enum ReadFor {
 
 /// Remembers each read of a single resource until it is told to forget.
 pub struct Reader<'a> {
+    /// That of a person's reads.
+    pub urgency: Urgency,
     pub sources: &'a Sources,
     pub policy: &'a Policy,
     pub read_for: ReadFor,
@@ -59,7 +61,20 @@ impl<'a> Reader<'a> {
     pub fn new(sources: &'a Sources, read_for: ReadFor) -> Self {
         let (machines, parts, runs, sets, protections, node_pools, instance_nics, polls) = Default::default();
         let policy = &sources.policy;
-        Self { sources, policy, read_for, machines, parts, runs, sets, protections, node_pools, instance_nics, polls }
+        Self {
+            urgency: Urgency::NewFailure,
+            sources,
+            policy,
+            read_for,
+            machines,
+            parts,
+            runs,
+            sets,
+            protections,
+            node_pools,
+            instance_nics,
+            polls,
+        }
     }
 
     pub fn now(&self) -> Time {
@@ -201,7 +216,7 @@ impl<'a> Reader<'a> {
         }
         let Sources { cloud, clock, .. } = self.sources;
         let in_its_turn = || async {
-            while let Some(until) = cloud.turn(scope, Lane::Read, Urgency::NewFailure) {
+            while let Some(until) = cloud.turn(scope, Lane::Read, self.urgency) {
                 sleep_until(&**clock, until).await;
             }
             read().await

@@ -1,6 +1,8 @@
 //! The verdict on a part that a person has named or a list has shown. It is that of the case that has a claim on it,
 //! or else what the sweep would make of it.
 
+use std::collections::BTreeSet;
+
 use super::inspection::{Inspection, Preview};
 use crate::{
     engine::{
@@ -36,8 +38,12 @@ impl Inspection<'_> {
     /// Without `may_be_saved`, no case is known to have saved it.
     pub async fn part(&self, part: &Part, may_be_saved: bool) -> Result<Option<(Ruling, Sequel)>, Error> {
         let Some((ruling, mut sequel)) = self.rulings_on(part, may_be_saved).await? else { return Ok(None) };
-        for forecast in &sequel.forecasts {
-            sequel.parts.extend(self.reader.part(&forecast.resource).await?);
+        // An address costs money also where its NIC stays without a closer look.
+        let addresses =
+            part.attachments.iter().filter_map(|it| it.id.as_ref()).filter(|id| id.kind() == Kind::PUBLIC_IP);
+        let ids: BTreeSet<_> = sequel.forecasts.iter().map(|forecast| &forecast.resource).chain(addresses).collect();
+        for id in ids {
+            sequel.parts.extend(self.reader.part(id).await?);
         }
         Ok(Some((ruling, sequel)))
     }

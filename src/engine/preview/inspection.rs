@@ -24,6 +24,7 @@ use crate::{
     rules::{
         deployment::{lineage, next::nominations},
         machine::{fleet::Fleet, members},
+        pace::Urgency,
         part::forecast,
         ruling::{Ruling, settings::Judge},
         schedule,
@@ -72,7 +73,12 @@ pub struct Inspection<'a> {
 impl<'a> Inspection<'a> {
     pub fn new(sources: &'a Sources, focus: Option<&'a ResourceId>) -> Self {
         let judge = Judge { policy: &sources.policy, names_settings: focus.is_some() };
-        Self { reader: Reader::new(sources, ReadFor::Person), judge, focus }
+        let mut reader = Reader::new(sources, ReadFor::Person);
+        // An explanation can be asked of a running janitor, whose own work comes first.
+        if focus.is_some() {
+            reader.urgency = Urgency::Template;
+        }
+        Self { reader, judge, focus }
     }
 
     pub async fn case(&self, id: &ResourceId) -> Result<Preview, Error> {

@@ -190,7 +190,7 @@ impl Scanner {
             what,
             parts: forecasts.into_iter().map(Judged::from).collect(),
             created: machine.created,
-            running: machine.is_running(),
+            running: machine.is_billed(),
             size: machine.size,
             address: None,
             tags,

@@ -140,6 +140,11 @@ impl Machine {
         matches!(self.power(), Some("running" | "starting"))
     }
 
+    /// A machine that is stopped, and not deallocated, is still paid for.
+    pub fn is_billed(&self) -> bool {
+        self.is_running() || matches!(self.power(), Some("stopped" | "stopping"))
+    }
+
     pub fn agent_is_ready(&self) -> bool {
         self.view.as_ref().is_some_and(|view| view.agent_ready)
     }

@@ -25,7 +25,7 @@ pub struct Footprint {
 
 impl Footprint {
     pub fn of_machine(machine: &Machine) -> Self {
-        let sku = machine.is_running().then(|| machine.priority.unwrap_or(Priority::Regular).to_string());
+        let sku = machine.is_billed().then(|| machine.priority.unwrap_or(Priority::Regular).to_string());
         Self { size: machine.size.clone(), location: machine.location.clone(), sku, ..Self::default() }
     }
 

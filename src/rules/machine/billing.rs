@@ -14,7 +14,7 @@ impl Work {
     /// `vm` is the case's own, after it has been judged.
     pub fn note_billing(&mut self, vm: Option<&Machine>, now: Time) {
         let stays = |vm: &Machine| self.target(vm.vm_id.as_ref()).is_none() || self.promises.contains_key(&vm.id);
-        let billed = vm.filter(|vm| vm.state == Provisioning::Failed && vm.is_running() && stays(vm));
+        let billed = vm.filter(|vm| vm.state == Provisioning::Failed && vm.is_billed() && stays(vm));
         self.vm.billed = billed.map(|vm| {
             let first = Billed { due: vm.failed_at().unwrap_or(now) + TOLD_AFTER, confirmed: None };
             let known = self.vm.billed.filter(|known| !vm.was_created_after(known.due - TOLD_AFTER)).unwrap_or(first);

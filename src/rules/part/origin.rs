@@ -87,12 +87,11 @@ fn address_predates(runs: &Runs, vms: &[ResourceId], attempt: Window, created: T
     if failed_runs.is_empty() && lead > ADDRESS_LEAD {
         return Some(not_own(format!("It was created {} before the attempt began.", spoken(lead))));
     }
-    let suspects = runs.suspected_failures(attempt);
-    let made_by_none = match failed_runs.is_empty() {
-        // A suspect that had ended when the address was made is someone else's.
-        true => !suspects.is_empty() && suspects.iter().all(|run| created < run.began - SAME_CLOCK_DOUBT),
-        false => !failed_runs.iter().any(|run| is_during(*run, created)),
-    };
+    // A suspect that had ended when the address was made is someone else's.
+    let suspects =
+        || runs.suspected_failures(attempt).into_iter().filter(|run| created <= run.last_failure + SAME_CLOCK_DOUBT);
+    let failed_runs = if failed_runs.is_empty() { suspects().collect() } else { failed_runs };
+    let made_by_none = !failed_runs.is_empty() && !failed_runs.iter().any(|run| is_during(*run, created));
     made_by_none.then(|| not_own("It was not created during a failed run of its VM's deployment."))
 }
 

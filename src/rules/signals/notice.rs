@@ -126,7 +126,7 @@ fn of_hold(backoff: &Backoff) -> String {
 pub fn of_billed(case: &Case) -> (String, String) {
     let vm = &case.resource;
     let line = format!(
-        "{} in {} has failed, and has been running for over an hour, so it is billed. The janitor keeps it. To stop it: `{}` {}",
+        "{} in {} failed over an hour ago, and is billed, since it is not deallocated. The janitor keeps it. To stop it: `{}` {}",
         vm.label(),
         vm.group(),
         by_hand::deallocate(vm),

@@ -100,3 +100,16 @@ async fn the_tally_counts_each_failure_once() {
         json!([{ "capacity": 3, "quota": 1 }])
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn what_is_billed_includes_a_stopped_vm_and_the_address_of_a_nic_that_stays() {
+    let rig = Rig::new("");
+    rig.order(Order { public_ip: true, ..rejected("left") });
+    let stopped = rig.order(failing("stopped").with_code("OSProvisioningTimedOut")).subject;
+    rig.edit_machine(&stopped, |machine| machine.power = Some("stopped".into()));
+    let scan = rig.engine.scanner.scan(&[group_id("fleet").parse().unwrap()], |_| true, |_, _| {}).await.unwrap();
+    let things = scan.findings.iter().flat_map(|finding| &finding.things);
+    let billed = things.filter(|(id, thing)| crate::rules::prices::is_billed(id.kind(), &thing.footprint));
+    let names: Vec<_> = billed.map(|(id, _)| id.name()).collect();
+    assert!(names.contains(&"stopped") && names.contains(&"left-ip"), "{names:?}");
+}
