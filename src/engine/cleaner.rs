@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     model::{
-        azure::ResourceId,
+        azure::{Kind, ResourceId},
         case::{Case, Decision, Footprint, Heard, Outcome, Reason, Removal, Work},
         policy::{Once, Pause, Shown},
         time::{Time, spoken},

@@ -22,6 +22,7 @@ use crate::{
         azure::{Kind, ResourceId, ScopePath, typed},
         case::{self, Reason, RecentFailure},
         pool::PoolId,
+        signal::Backoff,
     },
     rules::{
         review::{Filter, Search},
@@ -154,13 +155,13 @@ async fn of_pool(engine: &Engine, pool: &PoolId) -> Result<Growth, Error> {
     let asked =
         Asked { subscription: pool.group().subscription().into(), pool: Some(pool.to_string()), ..Asked::default() };
     let Some(mut choice) = engine.advisor.choose(&[(asked, 1)]).await?.pop() else { return Ok(Growth::default()) };
+    let is_its_own = |other: PoolId| {
+        other.fingerprint() == pool.fingerprint() || other.resource().eq_ignore_ascii_case(&pool.to_string())
+    };
     let cases = match pool {
         PoolId::ScaleSet(set) => Vec::from_iter(engine.cases.get(&set.fingerprint()).await?),
         PoolId::Group { group, .. } => {
             // Single VMs can ask for anything, so the holds that their own failures set are the ones to show.
-            let is_its_own = |other: PoolId| {
-                other.fingerprint() == pool.fingerprint() || other.resource().eq_ignore_ascii_case(&pool.to_string())
-            };
             let in_force = engine.in_force.list().await?;
             let own = in_force.iter().filter(|backoff| backoff.pool.parse().is_ok_and(is_its_own));
             choice.backoffs.extend(own.filter(|it| !choice.backoffs.contains(it)).cloned().collect::<Vec<_>>());
@@ -182,9 +183,12 @@ async fn of_pool(engine: &Engine, pool: &PoolId) -> Result<Growth, Error> {
             failures.push(RecentFailure { at: backoff.failed_at, resource, code, correlation: None });
         }
     }
+    let is_anothers = |it: &&Backoff| !it.pool.parse().is_ok_and(is_its_own);
+    let of_others: Vec<_> = choice.backoffs.iter().filter(is_anothers).map(|it| it.resource.clone()).collect();
     failures.sort_by_key(|failure| Reverse(failure.at));
     let shown = |it: RecentFailure| PastFailure {
         command: it.command(),
+        of_another_pool: of_others.contains(&it.resource),
         at: it.at,
         resource: it.resource,
         code: it.code,

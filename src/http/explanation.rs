@@ -55,6 +55,8 @@ pub struct PastFailure {
     pub resource: String,
     pub code: String,
     pub correlation_id: Option<String>,
+    /// It is listed because its hold applies to this pool too.
+    pub of_another_pool: bool,
     /// It prints Azure's own message.
     pub command: String,
 }

@@ -236,6 +236,13 @@ impl World {
         if let Some(error) = operation.fails_with.as_ref().filter(|_| operation.done) {
             return Reply::ok(json!({ "status": "Failed", "error": error, "endTime": operation.due }));
         }
+        // Clients would otherwise ask again after 30 s.
+        if operation.subjects.is_empty() && !operation.done {
+            return Reply {
+                headers: vec![("retry-after", "1".into())],
+                ..Reply::ok(json!({ "status": "InProgress" }))
+            };
+        }
         match (&operation.error, operation.done, request.query("monitor").is_some()) {
             (Some(code), _, true) => Reply::error(409, code),
             (None, done, true) => Reply { status: if done { 200 } else { 202 }, headers: Vec::new(), body: None },

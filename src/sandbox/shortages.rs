@@ -65,5 +65,5 @@ pub(super) fn size_named(given: &str) -> Option<&'static str> {
 }
 
 pub(super) fn no_such_size(given: &str) -> String {
-    format!("the sandbox has no size `{given}`, but {}", SIZES.map(|(name, ..)| name).join(", "))
+    format!("the sandbox has no size `{given}`; choose from {}", SIZES.map(|(name, ..)| name).join(", "))
 }

@@ -70,7 +70,10 @@ impl Clean {
 
         let mut outside = Outside::default();
         if given.is_kept {
-            remark(&format!("It obeys the pause of {}, knows its cases, and writes to its ledger.", given.description));
+            remark(&format!(
+                "It uses the janitor's state in {}: any pause, the cases and the ledger.",
+                given.description
+            ));
             remark("It shares that janitor's budget for each scope that has the same path in both policies.");
             outside = Outside { pauses: vec![planner.control.clone()], store: Some(given.store.clone()) };
         }

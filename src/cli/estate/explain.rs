@@ -120,10 +120,11 @@ fn tell(explanation: &Explanation) -> String {
 
 fn tell_growth(Growth { backoffs, room, failures, what_to_do, warnings, .. }: &Growth) -> Vec<String> {
     let mut sections = Vec::from_iter((!backoffs.is_empty()).then(|| backoffs::listed(backoffs)));
-    sections.extend(room.map(|room| format!("Its quotas have room for {room} more.")));
+    sections.extend(room.map(|room| format!("Its quotas have room for {room} more machines.")));
     let failure = |it: &PastFailure| {
         let correlation = it.correlation_id.as_ref().map(|id| format!(", correlation id {id}")).unwrap_or_default();
-        let line = format!("  {} {}: {}{correlation}", it.at.format("%FT%TZ"), label(&it.resource), it.code);
+        let whose = if it.of_another_pool { " (in another pool; it set a hold)" } else { "" };
+        let line = format!("  {} {}: {}{correlation}{whose}", it.at.format("%FT%TZ"), label(&it.resource), it.code);
         format!("\n{}\n    {}", inert(&line), inert(&it.command))
     };
     if !failures.is_empty() {
@@ -137,7 +138,7 @@ fn tell_growth(Growth { backoffs, room, failures, what_to_do, warnings, .. }: &G
 
 fn what_changes(judged: &Judged) -> String {
     match (&judged.setting, judged.verdict) {
-        (_, Outcome::Delete) => "The tag vm-janitor-keep changes this.".into(),
+        (_, Outcome::Delete) => "To keep it, tag it vm-janitor-keep.".into(),
         (_, Outcome::Blocked) => format!("Then run `vm-janitor cases '{}' --retry`.", judged.resource),
         (Some(key), _) => format!("The policy's `{key}` changes this."),
         (None, _) => "No single setting changes this.".into(),
@@ -152,7 +153,7 @@ fn tell_rules(judged: &Judged) -> String {
     let part = |it: &Judged| [it.resource.label(), it.verdict.to_string(), format!("{} [{}]", it.sentence, it.reason)];
     let until = judged.until.map(|at| format!(" until {} UTC", at.format("%H:%M:%S"))).unwrap_or_default();
     let head = format!("{}: {}{until} [{}]", judged.resource.label(), judged.verdict, judged.reason);
-    let rules = table(["RULE", "RESULT", "SEEN"], judged.rules.iter().map(rule));
+    let rules = table(["RULE FOR DELETING", "RESULT", "SEEN"], judged.rules.iter().map(rule));
     let parts = table(["ITS PARTS", "VERDICT", "WHY"], judged.parts.iter().map(part));
     let parts = if judged.parts.is_empty() { String::new() } else { format!("\n\n{parts}") };
     format!("{head}\n{} {}\n\n{rules}{parts}", inert(&judged.sentence), inert(&what_changes(judged)))

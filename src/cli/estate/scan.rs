@@ -9,7 +9,7 @@ use super::{
 use crate::{
     cli::{
         money::Prices,
-        output::{Exit, Output, remark},
+        output::{Exit, Output, inert, remark},
         policy::starter,
         setup::{
             assemble::{self, Purpose},
@@ -61,6 +61,9 @@ impl Scan {
             unread: &unread,
         };
         out.show(&report, ScanReport::tell)?;
+        for pause in janitor.engine.control.pauses().await.unwrap_or_default() {
+            remark(&format!("{} Nothing is deleted there until `vm-janitor resume`.", inert(&pause.to_string())));
+        }
         unread.iter().for_each(|what| remark(&format!("This scan is partial. It could not read {what}")));
         if let Some(file) = self.write_policy {
             let write =

@@ -38,6 +38,7 @@ impl Scopes {
         }
         #[cfg(feature = "sandbox")]
         if paths.is_empty() && settings.sandbox {
+            crate::cli::output::remark("Looking at the sandbox's group fleet. For every group, add the word Sandbox.");
             paths.push(crate::sandbox::stories::group().parse()?);
         }
         if paths.is_empty() && !settings.sandbox {

@@ -17,7 +17,10 @@ use crate::{
 
 /// List the backoffs in force, or end one
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  vm-janitor backoffs --json\n  vm-janitor backoffs clear 3fa94c1e")]
+#[command(
+    alias = "holds",
+    after_help = "Examples:\n  vm-janitor backoffs --json\n  vm-janitor backoffs clear 3fa94c1e"
+)]
 pub struct Held {
     #[command(subcommand)]
     action: Option<Action>,
@@ -28,6 +31,7 @@ enum Action {
     /// End a backoff now, and tell every consumer
     Clear {
         /// Its id, as `vm-janitor backoffs` shows it, or its whole key in quotes
+        #[arg(value_name = "ID")]
         key: String,
     },
 }
@@ -51,12 +55,14 @@ pub fn listed(backoffs: &[Backoff]) -> String {
     let row = |it: &Backoff| {
         let person = if it.needs_person { "; waiting will not help" } else { "" };
         let figures = it.figures().map(|figures| format!(" ({figures})")).unwrap_or_default();
+        let has_more = it.applies_to.size.is_some() && it.sizes.as_ref().is_some_and(|sizes| sizes.len() > 1);
+        let larger = if has_more { ", and larger sizes" } else { "" };
         [
             it.short_id(),
             it.class.to_string(),
             it.code.clone(),
             spoken(it.until - Utc::now()),
-            format!("{}{figures}; {}{person}", it.applies_to.label(), it.applies_to.whereabouts()),
+            format!("{}{larger}{figures}; {}{person}", it.applies_to.label(), it.applies_to.whereabouts()),
         ]
     };
     table(["ID", "CLASS", "CODE", "LEFT", "HOLDS"], backoffs.iter().map(row))

@@ -62,8 +62,11 @@ fn tell(Priced { summary, price }: &Priced) -> String {
     let rows = went.iter().flat_map(|(kind, reasons)| {
         reasons.iter().map(|(reason, count)| [count.to_string(), kind.clone(), reason.clone()])
     });
-    let mut lines =
-        vec![if went.is_empty() { "Nothing went.".into() } else { table(["WENT", "KIND", "WHY"], rows) + "\n" }];
+    let mut lines = vec![if went.is_empty() {
+        "Nothing was deleted.".into()
+    } else {
+        table(["DELETED", "KIND", "WHY"], rows) + "\n"
+    }];
     if !went.is_empty() {
         lines.push(freed(summary));
     }
@@ -77,7 +80,7 @@ fn tell(Priced { summary, price }: &Priced) -> String {
     }
     let classes: Vec<_> = holds.iter().map(|(class, count)| format!("{class} {count}")).collect();
     lines.push(format!(
-        "Holds, in every scope and for 14 days at most: {}",
+        "Holds begun: {} (in all scopes; this history goes back 14 days)",
         if holds.is_empty() { "none".into() } else { classes.join(", ") }
     ));
     lines.join("\n")

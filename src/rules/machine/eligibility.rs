@@ -148,9 +148,10 @@ impl MachineFacts<'_> {
         let Self { machine, work, .. } = *self;
         let never_booted = match life::sign_of_boot(machine) {
             Some(sign) => keep(Reason::Booted, sign),
-            None => {
-                pass(format!("Its power state is {}, and no guest has spoken.", machine.power().unwrap_or("absent")))
-            }
+            None => pass(format!(
+                "Its power state is {}, and its VM agent has not reported.",
+                machine.power().unwrap_or("absent")
+            )),
         };
         let retried = creation::is_retried(machine, work, self.now);
         let at_creation =
@@ -169,7 +170,7 @@ impl MachineFacts<'_> {
     fn never_ran(&self) -> Vec<Check> {
         let Self { machine, policy, now, .. } = *self;
         if !creation::had_time_to_work(machine) {
-            return vec![check("never ran", pass("It had no time to be of use."))];
+            return vec![check("never ran", pass("It failed too soon to have run."))];
         }
         let Some(background) = self.background else { return Vec::new() };
         let parts = self.parts.unwrap_or_default();
