@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use chrono::{SecondsFormat, TimeDelta};
 use serde_json::Value;
 
-use super::{history::requested, transport::Transport, wire::error_of};
+use super::{requested::requested, transport::Transport, wire::error_of};
 use crate::{
     model::{
         azure::{Activity, Ending, LogEntry, Requested, ResourceId, ScopePath},

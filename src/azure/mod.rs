@@ -16,6 +16,7 @@ mod history;
 pub mod pacer;
 mod parts;
 pub mod prices;
+mod requested;
 mod sdk;
 pub mod storage;
 pub mod transport;

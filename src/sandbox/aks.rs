@@ -1,19 +1,10 @@
 //! AKS: a cluster's node pools, its own names for their instances, and its slow way of deleting them.
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::world::{Body, Reply, Request, Resource, World, resource_id};
+use super::world::{Body, Cluster, Reply, Request, Resource, World, resource_id};
 
 pub const POOL_TAG: &str = "aks-managed-poolName";
-
-/// What manages one node group.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Cluster {
-    pub id: String,
-    /// The `minCount` of each of its pools.
-    pub min_count: Option<u64>,
-}
 
 impl World {
     /// Has a cluster of the same name manage a group, unless one does.

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::aks::POOL_TAG;
 use super::world::{
-    Body, DISKS, IPS, LOCATION, Link, Machine, NICS, NSGS, Resource, SETS, SUBSCRIPTION, Time, VMS, World, after,
-    message_of, quotas_of,
+    Body, DISKS, Event, IPS, LOCATION, Link, Machine, NICS, NSGS, Resource, SETS, SUBSCRIPTION, Time, VMS, World,
+    after, message_of, quotas_of,
 };
 
 /// A request for a VM or, with `instances`, for so many more members of a scale set.
@@ -89,17 +89,6 @@ impl Order {
     fn id_of(&self, kind: &str, name: &str) -> String {
         format!("{}/providers/{kind}/{name}", self.group_id())
     }
-}
-
-/// Like Azure's, it does not say what went wrong.
-#[derive(Clone, Debug)]
-pub struct Event {
-    /// After `Microsoft.Resources.`.
-    pub kind: &'static str,
-    pub subject: String,
-    pub verb: &'static str,
-    pub at: Time,
-    pub correlation: String,
 }
 
 impl Event {

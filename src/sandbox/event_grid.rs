@@ -2,10 +2,7 @@
 
 use serde_json::Value;
 
-use super::{
-    creator::Event,
-    world::{Time, World},
-};
+use super::world::{Event, Time, World};
 
 impl World {
     pub(super) fn raise(&mut self, event: Event) {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::json;
 
-use super::world::{Reply, Request, Time};
+use super::exchange::{Reply, Request, Time};
 
 /// By subscription and bucket: its tokens, and as of when.
 #[derive(Default)]

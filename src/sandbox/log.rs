@@ -4,9 +4,8 @@ use chrono::TimeDelta;
 use serde_json::{Value, json};
 
 use super::{
-    creator::Event,
     reads::{next_link, quoted_after},
-    world::{Conditions, Reply, Request, Time, World, after, scatter},
+    world::{Conditions, Event, Reply, Request, Time, World, after, scatter},
 };
 
 const PAGE: usize = 200;

@@ -2,8 +2,10 @@
 //! It shares no types or logic with the rest of the crate.
 
 mod aks;
+mod conditions;
 mod creator;
 mod event_grid;
+mod exchange;
 mod limits;
 mod log;
 mod provisioning;
@@ -27,4 +29,4 @@ pub use self::{
     sign_in::{CLOUD, TENANT, TOKEN},
 };
 #[cfg(test)]
-pub use {creator::*, templates::Deployment, world::*};
+pub use {creator::*, world::*};

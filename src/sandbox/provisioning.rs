@@ -1,7 +1,7 @@
 //! Creations and starts: they take time, cancel a delete under way, and end in a running or a failed machine.
 
 #[cfg(test)]
-use super::creator::Event;
+use super::world::Event;
 use super::world::{NICS, Time, World, after};
 
 impl World {

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{
-    creator::{Event, Order, failure},
+    creator::{Order, failure},
     puts::{Ending, Write, missing, overlay},
     shortages::{no_such_size, size_named},
-    world::{DISKS, Reply, World, after},
+    world::{DISKS, Event, Reply, World, after},
 };
 
 /// A client must see it `Creating`, however quick the subscription is.

@@ -4,10 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{
-    creator::Event,
-    world::{Body, IPS, LOCATION, Link, NETWORKS, NICS, NSGS, Reply, Request, Time, VMS, World},
-};
+use super::world::{Body, Event, IPS, LOCATION, Link, NETWORKS, NICS, NSGS, Reply, Request, Time, VMS, World};
 
 /// A client that has read a resource sends these back. Azure never shows the last three.
 const NOT_KEPT: [&str; 10] = [

@@ -3,8 +3,8 @@
 use chrono::TimeDelta;
 
 use super::{
-    creator::{Event, Order},
-    world::{Conditions, DEPLOYMENTS, SETS, SUBSCRIPTION, Time, VMS, World, group_id, resource_id},
+    creator::Order,
+    world::{Conditions, DEPLOYMENTS, Event, SETS, SUBSCRIPTION, Time, VMS, World, group_id, resource_id},
 };
 
 pub const SIZE: &str = "Standard_D8s_v5";

@@ -2,26 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    creator::{Event, Order},
-    world::{Reply, Time, World},
+    creator::Order,
+    world::{Deployment, Event, Reply, Time, World},
 };
-
-/// The latest run under one name.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Deployment {
-    pub correlation: String,
-    pub began: Time,
-    /// `None` until its resources have been ordered.
-    pub ends: Option<Time>,
-    /// What each resource depends on.
-    pub dependencies: BTreeMap<String, Vec<String>>,
-    /// Each resource that it wrote, with its error.
-    pub writes: BTreeMap<String, Option<Value>>,
-}
 
 impl World {
     /// Starts a run, which replaces any earlier one of that deployment, and shows that one's dependencies until it ends.

@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::world::{
-    Body, LOCATION, NETWORKS, NSGS, Operation, Reply, Request, Resource, SUBSCRIPTION, Time, World, after,
+    Body, Event, LOCATION, NETWORKS, NSGS, Operation, Reply, Request, Resource, SUBSCRIPTION, Time, World, after,
 };
-use super::{creator::Event, puts::Ending, reads::is_simulated};
+use super::{puts::Ending, reads::is_simulated};
 
 impl World {
     pub(super) fn write(&mut self, request: &Request<'_>) -> Reply {
