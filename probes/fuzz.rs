@@ -7,14 +7,11 @@ use std::sync::LazyLock;
 use probes::{
     http::{envelope, events},
     model::{
-        Time,
-        cause::{AzureError, Circumstances, Failure},
-        id::{ResourceId, ScopePath, is_instance_number, is_name},
-        policy::Policy,
-        policy_file::Switches,
-        pool::PoolId,
-        roster::Roster,
-        signal::Evidence,
+        azure::{AzureError, ResourceId, ScopePath, is_instance_number, is_name},
+        policy::{Policy, file::Switches},
+        pool::{PoolId, Roster},
+        signal::{Circumstances, Evidence, Failure},
+        time::Time,
     },
     rules::signals::{backoff::propose, classify::classify},
 };
