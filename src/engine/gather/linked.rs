@@ -55,5 +55,7 @@ pub async fn age(reader: &Reader<'_>, id: &ResourceId, seen: Time) -> CloudResul
     }
     let group = id.group_path();
     let ages = reader.shared(&group, |shared, wait| shared.ages(&group, wait)).await?;
-    Ok(ages.value.get(id).copied().filter(|_| !reader.is_too_old(ages.at, seen)))
+    // `clean` deletes only what its plan showed, and every list is younger than the plan.
+    let is_of_this_part = reader.policy.once.is_some() || !reader.is_too_old(ages.at, seen);
+    Ok(ages.value.get(id).copied().filter(|_| is_of_this_part))
 }
