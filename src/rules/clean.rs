@@ -1,5 +1,6 @@
 //! What `clean` puts in its plan, and when it is done with each thing.
 
+use super::pace::Urgency;
 use crate::model::{
     azure::ResourceId,
     case::{Case, Decision, Inquiry, Outcome, Reason, State, Work},
@@ -56,4 +57,9 @@ pub fn lock_on(resource: &ResourceId, locks: &[String]) -> Option<String> {
     };
     let name = locks.iter().find(covers)?.rsplit('/').next()?;
     Some(format!("The lock {} protects it.", excerpt(name)))
+}
+
+/// `clean` begins every case before it follows any up. Azure's deletes then run side by side, and none is left for the end.
+pub fn urgency(usual: Urgency, case: &Case, policy: &Policy) -> Urgency {
+    if policy.once.is_some() && case.inbox.is_some() { Urgency::NewFailure } else { usual }
 }

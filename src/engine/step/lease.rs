@@ -20,6 +20,7 @@ use crate::{
     },
     ports::{Clock, StoreResult},
     rules::{
+        clean,
         pace::Lane,
         schedule::{self, Admission, LEASE},
     },
@@ -80,6 +81,7 @@ impl Leases {
         let now = self.clock.now();
         let admission = schedule::admit(case, wake_up, &self.policy.timing, now);
         if let Admission::Step { reads } = admission {
+            let reads = reads.map(|usual| clean::urgency(usual, case, &self.policy));
             let turn = reads.and_then(|urgency| self.cloud.turn(&case.resource.group_path(), Lane::Read, urgency));
             if let Some(later) = turn {
                 return Admission::NotBefore(later);
