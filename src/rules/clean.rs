@@ -1,10 +1,10 @@
 //! What `clean` puts in its plan, and when it is done with each thing.
 
-use super::pace::Urgency;
+use super::{machine::creation::SHORTEST_LIFE, pace::Urgency};
 use crate::model::{
-    azure::ResourceId,
+    azure::{Machine, ResourceId},
     case::{Case, Decision, Inquiry, Outcome, Reason, State, Work},
-    policy::{Mode, Policy},
+    policy::{Mode, Once, Policy},
     text::excerpt,
     time::Time,
 };
@@ -59,7 +59,17 @@ pub fn lock_on(resource: &ResourceId, locks: &[String]) -> Option<String> {
     Some(format!("The lock {} protects it.", excerpt(name)))
 }
 
-/// `clean` begins every case before it follows any up. Azure's deletes then run side by side, and none is left for the end.
+/// `clean` confirms its deletes last, so that it has those reads to make while Azure works on the last deletes.
 pub fn urgency(usual: Urgency, case: &Case, policy: &Policy) -> Urgency {
-    if policy.once.is_some() && case.inbox.is_some() { Urgency::NewFailure } else { usual }
+    let Work { targets, parts, .. } = &case.work;
+    let only_confirms =
+        case.inbox.is_none() && targets.is_empty() && parts.iter().all(|part| part.deletion.is_in_flight());
+    if policy.once.is_none() || only_confirms { usual } else { Urgency::NewFailure }
+}
+
+/// The plan's read of a single VM, while that is fresh. It stands in for the first read, and never for the last look.
+pub fn planned_read(vm: &ResourceId, policy: &Policy, now: Time) -> Option<Machine> {
+    let Some(Once::Agreed(shown)) = &policy.once else { return None };
+    let read = shown.get(vm)?.read.as_deref()?;
+    (read.set.is_none() && now - read.read.asked < SHORTEST_LIFE).then(|| read.clone())
 }

@@ -59,7 +59,7 @@ pub struct Thing {
 
 impl Thing {
     pub(super) fn of_part(part: &Part) -> (ResourceId, Self) {
-        let shown = part.uid.clone().map(|identity| Shown { identity, etag: part.etag.clone() });
+        let shown = part.uid.clone().map(|identity| Shown { identity, etag: part.etag.clone(), read: None });
         (part.id.clone(), Self { shown, footprint: Footprint::of_part(part), vcpus: None })
     }
 }

@@ -181,7 +181,8 @@ impl Scanner {
             _ => return,
         };
         parts.iter().for_each(|part| scan.count(part));
-        let shown = machine.vm_id.as_ref().map(|vm_id| Shown { identity: vm_id.as_str().into(), etag: None });
+        let read = Some(Arc::new(machine.clone()));
+        let shown = machine.vm_id.as_ref().map(|vm_id| Shown { identity: vm_id.as_str().into(), etag: None, read });
         let own =
             Thing { shown, footprint: Footprint::of_machine(&machine), vcpus: count_vcpus(scan, &machine, sizes) };
         let things = parts.iter().map(Thing::of_part).chain([(machine.id.clone(), own)]).collect();

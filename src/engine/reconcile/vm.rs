@@ -14,7 +14,7 @@ use crate::{
     },
     model::{azure::Machine, policy::Scope, time::Time},
     rules::{
-        discovery,
+        clean, discovery,
         part::names,
         signals::{causes, pool_review::PoolReview, shown},
     },
@@ -26,7 +26,10 @@ pub async fn reconcile(step: &mut Step<'_>, scope: &Scope, is_first_read: bool) 
         step.work.read_again(grace_ends);
         return while_absent(step, scope).await;
     }
-    let vm = step.reader.machine(&step.resource).await?;
+    let vm = match clean::planned_read(&step.resource, step.policy(), step.now()).filter(|_| is_first_read) {
+        Some(planned) => Some(planned),
+        None => step.reader.machine(&step.resource).await?,
+    };
     step.note_read();
     let now = step.now();
     step.work.schedule.digest = discovery::digest(vm.as_slice(), None, scope, now);

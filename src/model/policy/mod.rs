@@ -13,7 +13,7 @@ use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    azure::{Kind, PartKind, ResourceId, ScopePath, Tags},
+    azure::{Kind, Machine, PartKind, ResourceId, ScopePath, Tags},
     pool::PoolId,
     signal::Class,
     text::{fingerprint, fits},
@@ -46,6 +46,8 @@ pub enum Once {
 pub struct Shown {
     pub identity: String,
     pub etag: Option<String>,
+    /// For a machine: the read on which it was judged.
+    pub read: Option<Arc<Machine>>,
 }
 
 impl Policy {
