@@ -189,7 +189,9 @@ fn a_first_install_upgrades_in_place_with_no_history_and_keeps_its_dead_letters(
         "vm-janitor-operations/vm-janitor": "identity",
         "vm-janitor-operations/vm-janitor-failures": "identity",
     });
-    assert_eq!(azure(&desk, json!({ "deployments": [] }))["deliveries"], by_identity);
+    let mut deliveries = azure(&desk, json!({ "deployments": [] }))["deliveries"].take();
+    let retired = deliveries.as_object_mut().unwrap().remove("vm-janitor-states/vm-janitor");
+    assert_eq!((deliveries, retired.is_some()), (by_identity, true));
     assert_eq!(deploy(&desk, BARE).1[0]["values"], *given);
 }
 

@@ -155,7 +155,7 @@ async fn steps_that_are_under_way_send_no_delete_after_ctrl_c() {
     rig.order(failing("vm"));
     let (laptop, stop) = (laptop(&rig, "", false), CancellationToken::new());
     let plan = laptop.plan().await.unwrap();
-    rig.intercept(|call| (seconds(call.contains("virtualMachines/vm").into()), Fate::Fine));
+    rig.intercept(|call| (seconds(call.contains("/vm-nic").into()), Fate::Fine));
     let ctrl_c = async {
         rig.wait(TimeDelta::milliseconds(500)).await;
         stop.cancel();
