@@ -161,7 +161,10 @@ impl Work {
 
     /// The parts that were saved with a machine or a NIC, and that it no longer points at.
     fn detached(&self, parent: Holder<'_>, linked: &[LinkedPart], policy: &Policy) -> Vec<ResourceId> {
-        let its_parts = self.parts.iter().filter(|part| parent.had(part) && !part.deletion.is_in_flight());
+        // An address keeps an earlier attempt's claim until it is read on the NIC that a later machine has taken over.
+        let was_on_its_nic = |part: &SavedPart| linked.iter().any(|nic| nic.part.is_some() && part.is_on(&nic.id));
+        let had_it = |part: &SavedPart| parent.had(part) || was_on_its_nic(part);
+        let its_parts = self.parts.iter().filter(|part| had_it(part) && !part.deletion.is_in_flight());
         let its_parts = its_parts.filter(|part| !self.is_unwanted_nsg(&part.id, policy));
         its_parts.map(|part| part.id.clone()).filter(|id| linked.iter().all(|linked| linked.id != *id)).collect()
     }

@@ -124,3 +124,17 @@ async fn what_a_process_remembers_of_a_budget_never_outweighs_the_store() {
     rig.run(minutes(6)).await;
     assert_eq!(rig.last_word(&id(VMS, "c")).await, "gone deleted");
 }
+
+#[tokio::test(start_paused = true)]
+async fn ten_times_the_flexible_members_write_at_most_twelve_times_the_bytes() {
+    let mut written = Vec::new();
+    for count in [50, 500] {
+        let rig = janitor();
+        rig.provoke(Order { flexible: true, ..failing("pool").times(count) }).await;
+        operations(&rig, minutes(60)).await;
+        assert_eq!(rig.deleted().len(), 3 * count);
+        written.push(rig.memory.stored.lock().unwrap().bytes_written);
+    }
+    println!("bytes: {written:?}");
+    assert!(written[1] <= 12 * written[0], "{written:?}");
+}

@@ -391,3 +391,17 @@ async fn a_rejected_vms_nic_stays_if_the_next_vm_took_it_and_gave_it_up() {
     rig.run_to_rest().await;
     assert_eq!((rig.deleted(), rig.last_word(&nic).await), (vec!["vm".into(), "vm-os".into()], "keep detached".into()));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_earlier_attempts_address_stays_if_it_was_taken_off_the_nic_that_the_next_vm_has() {
+    let rig = Rig::new("");
+    rig.provoke(Order { public_ip: true, ..failing("vm") }).await;
+    rig.run(minutes(1)).await;
+    let (nic, address) = (id(NICS, "vm-nic"), id(IPS, "vm-ip"));
+    let failure = rig.order(Order { cascade: true, ..failing("vm") });
+    rig.world().unlink(&nic, &address);
+    rig.send(&failure).await;
+    rig.run_to_rest().await;
+    assert!(rig.world().get(&nic).is_none() && rig.world().get(&address).is_some());
+    assert_eq!(rig.last_word(&address).await, "keep detached");
+}

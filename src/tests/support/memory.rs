@@ -58,6 +58,7 @@ pub struct Queued {
 pub struct Stored {
     pub records: BTreeMap<String, (Vec<u8>, Etag)>,
     pub messages: BTreeMap<u64, Queued>,
+    pub bytes_written: usize,
     serial: u64,
 }
 
@@ -187,6 +188,7 @@ impl Store for Line {
                 return Err(StoreError::Conflict(key.into()));
             }
             self.hook.before_put(key, old.map(|(value, _)| value.as_slice()), &value);
+            stored.bytes_written += value.len();
             stored.records.insert(key.into(), (value, etag.clone()));
             Ok(etag)
         };
