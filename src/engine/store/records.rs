@@ -25,7 +25,7 @@ const MOST_RACES: usize = 100;
 const MOST_REMEMBERED: usize = 512;
 
 pub trait Record: Serialize + DeserializeOwned {
-    /// `docs/architecture.md` says what changing it takes.
+    /// `src/README.md` says what changing it takes.
     const VERSION: u64 = 1;
     /// For the few records that are written again and again: an update starts from this process's last write.
     const REMEMBERED: bool = false;

@@ -1,4 +1,4 @@
-//! Storage operations, which are the running cost. `docs/testing.md` prices these counts.
+//! Storage operations, which are the running cost. `src/tests/README.md` prices these counts.
 
 use std::sync::Arc;
 

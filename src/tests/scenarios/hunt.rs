@@ -1,6 +1,6 @@
 //! Ten schedulers hunt through ten candidates for an hour: by the janitor's word, or each with its own backoff.
 //!
-//! `docs/testing.md` has the method and the result. `HUNTS=20` sets the number of seeds.
+//! `src/tests/README.md` has the method, and `docs/testing.md` the result. `HUNTS=20` sets the number of seeds.
 
 use std::{cell::RefCell, collections::BTreeSet};
 
