@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     model::{
-        azure::{Kind, ResourceId},
+        azure::ResourceId,
         case::{Case, Decision, Footprint, Heard, Outcome, Reason, Removal, Work},
         policy::{Once, Pause, Shown},
         time::{Time, spoken},
@@ -134,16 +134,14 @@ impl Cleaner {
     }
 
     fn add(&self, plan: &mut Plan, finding: &Finding, locks: &[String], planned: &mut BTreeSet<ResourceId>) {
-        let mut nics = finding.parts.iter().map(|part| &part.resource).filter(|id| id.kind() == Kind::NIC);
-        let on_a_nic = nics.find_map(|nic| lock_on(nic, locks));
+        let parts: Vec<_> = finding.parts.iter().map(|part| &part.resource).collect();
         for judged in std::iter::once(&finding.judged).chain(&finding.parts) {
             let id = &judged.resource;
             if !clean::is_planned(id, judged.verdict, &self.sources.policy) {
                 plan.stays.push(judged.clone());
                 continue;
             }
-            let is_held_by_a_nic = matches!(id.kind(), Kind::PUBLIC_IP | Kind::NSG);
-            if let Some(lock) = lock_on(id, locks).or(on_a_nic.clone().filter(|_| is_held_by_a_nic)) {
+            if let Some(lock) = clean::lock_that_holds(id, &parts, locks) {
                 plan.keep(judged, Reason::Locked, lock);
             } else if let Some(Thing { shown: Some(shown), footprint, vcpus }) =
                 finding.things.get(id).filter(|_| planned.insert(id.clone())).cloned()

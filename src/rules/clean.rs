@@ -2,7 +2,7 @@
 
 use super::{machine::creation::SHORTEST_LIFE, pace::Urgency};
 use crate::model::{
-    azure::{Machine, ResourceId},
+    azure::{Kind, Machine, ResourceId},
     case::{Case, Decision, Inquiry, Outcome, Reason, State, Work},
     policy::{Mode, Once, Policy},
     text::excerpt,
@@ -57,6 +57,13 @@ pub fn lock_on(resource: &ResourceId, locks: &[String]) -> Option<String> {
     };
     let name = locks.iter().find(covers)?.rsplit('/').next()?;
     Some(format!("The lock {} protects it.", excerpt(name)))
+}
+
+/// The same for one of a machine's `parts`. An address or an NSG cannot go before the NIC that may have it.
+pub fn lock_that_holds(id: &ResourceId, parts: &[&ResourceId], locks: &[String]) -> Option<String> {
+    let is_on_a_nic = matches!(id.kind(), Kind::PUBLIC_IP | Kind::NSG);
+    let mut nics = parts.iter().filter(|part| is_on_a_nic && part.kind() == Kind::NIC);
+    lock_on(id, locks).or_else(|| nics.find_map(|nic| lock_on(nic, locks)))
 }
 
 /// `clean` confirms its deletes last, so that it has those reads to make while Azure works on the last deletes.

@@ -69,10 +69,8 @@ pub async fn as_needed(
 
 pub async fn in_full(reader: &Reader<'_>, work: &Work, machine: &Machine) -> CloudResult<Surroundings> {
     // Most of the background does not depend on the parts, and is shared, so it is fetched beside them.
-    let (parts, background) = tokio::join!(
-        linked::read(reader, work, &machine.id, &machine.attachments),
-        background::of_machine(reader, work, machine, &[])
-    );
+    let (parts, background) =
+        tokio::join!(linked::of_machine(reader, work, machine), background::of_machine(reader, work, machine, &[]));
     let (mut parts, mut background) = (parts?, background?);
     mark_moved_disks(&mut parts, machine, work);
     if !parts.is_empty() {

@@ -94,7 +94,7 @@ pub async fn read_part(reader: &Reader<'_>, work: &Work, saved: &SavedPart) -> C
 
     let screening = reading.rule(work, Judge::plain(reader.policy), reader.now());
     if !screening.keeps() || reader.read_for == ReadFor::Person {
-        let attachments = linked::read(reader, work, &reading.part.id, &reading.part.attachments).await?;
+        let attachments = linked::of_nic(reader, work, &reading.part).await?;
         if !attachments.is_empty() {
             reading.background = background::of_part(reader, work, &reading.saved, &attachments).await?;
         }

@@ -179,11 +179,6 @@ impl<'a> Reader<'a> {
         self.call(group, || read(&self.sources.shared, wait)).await
     }
 
-    /// Whether a shared list could show a predecessor of what was seen at `since`, to a reader for which that matters.
-    pub fn is_too_old(&self, listed: Time, since: Time) -> bool {
-        self.read_for == ReadFor::Step && listed < since
-    }
-
     /// Whether a part is to be judged along with its machine or its NIC, although that is still there.
     pub fn forecasts(&self, id: &ResourceId) -> bool {
         self.read_for == ReadFor::Person || self.policy.scope(id).is_some_and(|scope| scope.mode == Mode::Report)

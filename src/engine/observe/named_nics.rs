@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use futures::future::try_join_all;
 
 use crate::{
-    engine::gather::{Reader, linked},
+    engine::gather::{ReadFor, Reader, linked},
     model::{
-        azure::{CloudError, CloudResult, Nics, Part, ResourceId},
+        azure::{CloudError, CloudResult, Nics, Part, ResourceId, ScopePath},
         case::{Claim, Inquiry, NicSearch, PartState, Work},
         policy::Scope,
         time::{Time, is_past},
@@ -62,7 +62,7 @@ pub async fn search(
             return Err(error);
         }
     };
-    if let Some(list) = list.as_ref().filter(|list| reader.is_too_old(list.at, since)) {
+    if let Some(list) = list.as_ref().filter(|list| reader.read_for == ReadFor::Step && list.at < since) {
         let outdated_at = list.at + delays::shared_for(timing);
         work.read_again(if reader.now() < outdated_at { outdated_at } else { reader.now() + timing.poll });
         return Ok(None);
@@ -87,7 +87,7 @@ pub async fn save_addresses(reader: &Reader<'_>, work: &mut Work, claimed: &Clai
         let Some(saved) = work.part(&nic.id).filter(|it| matches!(it.claim, Claim::Name { .. })).cloned() else {
             continue;
         };
-        let addresses = linked::read(reader, work, &nic.id, &nic.attachments).await?;
+        let addresses = linked::of_nic(reader, work, nic).await?;
         work.save_linked(&addresses, &saved.claim, &saved.vms, reader.policy, reader.now());
         if saved.state == PartState::Resting {
             work.note_attachments_stay(&nic.id, reader.now());
@@ -98,23 +98,36 @@ pub async fn save_addresses(reader: &Reader<'_>, work: &mut Work, claimed: &Clai
 }
 
 /// A list can miss a new NIC, so a search that relied on one checks a later list too. Returns what that adds.
-pub async fn search_again(reader: &Reader<'_>, work: &mut Work, vm: &ResourceId, scope: &Scope) -> Vec<Part> {
-    let Some(due) = work.vm.search.repeat_at.take_if(|at| *at <= reader.now()) else { return Vec::new() };
-    let (mut missing, group) = (scope.nics_of(vm), vm.group_path());
+pub async fn search_again(
+    reader: &Reader<'_>,
+    work: &mut Work,
+    vm: &ResourceId,
+    scope: &Scope,
+) -> CloudResult<Vec<Part>> {
+    let Some(due) = work.vm.search.repeat_at.filter(|at| *at <= reader.now()) else { return Ok(Vec::new()) };
+    let mut missing = scope.nics_of(vm);
     missing.retain(|id| !work.vm.search.found.contains(id));
-    if missing.is_empty() {
-        return Vec::new();
-    }
+    let nics =
+        if missing.is_empty() { Vec::new() } else { find_after(due, reader, &vm.group_path(), &missing).await? };
+    work.vm.search.repeat_at = None;
+    Ok(work.claim_by_name(vm, nics, scope, reader.policy, reader.now()))
+}
+
+async fn find_after(
+    time: Time,
+    reader: &Reader<'_>,
+    group: &ScopePath,
+    names: &[ResourceId],
+) -> CloudResult<Vec<Part>> {
     // A storm's cleanup takes minutes, and one list from its beginning serves all of it.
-    let list = match reader.sources.shared.nics_at_hand(&group).await.filter(|list| list.at >= due) {
+    let list = match reader.sources.shared.nics_at_hand(group).await.filter(|list| list.at >= time) {
         Some(list) => Ok(list),
-        None => reader.shared(&group, |shared, wait| shared.nics(&group, wait)).await,
+        None => reader.shared(group, |shared, wait| shared.nics(group, wait)).await,
     };
-    let nics = match list {
-        Ok(list) => among(&list.value, &missing),
-        Err(_) => read_each(reader, &missing).await.unwrap_or_default(),
-    };
-    work.claim_by_name(vm, nics, scope, reader.policy, reader.now())
+    match list {
+        Ok(list) => Ok(among(&list.value, names)),
+        Err(_) => read_each(reader, names).await,
+    }
 }
 
 fn among(list: &Nics, names: &[ResourceId]) -> Vec<Part> {

@@ -207,10 +207,7 @@ impl<'a> Inspection<'a> {
         work.note_life(&machine, reader.now());
         let screening = Surroundings::default().rule(&machine, fleet, work, Judge::plain(reader.policy), reader.now());
         let surroundings = match screening.keeps() {
-            true => Surroundings {
-                parts: Some(linked::read(reader, work, &machine.id, &machine.attachments).await?),
-                background: None,
-            },
+            true => Surroundings { parts: Some(linked::of_machine(reader, work, &machine).await?), background: None },
             false => in_full(reader, work, &machine).await?,
         };
         let (parts, now) = (surroundings.parts(), reader.now());

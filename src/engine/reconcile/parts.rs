@@ -22,7 +22,7 @@ use crate::{
         pace::{Lane, Urgency},
         part::{
             forecast,
-            next::{PartNext, next_for_part},
+            next::{PartNext, is_going, next_for_part},
             ownership,
         },
         promises,
@@ -37,8 +37,10 @@ const LATER_RUN: &str = "A later run of its deployment did not leave it over.";
 
 pub async fn reconcile_all(step: &mut Step<'_>, scope: &Scope) -> Result<(), Error> {
     let mut begun = BTreeSet::new();
-    if next_due(step, &begun).is_some() {
-        for nic in named_nics::search_again(&step.reader, &mut step.work, &step.resource, scope).await {
+    if let Some(first) = next_due(step, &begun) {
+        // If the search fails, this part waits, and so brings it round again.
+        let searched = named_nics::search_again(&step.reader, &mut step.work, &step.resource, scope).await;
+        for nic in step.retry_if_failed(&first, searched)?.unwrap_or_default() {
             step.work.screen_part(&nic, step.reader.policy, step.reader.now());
         }
     }
@@ -105,6 +107,11 @@ async fn judge(step: &mut Step<'_>, saved: &SavedPart) -> Result<(), Error> {
     if step.work.drop_removed_predecessor(&reading.part, now) {
         return Ok(());
     }
+    let ruling = reading.rule(&step.work, Judge::plain(policy), now);
+    if let Some(until) = is_going(saved, &reading.part, &policy.timing, now).filter(|_| !ruling.goes()) {
+        step.work.note_wait(id, Reason::DeleteUnfinished, "It is being deleted, perhaps by us.", until, now);
+        return Ok(());
+    }
     if reading.namesakes.iter().any(|vm| step.work.is_undecided(&step.resource, vm, saved)) {
         step.work.develop(id, Development::Undone, now);
         step.work.set_part_state(id, PartState::Attached);
@@ -129,7 +136,6 @@ async fn judge(step: &mut Step<'_>, saved: &SavedPart) -> Result<(), Error> {
     if step.work.put_behind_its_nic(&reading.part, now) {
         return Ok(());
     }
-    let ruling = reading.rule(&step.work, Judge::plain(policy), now);
     step.work.note_version_if_free(&reading.part);
     step.work.update_part(&reading.saved, reading.attachments.as_deref(), policy, now);
     act(step, &reading, &ruling).await

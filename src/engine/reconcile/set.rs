@@ -105,9 +105,8 @@ async fn with_sizes(reader: &Reader<'_>, failures: Vec<ShownFailure<'_>>, set: &
     let (mut complete, to_read) = shown::split_by_size(failures, reader.now());
     let reads: Vec<_> = to_read.iter().map(|(member, _)| signal::size_of(reader, member)).collect();
     let sizes = join_all(reads).await;
-    for ((_, mut failure), size) in to_read.into_iter().zip(sizes) {
-        failure.circumstances.size = size.or(set.size.clone());
-        complete.push(failure);
+    for ((_, failure), size) in to_read.into_iter().zip(sizes) {
+        complete.push(shown::with_size(failure, size, set));
     }
     complete
 }

@@ -40,6 +40,7 @@ pub struct Deletion {
 pub struct Credit {
     /// When the delete was intended.
     pub at: Time,
+    /// Azure's answer said so.
     pub accepted: bool,
     /// The delete was of its parent.
     pub taken_along: bool,

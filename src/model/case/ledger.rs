@@ -17,7 +17,7 @@ pub struct Removal {
     pub at: Time,
     pub reason: Reason,
     pub by: Remover,
-    /// False if it went after we meant to delete it, and nothing shows that Azure took our request.
+    /// False if it went after we meant to delete it, and no answer of Azure's says that it took our request.
     pub confirmed: bool,
     /// `Standard_D8s_v5` or `128 GiB`.
     pub size: Option<String>,

@@ -155,6 +155,7 @@ impl Work {
             self.parts.retain(|part| part.id != id);
             self.note_keep(&id, Reason::VmExists, "A VM of its name exists.", now);
         }
+        self.free_parts(now);
     }
 }
 

@@ -14,7 +14,7 @@ use crate::{
     },
     rules::{
         attempt,
-        delays::GIVE_UP_AFTER,
+        delays::{self, GIVE_UP_AFTER},
         notes::JUDGEMENT_LASTS,
         promises,
         ruling::{Ruling, Verdict},
@@ -48,6 +48,13 @@ pub fn next_for_part(saved: &SavedPart, work: &Work, policy: &Policy, now: Time)
     let later =
         latest(grace_ends, saved.deletion.postponed_past(now)).or(after_the_rest(saved, work, &policy.timing, now));
     later.map_or(PartNext::Judge, PartNext::NotBefore)
+}
+
+/// When to read again a part that is being deleted, perhaps by a request of ours that a crash has hidden. Whatever
+/// speaks for keeping it now, the ledger is owed its end.
+pub fn is_going(saved: &SavedPart, part: &Part, timing: &Timing, now: Time) -> Option<Time> {
+    let intended = saved.deletion.credit.filter(|_| part.deleting)?.at;
+    (now - intended < GIVE_UP_AFTER).then(|| delays::next_poll(timing, intended, now))
 }
 
 /// An NSG goes last. Says when to ask again, if another network part of its machine has yet to go.

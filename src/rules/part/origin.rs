@@ -83,16 +83,23 @@ pub fn made_for(attempt: Attempt<'_>, part: &Part, age: Age, policy: &Policy, no
 }
 
 fn address_predates(runs: &Runs, vms: &[ResourceId], attempt: Window, created: Time) -> Option<Found> {
-    let (failed_runs, lead) = (runs.failed_for(vms, attempt), attempt.began - created);
-    if failed_runs.is_empty() && lead > ADDRESS_LEAD {
+    let lead = attempt.began - created;
+    if lead > ADDRESS_LEAD && runs.failed_for(vms, attempt.began).is_empty() {
         return Some(not_own(format!("It was created {} before the attempt began.", spoken(lead))));
     }
+    let failed_runs = runs.failed_for(vms, created.min(attempt.began));
     // A suspect that had ended when the address was made is someone else's.
     let suspects =
         || runs.suspected_failures(attempt).into_iter().filter(|run| created <= run.last_failure + SAME_CLOCK_DOUBT);
     let failed_runs = if failed_runs.is_empty() { suspects().collect() } else { failed_runs };
     let made_by_none = !failed_runs.is_empty() && !failed_runs.iter().any(|run| is_during(*run, created));
     made_by_none.then(|| not_own("It was not created during a failed run of its VM's deployment."))
+}
+
+/// Whether a list has the age of the part that has had a name since `seen`, and not of a predecessor. `clean` deletes
+/// only what its plan showed, and every list is younger than the plan.
+pub fn list_can_date(listed: Time, seen: Time, policy: &Policy) -> bool {
+    listed >= seen || policy.once.is_some()
 }
 
 pub fn is_during(run: Window, created: Time) -> bool {

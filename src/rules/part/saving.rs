@@ -4,9 +4,9 @@ use super::{cascade::LinkedPart, eligibility, origin::Age};
 use crate::{
     model::{
         azure::{Attachment, Kind, Machine, Part, PartKind, Provisioning, ResourceId, VmId},
-        case::{Claim, Footprint, PartState, Reason, SavedPart, Work},
+        case::{Claim, Credit, Footprint, PartState, Reason, SavedPart, Work},
         policy::Policy,
-        time::Time,
+        time::{CLOCK_DOUBT, Time},
     },
     rules::removal::state::{Development, Gone},
 };
@@ -31,6 +31,14 @@ impl LinkedPart {
         };
         let cascades = attachment.cascades || part.as_ref().is_some_and(|part| part.cascades);
         Self { id: id.clone(), part, age, cascades, via: via.cloned() }
+    }
+
+    /// A NIC cannot be replaced while a machine has it, and only a write of that machine can give it another.
+    pub fn has_had_its_name_since(&self, machine: Option<&Machine>) -> Time {
+        let user = self.part.as_ref().and_then(|part| part.user.as_deref()).filter(|_| self.id.kind() == Kind::NIC);
+        let its_machine = machine.filter(|machine| user.is_some_and(|user| machine.id.contains(user)));
+        let last_write = its_machine.and_then(Machine::failed_at);
+        last_write.map_or(self.age.asked_since, |ended| self.age.asked_since.min(ended + CLOCK_DOUBT))
     }
 
     /// Whether its parent's ruling needs its age. Otherwise that can wait for its own turn.
@@ -210,10 +218,18 @@ impl Work {
         is_replaced
     }
 
+    /// A part can be found gone before the machine that took it along is.
+    fn credit_of_its_machine(&self, part: &SavedPart) -> Option<Credit> {
+        let goes_along = part.cascades && part.via.is_none();
+        let machine = self.targets.iter().find(|target| goes_along && part.claim.is_by(&target.vm_id))?;
+        machine.deletion.credit.map(|credit| Credit { taken_along: true, ..credit })
+    }
+
     /// Forgets a part that a read has found gone, and makes due what it held.
     pub fn drop_gone_part(&mut self, id: &ResourceId, now: Time) {
         let Some(saved) = self.part(id).cloned() else { return };
-        let (by_us, credit) = (saved.deletion.is_in_flight() || saved.cascades, saved.deletion.credit);
+        let by_us = saved.deletion.is_in_flight() || saved.cascades;
+        let credit = saved.deletion.credit.or(self.credit_of_its_machine(&saved));
         let (identity, (motive, _)) = (saved.uid.as_deref(), eligibility::motive(&saved.claim));
         self.note_gone(
             Gone { id, identity, motive, by_us, credit, footprint: &saved.footprint, tags: saved.tags },

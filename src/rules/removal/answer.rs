@@ -20,7 +20,7 @@ impl Work {
                 Ok(Started::Accepted(operation)) => {
                     let key = operation.as_ref().map(|operation| fingerprint(&operation.url));
                     self.operations.extend(key.clone().zip(operation.clone()));
-                    self.note_accepted(id, key, now);
+                    self.note_arrival(id, Development::Accepted(key), now);
                     self.note(id, permit.action().outcome(), approval.reason(), approval.sentence(), now);
                     self.revisit(id, soon);
                 }

@@ -3,7 +3,7 @@
 use super::state::Development;
 use crate::{
     model::{
-        azure::{Machine, OperationStatus, Provisioning, ResourceId},
+        azure::{Kind, Machine, OperationStatus, Provisioning, ResourceId},
         case::{Action, Deletion, Flight, Outcome, Reason, Work},
         policy::Timing,
         time::Time,
@@ -70,7 +70,7 @@ impl Work {
         if sign != Sign::Nothing && !flight.accepted {
             // Its answer was lost, so the timeline does not have it yet.
             flight.accepted = true;
-            self.note_accepted(id, None, now);
+            self.note_arrival(id, Development::SeenAtWork, now);
             let sentence = "A read shows that our request has arrived.";
             self.note(id, flight.action.outcome(), Reason::DeleteUnfinished, sentence, now);
         }
@@ -104,7 +104,9 @@ impl Work {
             _ if sign == Sign::Arrival => "it is stuck",
             _ => "no answer",
         };
-        if status.has_failed() || sign == Sign::Failure {
+        // A batch fails as a whole, and its instances were listed before that was known. This one may have gone since.
+        let may_have_gone = id.kind() == Kind::Instance && sign == Sign::Arrival;
+        if status.has_failed() && !may_have_gone || sign == Sign::Failure {
             self.develop(id, Development::Undone, now);
         }
         self.retry_delete(id, why, timing, now);

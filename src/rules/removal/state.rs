@@ -23,6 +23,8 @@ pub enum Development {
     Sent(Action),
     /// With the key of its operation, if Azure gave one.
     Accepted(Option<String>),
+    /// Its answer was lost, and a read shows such a request at work. That may also be someone else's.
+    SeenAtWork,
     /// Our operation has failed or was cancelled, or its creator is back and the part is still there.
     Undone,
     /// A try has failed, and the next comes after a delay that grows.
@@ -56,7 +58,8 @@ impl Deletion {
                 self.state = DeletionState::Sent { action, at: now };
                 self.tries.get_or_insert(Tries { since: now, failures: 0 });
             }
-            Development::Accepted(operation) => self.accept(operation),
+            Development::Accepted(operation) => self.accept(operation, true),
+            Development::SeenAtWork => self.accept(None, false),
             Development::Undone => self.credit = None,
             Development::Failed(timing) => {
                 let tries = self.tries.get_or_insert(Tries { since: now, failures: 0 });
@@ -71,11 +74,12 @@ impl Deletion {
         }
     }
 
-    fn accept(&mut self, operation: Option<String>) {
+    fn accept(&mut self, operation: Option<String>, is_answered: bool) {
         let Some(Flight { action, since, .. }) = self.flight() else { return };
         self.state = DeletionState::Accepted { action, at: since, operation };
         if action == Action::Delete {
-            self.credit.get_or_insert(Credit { at: since, accepted: true, taken_along: false }).accepted = true;
+            let credit = self.credit.get_or_insert(Credit { at: since, accepted: false, taken_along: false });
+            credit.accepted |= is_answered;
         }
     }
 
@@ -92,9 +96,9 @@ impl Work {
     }
 
     /// Azure has the request that was sent. From here on, the state that it causes is no sign of life.
-    pub fn note_accepted(&mut self, id: &ResourceId, operation: Option<String>, now: Time) {
+    pub fn note_arrival(&mut self, id: &ResourceId, shown_by: Development, now: Time) {
         let Some(flight) = self.deletion(id).and_then(Deletion::flight) else { return };
-        self.develop(id, Development::Accepted(operation), now);
+        self.develop(id, shown_by, now);
         if let Some(target) = self.target_at(id) {
             target.stage = match flight.action {
                 Action::Deallocate => Stage::Deallocating { done_by: flight.since + DEALLOCATION_ENDS_WITHIN },

@@ -51,14 +51,15 @@ impl Runs {
         self.listed().filter(move |run| run.state == state)
     }
 
-    /// When each failed run that was to create one of these VMs ran. Empty unless the attempt was in one of them.
-    pub fn failed_for(&self, vms: &[ResourceId], attempt: Window) -> Vec<Window> {
+    /// When each failed run that was to create one of these VMs ran. Empty if all had ended before `since`. A later one
+    /// counts, since it may have replaced an earlier run and all that this said of its parts.
+    pub fn failed_for(&self, vms: &[ResourceId], since: Time) -> Vec<Window> {
         let naming = self.in_state(RunState::Failed).filter(|run| names_any(run, vms)).map(|run| &run.correlation);
         let correlations: Vec<_> = naming.chain(&self.correlations).collect();
         let listed = self.in_state(RunState::Failed).filter(|run| correlations.contains(&&run.correlation));
         let windows: Vec<_> =
             listed.filter_map(|run| run.window).chain(self.told.iter().map(|run| run.window)).collect();
-        if windows.iter().any(|run| overlaps(*run, attempt)) { windows } else { Vec::new() }
+        if windows.iter().all(|run| had_ended(*run, since)) { Vec::new() } else { windows }
     }
 
     /// A module that makes a VM need not name it. So with no event to say which run failed, any with modules may have.
@@ -123,7 +124,11 @@ impl Runs {
 }
 
 fn overlaps(run: Window, attempt: Window) -> bool {
-    run.began - CLOCK_DOUBT <= attempt.last_failure && attempt.began <= run.last_failure + EVENT_AFTER_RUN
+    run.began - CLOCK_DOUBT <= attempt.last_failure && !had_ended(run, attempt.began)
+}
+
+fn had_ended(run: Window, by: Time) -> bool {
+    run.last_failure + EVENT_AFTER_RUN < by
 }
 
 /// A part, with the VMs that it was made for.

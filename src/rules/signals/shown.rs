@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{announcement::Announced, backoff::OLDEST_NEWS, classify::classify, report};
 use crate::{
+    model::azure::ScaleSet,
     model::{
         azure::{Machine, Provisioning, ResourceId},
         case::{Heard, Signalling, Unexplained, Work},
@@ -55,6 +56,12 @@ pub fn split_by_size(shown: Vec<ShownFailure<'_>>, now: Time) -> (Vec<Failure>, 
         to_read.extend(alike.into_iter().take(SIZES_READ_IN_A_ZONE));
     }
     (complete, to_read)
+}
+
+/// A member whose size could not be read is taken to have its set's, since no size at all would hold the whole pool.
+pub fn with_size(mut failure: Failure, read: Option<String>, set: &ScaleSet) -> Failure {
+    failure.circumstances.size = read.or(set.size.clone());
+    failure
 }
 
 /// The machines whose success may disprove a shortage, each with when it was created.

@@ -1,4 +1,4 @@
-//! Each rule on its own, at its boundaries. These need nothing but `model` and `rules`, so `probes/run mutants` is quick.
+//! Each rule on its own, at its boundaries. These need nothing but `model` and `rules`.
 
 mod attempt;
 mod backoff;

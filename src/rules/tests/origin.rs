@@ -78,6 +78,8 @@ fn with_a_run_it_was_made_during_a_failed_one_under_any_name() {
     let parent = Run { dependencies: [].into(), ..failed_run(-900, -180) };
     assert_eq!(address_after(-850, vec![parent]), GOES);
     assert_eq!(address_after(-300, vec![failed_run(-9000, -8900)]), GOES, "that run was another attempt");
+    assert_eq!(address_after(-190, vec![failed_run(-100, -50)]), NOT_ITS_OWN, "that run may have replaced its own");
+    assert_eq!(address_after(-600, vec![failed_run(-500, -490)]), NOT_ITS_OWN, "so may one before the attempt");
 }
 
 #[test]
@@ -94,7 +96,7 @@ fn any_deployment_can_object() {
     assert_eq!(with(run(RunState::Running, -100, 0, &vm)), "wait running-again 45");
     assert_eq!(with(Run { dependencies: [].into(), ..run(RunState::Running, -900, 0, &vm) }), "wait running-again 45");
     assert_eq!(with(Run { dependencies: [].into(), ..run(RunState::Running, -100, 0, &vm) }), GOES);
-    assert_eq!(with(run(RunState::Failed, -100, -50, &vm)), "wait nic-grace 130");
+    assert_eq!(with(run(RunState::Failed, -200, -50, &vm)), "wait nic-grace 130");
 }
 
 #[test]

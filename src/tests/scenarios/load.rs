@@ -72,11 +72,11 @@ async fn calls_that_hang_in_one_subscription_leave_workers_for_another() {
 
 #[tokio::test(start_paused = true)]
 async fn a_large_flexible_set_ends_in_each_mode_with_no_429() {
-    for (mode, deleted, most_calls) in [("delete", 180, 18), ("report", 0, 9)] {
+    for (mode, deleted, most_calls) in [("delete", 180, 18), ("report", 0, 5)] {
         let rig = Rig::new(&format!("mode = \"{mode}\""));
         rig.world().conditions.delete_ms = 4000;
         rig.order_ago(Order { flexible: true, ..healthy("pool").times(60) }, minutes(900));
-        rig.provoke(Order { flexible: true, ..failing("pool").times(60) }).await;
+        rig.send(&rig.order_ago(Order { flexible: true, ..failing("pool").times(60) }, seconds(10))).await;
         rig.add_latency(|_| None);
         let _serving = rig.serve(1);
         come_to_rest(&rig).await;

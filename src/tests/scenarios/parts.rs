@@ -189,13 +189,19 @@ async fn a_nic_that_lists_miss_is_found_and_waits_for_its_age() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_second_nic_that_the_first_list_missed_goes_too() {
-    let rig = Rig::new("");
-    rig.world().conditions.list_lag_ms = 60_000;
-    rig.order_ago(Order { nic: "{vm}_nic".into(), ..rejected("vm") }, minutes(2));
-    rig.provoke(rejected("vm")).await;
-    rig.run_to_rest().await;
-    assert_eq!(rig.deleted(), ["vm-nic", "vm_nic"]);
+async fn a_second_nic_that_the_first_list_missed_goes_too_even_if_the_second_search_fails() {
+    for failing_reads in [&["/networkInterfaces?", "/vm-nic"][..], &[]] {
+        let rig = Rig::new("");
+        rig.world().conditions.list_lag_ms = 60_000;
+        rig.order_ago(Order { nic: "{vm}_nic".into(), ..rejected("vm") }, minutes(2));
+        rig.provoke(rejected("vm")).await;
+        rig.run(minutes(1)).await;
+        failing_reads.iter().for_each(|read| rig.fault(&["GET", read], 500, "Oops", None));
+        rig.run(minutes(5)).await;
+        rig.heal();
+        rig.run_to_rest().await;
+        assert_eq!(rig.deleted(), ["vm-nic", "vm_nic"]);
+    }
 }
 
 #[tokio::test(start_paused = true)]

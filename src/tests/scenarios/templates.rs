@@ -334,3 +334,14 @@ async fn a_later_run_withdraws_what_an_earlier_one_left_even_once_the_deployment
     rig.run_to_rest().await;
     assert_eq!(rig.deleted(), ["other-nic"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_address_stays_if_its_run_was_replaced_before_it_was_read() {
+    let (rig, order) = (Rig::new(""), Order { public_ip: true, ..rejected("web") });
+    let events = rig.world().deploy(&main(), std::slice::from_ref(&order), rig.now());
+    rig.send(events.iter().find(|event| event.subject == order.id()).unwrap()).await;
+    rig.run(minutes(2)).await;
+    rig.world().deploy(&main(), &[order], rig.now());
+    rig.run_to_rest().await;
+    assert_eq!(rig.last_word(&id(IPS, "web-ip")).await, "keep not-own-part");
+}

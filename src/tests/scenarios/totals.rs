@@ -108,3 +108,52 @@ async fn a_long_promised_nic_that_someone_changes_stays() {
     rig.sweep_for(minutes(60)).await;
     assert_eq!(rig.deleted(), NOTHING);
 }
+
+async fn unconfirmed(rig: &Rig) -> Vec<String> {
+    let entries = rig.engine.ledger.page(&Default::default(), "", 100).await.unwrap().entries;
+    entries.iter().filter(|it| !it.confirmed).map(|it| it.resource.leaf().to_owned()).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_delete_that_azure_never_answered_is_unconfirmed_although_a_read_shows_one_at_work() {
+    let rig = Rig::new("");
+    rig.world().conditions.delete_ms = 60_000;
+    rig.provoke(failing("vm")).await;
+    rig.intercept(|call| (seconds(0), if call.starts_with("DELETE") { Fate::FailAfter } else { Fate::Fine }));
+    rig.run(seconds(1)).await;
+    rig.heal();
+    rig.run_to_rest().await;
+    assert_eq!((rig.ledger().await.len(), unconfirmed(&rig).await), (3, vec!["vm".to_owned()]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_went_along_is_in_the_ledger_although_a_rejected_retry_has_taken_its_name() {
+    let rig = Rig::new("");
+    rig.world().conditions.delete_ms = 1000;
+    rig.provoke(Order { cascade: true, public_ip: true, ..failing("vm") }).await;
+    rig.run(seconds(3)).await;
+    rig.provoke(Order { public_ip: true, ..rejected("vm") }).await;
+    rig.run_to_rest().await;
+    assert_eq!((rig.ledger().await.len(), rig.deleted().len()), (6, 6));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_address_that_went_as_we_died_is_in_the_ledger_although_its_vm_is_back() {
+    let mut rig = Rig::new("");
+    rig.world().conditions.delete_ms = 90_000;
+    rig.provoke(Order { public_ip: true, ..rejected("vm") }).await;
+    let mut is_dead = false;
+    rig.intercept(move |call| {
+        let fate = if is_dead { Fate::FailBefore } else { Fate::Fine };
+        is_dead |= call.starts_with("DELETE") && call.contains("vm-ip");
+        (seconds(0), fate)
+    });
+    while rig.writes().len() < 2 {
+        rig.run(seconds(1)).await;
+    }
+    rig.heal();
+    rig.restart("");
+    rig.provoke(healthy("vm")).await;
+    rig.run_to_rest().await;
+    assert_eq!((rig.ledger().await.len(), unconfirmed(&rig).await), (2, vec!["vm-ip".to_owned()]));
+}

@@ -108,16 +108,6 @@ impl Referee {
         }
     }
 
-    /// Whether a case has stored this machine as one that may go.
-    pub fn is_target(&self, uid: &str) -> bool {
-        self.recorded.contains_key(uid)
-    }
-
-    /// Whether a case has stored this part.
-    pub fn is_saved(&self, id: &str) -> bool {
-        self.saved_parts.values().flatten().any(|part| part == id)
-    }
-
     /// Tells each creator whose awaited intent has just been stored. Says whether there was one.
     pub fn announce_intents(&mut self) -> bool {
         let is_intended = |uid: &String| self.recorded.get(uid).is_some_and(|state| state.is == "intended");

@@ -86,10 +86,10 @@ pub async fn leave_a_stray_nic(it: &mut Creator) {
 pub async fn delete_a_failed_vm_first(it: &mut Creator) {
     let order = Order { cascade: false, ..it.ours(failing(&it.name).with_code("InternalExecutionError")) };
     let vm = order.id();
-    it.order_and_announce(&order).await;
-    it.run.wait(seconds(30) + it.run.up_to(minutes(4))).await;
+    let is_calm = super::may_wait_for_calm(it).await;
+    let was_seen = it.order_and_announce(&order).await && is_calm;
+    it.run.wait(if is_calm { minutes(5) } else { seconds(30) + it.run.up_to(minutes(4)) }).await;
     let disk = it.made().into_iter().map(|(id, _)| id).find(|id| id.contains(DISKS)).unwrap_or_default();
-    let was_seen = it.referee().is_saved(&disk);
     if !it.run.setup.trace_parts {
         it.treasure(|id| id == disk);
     }

@@ -55,3 +55,13 @@ async fn tell_one(mut creator: Creator) {
     }
     creator.deliveries.join_all().await;
 }
+
+/// Now and then a story waits until the faults are over. Only then can it count on the janitor to have read a machine
+/// within five minutes of an event. Says whether it has waited.
+async fn may_wait_for_calm(it: &Creator) -> bool {
+    let waits = it.run.chance(0.4);
+    if waits {
+        it.run.memory.clock.sleep_until(it.run.calm_from + minutes(2)).await;
+    }
+    waits
+}

@@ -94,10 +94,9 @@ pub async fn delete_a_vm_as_its_intent_is_saved(it: &mut Creator) {
 pub async fn retry_a_failed_creation(it: &mut Creator) {
     let order = failure(it, false);
     let vm = order.id();
-    it.order_and_announce(&order).await;
+    let is_calm = super::may_wait_for_calm(it).await;
+    let seen_to_fail = it.order_and_announce(&order).await && is_calm;
     it.run.wait(minutes(10) + it.run.up_to(minutes(5))).await;
-    let uid = it.read(&vm, |vm| vm.uid.clone()).unwrap_or_default();
-    let seen_to_fail = it.referee().is_target(&uid);
     if it.run.setup.opted_in || !it.operate(&vm, "write", Some("InternalExecutionError")).await {
         return;
     }
