@@ -4,6 +4,7 @@
 
 pub mod model;
 pub mod rules;
+mod switch;
 
 #[cfg(feature = "fuzz")]
 pub mod http {

@@ -10,10 +10,11 @@ const SPOT_CORES: &str = "lowprioritycores";
 
 /// Azure writes one family as `standardNCASv3_T4Family` and as `Standard NCASv3_T4 Family`.
 pub fn same_name(one: &str, other: &str) -> bool {
-    fn letters(name: &str) -> impl Iterator<Item = u8> {
-        name.bytes().filter(|byte| *byte != b' ').map(|byte| byte.to_ascii_lowercase())
-    }
     letters(one).eq(letters(other))
+}
+
+fn letters(name: &str) -> impl Iterator<Item = u8> {
+    name.bytes().filter(|byte| *byte != b' ').map(|byte| byte.to_ascii_lowercase())
 }
 
 pub fn find_size<'a>(sizes: &'a [Size], name: &str) -> Option<&'a Size> {
