@@ -3,10 +3,10 @@
 use super::fixtures::*;
 use crate::{
     model::{
-        azure::{Kind, Machine, Part, Priority, ResourceId, ScaleSet},
+        azure::{Kind, Machine, Part, Priority, Provisioning, Requested, ResourceId, ScaleSet},
         case::{Claim, Inquiry, SavedPart, Unexplained, Work},
         pool::PoolId,
-        signal::{Cause, Circumstances, Class},
+        signal::{Cause, Circumstances, Class, Fault},
         time::Window,
     },
     rules::attempt,
@@ -122,4 +122,49 @@ fn circumstances_hold_what_was_seen_and_no_guess() {
     assert_eq!(logged(Unexplained { update: true, ..vm() }), existed(&vague));
     assert_eq!(logged(Unexplained { start: true, ..vm() }), existed(&known));
     assert_eq!(logged(event(id(Kind::Instance, "0"), 0)), existed(&known));
+}
+
+#[test]
+fn a_vm_that_is_being_deleted_was_made_by_a_failed_write_only_if_it_is_young() {
+    let made =
+        |machine: Machine| attempt::made_one_that_is_deleting(&machine, &event(failed().id, 0), &Work::default());
+    assert!(made(failed().being(Provisioning::Deleting)) && !made(failed()));
+    assert!(!made(failed().being(Provisioning::Deleting).lived(-601, 0)));
+}
+
+#[test]
+fn a_part_existed_before_a_failure_if_it_has_served_is_in_use_or_is_old() {
+    let existed = |part: Part, created| attempt::part_existed_before(&part, Some(at(created)), now());
+    let nic = || part(Kind::NIC);
+    assert!(existed(Part { has_served: true, ..nic() }, 0) && existed(Part { user: text("vm"), ..nic() }, 0));
+    assert!(existed(nic(), -601) && !existed(nic(), -600));
+}
+
+#[test]
+fn a_failure_is_no_rejection_if_the_vm_was_deleted_since() {
+    let failure = super::table::failure(Fault::FamilyQuota);
+    assert_eq!(
+        [-1, 0].map(|deleted| attempt::is_rejected_creation(&failure, &heard(None, None, Some(deleted)))),
+        [true, false]
+    );
+}
+
+#[test]
+fn only_a_machine_that_runs_is_tied_to_its_hosts_by_an_update() {
+    let pinned = |machine: Machine, existed| attempt::of_machine(&machine, &scope(""), existed).pinned;
+    assert!(pinned(failed().working(), true) && !pinned(failed().working(), false) && !pinned(failed(), true));
+}
+
+#[test]
+fn a_logged_request_gives_its_ties_and_its_pool_unless_it_is_of_a_set() {
+    let asked = |known: PoolId, tags| {
+        let requested = Requested { pinned: true, reserved: true, tags, ..Requested::default() };
+        attempt::of_requested(&failed().id, &requested, Circumstances::of_pool(known), &scope("pool_tag = \"pool\""))
+    };
+    let (red, of_a_set) = (|| tags(&[("pool", "red")]), || PoolId::ScaleSet(set().id));
+    assert_eq!(
+        asked(pool("blue"), red()),
+        Circumstances { pinned: true, reserved: true, ..Circumstances::of_pool(pool("red")) }
+    );
+    assert_eq!([asked(pool("blue"), tags(&[])).pool, asked(of_a_set(), red()).pool], [pool("blue"), of_a_set()]);
 }

@@ -4,12 +4,15 @@ use super::{fixtures::*, table::backoff_for};
 use crate::{
     model::{
         azure::{Kind, ResourceId},
-        case::{Case, Decision, Heard, Hint, Lease, News, Outcome, PartState, Reason, SavedPart, Stage, State, Target},
+        case::{
+            Case, Decision, Heard, Hint, Lease, News, Outcome, PartState, Reason, SavedPart, Stage, State, Target,
+            Told, ToldRun, Work,
+        },
         policy::Timing,
-        signal::{Backoff, Fault},
+        signal::{Backoff, Diagnosis, Fault},
     },
     rules::{
-        delays,
+        delays, intent,
         interest::{deliver, disinterest},
         pace::Urgency,
         schedule::{self, Admission},
@@ -214,10 +217,6 @@ fn a_case_is_overdue_after_two_polls_unless_it_is_leased() {
 
 #[test]
 fn a_failure_that_is_told_again_keeps_what_its_run_showed() {
-    use crate::model::{
-        case::{Heard, Told, ToldRun},
-        signal::{Diagnosis, Fault},
-    };
     let diagnosis = Diagnosis::bare(Fault::FamilyQuota, "QuotaExceeded");
     let again =
         Told { resource: failed().id, correlation: "a".into(), at: now(), diagnosis, circumstances: None, run: None };
@@ -225,4 +224,35 @@ fn a_failure_that_is_told_again_keeps_what_its_run_showed() {
     let mut heard = Heard::from(first.clone());
     heard.absorb(again.into());
     assert_eq!(heard.told, [first]);
+}
+
+#[test]
+fn a_closed_case_still_knows_what_it_was_told_and_what_was_reported() {
+    let diagnosis = Diagnosis::bare(Fault::FamilyQuota, "QuotaExceeded");
+    let told =
+        Told { resource: failed().id, correlation: "a".into(), at: now(), diagnosis, circumstances: None, run: None };
+    let known = Heard { told: vec![told], reported: Some((now(), Fault::FamilyQuota)), ..Heard::default() };
+    let mut case = case(State::Closed, |it| it.work.heard = known.clone());
+    deliver(&mut case, hint(failed().id, News::Written, 0).into(), now());
+    assert_eq!(case.work.heard, known);
+}
+
+#[test]
+fn news_during_a_step_overtakes_the_rulings_that_it_could_change() {
+    let (vm, nic) = (failed().id, part(Kind::NIC).id);
+    let overtakes = |inbox: Heard| {
+        let work = Work { heard: hint(vm.clone(), News::WriteFailed, 0).into(), ..Work::default() };
+        [&vm, &nic].map(|id| intent::is_overtaken(id, &inbox, &work))
+    };
+    let heard = |news, when| Heard::from(hint(vm.clone(), news, when));
+    assert_eq!([0, 1].map(|when| overtakes(heard(News::WriteFailed, when))), [[false, false], [false, true]]);
+    assert_eq!(overtakes(Heard { reported: Some((now(), Fault::Unknown)), ..Heard::default() }), [false, true]);
+    assert_eq!(overtakes(heard(News::StartFailed, 0)), [true, true]);
+    assert_eq!(overtakes(Heard { taken: [(nic.clone(), vm.clone())].into(), ..Heard::default() }), [false, true]);
+}
+
+#[test]
+fn a_read_that_a_delete_rests_on_is_shared_for_a_poll_and_a_half_or_seven_seconds() {
+    let with_a_poll_of = |poll| delays::recent_for(&Timing { poll: seconds(poll), ..Timing::default() });
+    assert_eq!([2, 60].map(with_a_poll_of), [3, 7].map(seconds));
 }

@@ -8,7 +8,7 @@ use crate::{
             Ending::{self, *},
             Fetched, Machine,
         },
-        case::{Stage, Work},
+        case::{Stage, Target, Work},
     },
     rules::{
         machine::{
@@ -142,4 +142,41 @@ fn the_log_is_read_only_for_a_machine_that_had_time_to_work() {
     assert_eq!(span(failed().lived(-9100, -9000), ""), Some((at(-9700), at(-1800))));
     let booted = || failed().coded("OSProvisioningTimedOut");
     assert_eq!([span(booted(), "").is_some(), span(booted(), "delete_booted = true").is_some()], [false, true]);
+}
+
+#[test]
+fn only_a_write_that_azure_took_on_and_that_has_the_failure_is_a_retry() {
+    let creation = own("write", -3000, -2950, Failed);
+    let with = |later| early_and_late(&slow(), &[creation.clone(), later]);
+    let no_retry = [WAITS, "keep may-have-run"];
+    assert_eq!(with(own("deallocate/action", -2750, -2700, Failed)), no_retry);
+    assert_eq!(with(own("write", -2850, -2800, Failed)), no_retry);
+
+    let unfinished = Activity { end: None, ..of_set("write", -2750, 0, Failed) };
+    let log = [of_set("write", -3000, -2950, Failed), unfinished];
+    assert_eq!(early_and_late(&slow().numbered("0"), &log), [WAITS; 2]);
+}
+
+#[test]
+fn without_its_creation_only_a_sets_success_of_unknown_beginning_keeps_a_guest() {
+    let member = slow().coded("VMExtensionProvisioningError").powered("running").numbered("0");
+    let only_its_end = |verb, ending| Activity { accepted: false, ..of_set(verb, -2900, -2900, ending) };
+    for other in [
+        only_its_end("write", Cancelled),
+        only_its_end("deallocate/action", Succeeded),
+        of_set("write", -2900, -2800, Succeeded),
+    ] {
+        assert_eq!(early_and_late(&member, &[other]), [WAITS, "delete failed-provisioning"]);
+    }
+}
+
+#[test]
+fn a_proof_is_remembered_only_for_the_same_failure_once_the_log_no_longer_reaches_it() {
+    const REACH: i64 = 89 * 86_400;
+    let remembered = |proven, machine: Machine, when| {
+        let target = Target { proven, ..target(&slow(), 0, Stage::Untouched) };
+        history::is_remembered(&target, &machine, at(when - 3000))
+    };
+    assert!(remembered(true, slow(), REACH) && !remembered(true, slow(), REACH - 1));
+    assert!(!remembered(false, slow(), REACH) && !remembered(true, slow().lived(-3000, -2000), REACH));
 }

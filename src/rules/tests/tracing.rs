@@ -10,32 +10,42 @@ use crate::{
 };
 
 /// The first word of a name is its kind.
-fn named(name: &str) -> String {
+pub fn named(name: &str) -> String {
     let kind = match name.trim_end_matches(char::is_numeric) {
         "vm" => Kind::Vm,
         "nic" => Kind::NIC,
         "ip" => Kind::PUBLIC_IP,
         "nsg" => Kind::NSG,
+        "module" => Kind::Deployment,
         "rule" => return format!("{}/securityRules/ssh", id(Kind::NSG, "nsg")),
         _ => return format!("{}/providers/Microsoft.Network/applicationGateways/{name}", group("fleet")),
     };
     id(kind, name).to_string()
 }
 
-/// `a>b` is a dependency. Of `writes`, those with a `!` failed. Gives the free parts of each of those.
-fn free(dependencies: &str, writes: &str) -> Vec<String> {
+/// `a>b` is a dependency.
+pub fn run_with(dependencies: &str) -> Run {
     let (correlation, state) = (String::new(), RunState::Failed);
     let mut run = Run { correlation, state, window: None, dependencies: [].into(), may_have_machines: true };
     for (dependent, needed) in dependencies.split(' ').filter_map(|pair| pair.split_once('>')) {
         run.dependencies.entry(named(dependent).to_lowercase()).or_default().push(named(needed));
     }
+    run
+}
+
+/// Those with a `!` failed.
+pub fn writes_of(names: &str) -> Vec<RunWrite> {
     let write = |name: &str| RunWrite {
         resource: named(name.trim_end_matches('!')),
         ended: None,
         error: name.ends_with('!').then(AzureError::default),
     };
-    let lineages =
-        lineage::trace(&id(Kind::Deployment, "main"), &run, &writes.split(' ').map(write).collect::<Vec<_>>());
+    names.split(' ').map(write).collect()
+}
+
+/// The free parts of each write that failed.
+fn free(dependencies: &str, writes: &str) -> Vec<String> {
+    let lineages = lineage::trace(&id(Kind::Deployment, "main"), &run_with(dependencies), &writes_of(writes));
     lineages.iter().map(|it| it.free.iter().map(ResourceId::leaf).collect::<Vec<_>>().join(" ")).collect()
 }
 
@@ -50,6 +60,7 @@ fn a_part_is_free_unless_something_that_the_run_made_and_that_stays_depends_on_i
     assert_eq!(free(&format!("{portal} gateway>nic"), "vm! nic ip nsg gateway"), [""]);
     assert_eq!(free(&format!("{portal} vm2>nic2 nic2>nsg"), "vm! nic ip nsg vm2 nic2"), ["nic ip"]);
     assert_eq!(free(&format!("{portal} vm2>nic2 nic2>nsg"), "vm! nic ip nsg vm2! nic2"), ["nic nsg ip", "nic2 nsg"]);
+    assert_eq!(free("nic2>nic nic2>ip", "nic2! nic ip"), ["ip"]);
     assert_eq!(free("gateway>ip", "gateway! ip"), [""; 0]);
 }
 

@@ -1,0 +1,109 @@
+//! Learning a failure's cause from machines, from the log and from its creator.
+
+use super::{fixtures::*, table::failure};
+use crate::{
+    model::{
+        azure::{Activity, Kind, Machine, Requested},
+        case::{Heard, Reason, Unexplained, Work},
+        signal::{Diagnosis, Failure, Fault, Logged},
+    },
+    rules::{
+        retry::Reads,
+        signals::{causes, report, shown},
+    },
+};
+
+fn event(when: i64) -> Unexplained {
+    Unexplained::of_write(failed().id, text("A"), at(when))
+}
+
+fn inquiring(events: Vec<Unexplained>) -> Work {
+    let mut work = Work { heard: Heard { unexplained: events, ..Heard::default() }, ..Work::default() };
+    work.prepare_inquiry(failure(Fault::FamilyQuota).circumstances, false, now());
+    work
+}
+
+#[test]
+fn the_log_explains_an_event_by_its_most_precise_entry() {
+    let entry = |correlation: &str, fault| {
+        let (resource, diagnosis) = (failed().id, Diagnosis::bare(fault, "Code"));
+        Logged { resource, correlation: correlation.into(), diagnosis, ran: false, at: None, is_write: true }
+    };
+    let log = [entry("b", Fault::ZonalStockOut), entry("a", Fault::Unknown), entry("a", Fault::FamilyQuota)];
+    let faults = |event| {
+        let found = causes::logged(&failed().id, &inquiring(vec![event]), &log, &policy("")).found;
+        found.into_iter().map(|(_, failure)| failure.diagnosis.fault).collect::<Vec<_>>()
+    };
+    assert_eq!(faults(event(0)), [Fault::FamilyQuota]);
+    assert_eq!(faults(Unexplained { extension: true, ..event(0) }), []);
+    assert_eq!(faults(Unexplained { resource: id(Kind::Vm, "other"), ..event(0) }), []);
+}
+
+#[test]
+fn a_request_is_that_of_the_last_write_before_its_event() {
+    let write = |began| Activity {
+        correlation: "a".into(),
+        request: Some(Requested::default().into()),
+        ..logged(&failed().id, "virtualmachines/write", began, None)
+    };
+    let is_found = |write| causes::requested(&event(0), &[write]).is_some();
+    assert_eq!([0, 1].map(write).map(is_found), [true, false]);
+    assert!(!is_found(Activity { correlation: "b".into(), ..write(0) }));
+    assert!(!is_found(Activity { resource: set().id.folded().into(), ..write(0) }));
+    assert!(!is_found(Activity { operation: "microsoft.compute/virtualmachines/delete".into(), ..write(0) }));
+}
+
+#[test]
+fn an_inquiry_gives_up_on_old_news_unless_the_clock_is_in_doubt() {
+    let begun = |when, reads| {
+        let mut work = inquiring(vec![event(when)]);
+        let goes_on = work.begin_inquiry(&failed().id, reads, now());
+        (goes_on, work.decisions.iter().any(|decision| decision.reason == Reason::CauseNotFound))
+    };
+    assert_eq!([-1800, -1801].map(|when| begun(when, Reads::Fine)), [(true, false), (false, true)]);
+    assert_eq!([-1800, -1801].map(|when| begun(when, Reads::Troubled)), [(true, false), (false, false)]);
+
+    let mut work = inquiring(vec![event(0)]);
+    work.put_off_inquiry();
+    assert!(!work.begin_inquiry(&failed().id, Reads::Fine, now()));
+}
+
+#[test]
+fn the_log_is_asked_until_the_time_is_up() {
+    let (work, timing) = (inquiring(vec![event(0)]), policy("").timing);
+    let deadline = now() + timing.cause_timeout;
+    let next_tries = [now(), deadline - seconds(1), deadline].map(|when| causes::next_try(&work, false, &timing, when));
+    assert_eq!(next_tries, [Some(at(30)), Some(deadline), None]);
+}
+
+#[test]
+fn a_success_is_news_while_its_event_and_its_machine_are_young() {
+    let is_news = |written, created| {
+        let heard = Heard { written: Some(at(written)), ..Heard::default() };
+        !shown::successes(&[failed().working().lived(created, 0)], &heard, now()).is_empty()
+    };
+    assert_eq!([is_news(-1800, -3599), is_news(-1801, -3599), is_news(-1800, -3600)], [true, false, false]);
+}
+
+#[test]
+fn a_members_size_is_read_only_for_a_shortage_that_lacks_it() {
+    let to_read = |member: Machine, fault| shown::split_by_size(vec![(&member, failure(fault)); 9], now()).1.len();
+    let sizeless = || Machine { size: None, ..failed() };
+    assert_eq!(to_read(sizeless(), Fault::ZonalStockOut), 4);
+    assert_eq!([to_read(failed(), Fault::ZonalStockOut), to_read(sizeless(), Fault::Config)], [0, 0]);
+}
+
+#[test]
+fn a_report_is_unconfirmed_for_a_day_unless_azure_has_a_failure_of_that_time() {
+    let heard = report::hint(&failure(Fault::FamilyQuota));
+    let is_unconfirmed = |failed: Option<i64>, when| {
+        let work = Work { heard: Heard { last_failure: failed.map(at), ..heard.clone() }, ..Work::default() };
+        report::unconfirmed(&work, at(when)).is_some()
+    };
+    assert_eq!([-121, -120].map(|failed| is_unconfirmed(Some(failed), 0)), [true, false]);
+    assert_eq!([86_399, 86_400].map(|when| is_unconfirmed(None, when)), [true, false]);
+
+    let repeats = |fault, when| report::was_reported(&Failure { at: at(when), ..failure(fault) }, &heard);
+    assert_eq!([119, 120].map(|when| repeats(Fault::FamilyQuota, when)), [true, false]);
+    assert!(!repeats(Fault::Config, 0));
+}
