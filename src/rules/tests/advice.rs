@@ -3,7 +3,7 @@
 use super::{fixtures::*, table::backoff_for};
 use crate::{
     model::{
-        azure::{Offer, Priority, Usage},
+        azure::{Offer, Priority, ScaleSet, Usage},
         signal::{Backoff, Class, Fault},
     },
     rules::signals::{
@@ -81,4 +81,33 @@ fn a_go_that_rests_on_less_than_it_seems_has_a_warning() {
     ] {
         assert!(warnings(asked).contains(warning), "{warning}");
     }
+}
+
+#[test]
+fn a_question_that_leaves_out_what_a_hold_names_is_told_which_field() {
+    let left_out = |asked: Asked, fault| {
+        Asked { subscription: "s".into(), ..asked }.question(None).would_be_held_by(&backoff_for(fault), &[])
+    };
+    assert_eq!(
+        [Fault::Config, Fault::SubnetFull].map(|fault| left_out(asked(), fault)),
+        [Some("pool"), Some("subnet")]
+    );
+    let whole = || Asked { pool: text("green"), subnet: text("other"), ..asked() };
+    assert_eq!([Fault::Config, Fault::SubnetFull].map(|fault| left_out(whole(), fault)), [None; 2]);
+}
+
+#[test]
+fn a_set_of_mixed_sizes_asks_once_for_each() {
+    let set = ScaleSet { size: None, mixed_sizes: vec!["a".into(), "b".into()], ..set() };
+    let sizes = |asked: Asked| asked.questions(Some(&set)).into_iter().filter_map(|it| it.size).collect::<Vec<_>>();
+    assert_eq!([sizes(Asked::of_set(&set)), sizes(asked())], [vec!["a", "b"], vec!["Standard_D8s_v5"]]);
+    assert!(Asked::of_set(&set).names_only_its_pool() && !asked().names_only_its_pool());
+}
+
+#[test]
+fn a_pools_name_matches_in_any_case_of_any_alphabet() {
+    let mut hold = backoff_for(Fault::Config);
+    hold.applies_to.pool = text("BÜRO");
+    let is_in = |pool| Asked { pool: text(pool), ..asked() }.question(None).is_in_the_group_of(&hold);
+    assert_eq!(["büro#a", "börse#a", "büro"].map(is_in), [true, false, false]);
 }

@@ -1,10 +1,17 @@
 //! How a key's backoff changes.
 
-use super::{fixtures::*, table::backoff_for};
+use super::{
+    fixtures::*,
+    table::{backoff_for, failure, proposal},
+};
 use crate::{
-    model::signal::{Backoff, Change, Fault},
+    model::{
+        azure::{Fetched, Usage},
+        signal::{Backoff, Change, Evidence, Fault},
+    },
     rules::signals::{
         announcement::Announcement,
+        backoff, quota,
         streak::{self, Streak},
     },
 };
@@ -65,4 +72,54 @@ fn three_strikes_of_a_pools_own_trouble_last_unless_a_machine_has_worked_since()
 
     let works = |since, machine| streak::has_succeeded(&backoff_for(Fault::Guest), at(since), &[machine]);
     assert!(works(-91, failed().working()) && !works(-90, failed().working()) && !works(-91, failed()));
+}
+
+#[test]
+fn a_quotas_hold_takes_less_room_from_any_source_and_more_only_from_a_later_error() {
+    let earlier = Backoff { min_vcpus: Some(8), ..backoff_for(Fault::FamilyQuota) };
+    let is_taken = |min_vcpus, failed, evidence| {
+        let (min_vcpus, sizes, resource, pool) = (Some(min_vcpus), Some(vec![]), "next".into(), "green".into());
+        let proposed = Backoff { min_vcpus, sizes, failed_at: at(failed), resource, pool, evidence, ..earlier.clone() };
+        let next = backoff::strike(Some(&earlier), &proposed, &policy(""));
+        next.inspect(|next| assert_eq!(*next, Backoff { sequence: 2, ..proposed })).is_some()
+    };
+    assert_eq!([-1, 0].map(|failed| is_taken(7, failed, Evidence::Usages)), [false, true]);
+    assert_eq!([0, 1].map(|failed| is_taken(9, failed, Evidence::ActivityLog)), [false, true]);
+    assert!(!is_taken(9, 1, Evidence::Usages) && !is_taken(8, 1, Evidence::ActivityLog));
+}
+
+#[test]
+fn a_hold_gains_its_sizes_and_the_need_of_a_person_only_while_it_lasts() {
+    let bare = Backoff { sizes: Some(vec![]), until: at(60), ..stock_out() };
+    let is_news = |proposed: Backoff| backoff::strike(Some(&bare), &proposed, &policy("")).is_some();
+    assert_eq!([59, 60].map(|since| is_news(Backoff { since: at(since), ..stock_out() })), [true, false]);
+    assert!(is_news(Backoff { needs_person: true, ..bare.clone() }) && !is_news(bare.clone()));
+}
+
+#[test]
+fn of_a_hold_and_its_spare_the_later_one_stands_with_a_sequence_above_both() {
+    let hold = |sequence, until| Backoff { sequence, until: at(until), ..stock_out() };
+    let merged = |own, spare| backoff::merge(Some(&own), &spare, now());
+    assert_eq!(merged(hold(3, 9), hold(5, 1)), (Change::Set, hold(6, 9)));
+    assert_eq!(merged(hold(7, -9), hold(5, 0)), (Change::Cleared, hold(8, 0)));
+}
+
+#[test]
+fn a_quota_needs_a_person_if_the_request_could_never_fit() {
+    let needs_person = |requested| {
+        let mut failure = failure(Fault::FamilyQuota);
+        failure.diagnosis.quota.requested = Some(requested);
+        proposal(&failure).unwrap().needs_person
+    };
+    assert_eq!([1000, 1001].map(needs_person), [false, true]);
+}
+
+#[test]
+fn a_quota_has_room_again_only_by_usages_from_after_its_hold_began() {
+    let hold = backoff_for(Fault::FamilyQuota);
+    let has_room = |read, used| {
+        let value = vec![Usage { name: "standardDSv5Family".into(), used, limit: 1000 }];
+        quota::has_room_again(&hold, &Fetched { at: at(read), value })
+    };
+    assert_eq!([has_room(1, 992), has_room(1, 996), has_room(0, 992)], [true, false, false]);
 }

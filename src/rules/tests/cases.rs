@@ -256,3 +256,14 @@ fn a_read_that_a_delete_rests_on_is_shared_for_a_poll_and_a_half_or_seven_second
     let with_a_poll_of = |poll| delays::recent_for(&Timing { poll: seconds(poll), ..Timing::default() });
     assert_eq!([2, 60].map(with_a_poll_of), [3, 7].map(seconds));
 }
+
+#[test]
+fn a_clock_that_is_set_back_makes_everything_due_and_news_no_newer_than_the_read() {
+    let after_a_read = |planned| {
+        let mut work = Work { heard: hint(failed().id, News::WriteFailed, 99).into(), ..Work::default() };
+        work.schedule.planned_at = Some(at(planned));
+        schedule::note_read(&mut work, now());
+        (work.schedule.next_read, work.heard.last_failure)
+    };
+    assert_eq!([10, 11].map(after_a_read), [(None, Some(now())), (Some(now()), Some(now()))]);
+}

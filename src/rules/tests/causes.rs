@@ -107,3 +107,21 @@ fn a_report_is_unconfirmed_for_a_day_unless_azure_has_a_failure_of_that_time() {
     assert_eq!([119, 120].map(|when| repeats(Fault::FamilyQuota, when)), [true, false]);
     assert!(!repeats(Fault::Config, 0));
 }
+
+#[test]
+fn only_a_logged_write_of_that_time_confirms_a_report() {
+    let (vm, timing, diagnosis) = (failed().id, policy("").timing, Diagnosis::bare(Fault::FamilyQuota, "Code"));
+    let write =
+        Logged { resource: vm.clone(), correlation: "a".into(), diagnosis, ran: false, at: None, is_write: true };
+    let write = |when| Logged { at: Some(at(when)), ..write.clone() };
+    let after = |entry, waited| {
+        let mut work = Work::default();
+        work.confirm_report(&vm, now(), &[entry], &timing, now() + waited);
+        (work.heard.first_failure.and(work.heard.last_failure), work.schedule.next_read)
+    };
+    assert_eq!(after(write(119), seconds(0)), (Some(at(119)), None));
+    for entry in [write(120), Logged { is_write: false, ..write(0) }, Logged { resource: set().id, ..write(0) }] {
+        assert_eq!(after(entry, seconds(0)), (None, Some(at(30))));
+    }
+    assert_eq!(after(write(120), timing.cause_timeout), (None, None));
+}

@@ -10,7 +10,7 @@ use crate::{
         budget::Spending,
         pace::{
             Lane, Pace,
-            Urgency::{NewFailure, Routine},
+            Urgency::{NewFailure, Question, Routine},
             rest_of_resource,
         },
         seating::{Party, Seating},
@@ -178,4 +178,10 @@ fn a_call_counts_against_each_limit_that_azure_applies_to_it() {
         [vec![Lane::Delete], vec![Lane::Read], vec![]]
     );
     assert_eq!([Lane::NetworkDelete, Lane::Catalog].map(Lane::throttled_as), [Lane::Delete, Lane::Catalog]);
+}
+
+#[test]
+fn questions_share_only_the_upper_half_of_the_reads() {
+    let mut pace = after_calls(Lane::Read, 90);
+    assert_eq!((0..50).filter(|_| pace.turn(&group("a"), Question, now()).is_none()).count(), 11);
 }

@@ -1,13 +1,16 @@
 //! A scale set's members as a whole.
 
-use super::fixtures::*;
+use super::{cases::case, fixtures::*};
 use crate::{
     model::{
-        azure::Provisioning,
-        case::{Action, Stage, Work},
+        azure::{Provisioning, ScaleSet},
+        case::{Action, Reason, Stage, State, Work},
     },
     rules::{
-        machine::members::{self, Leaving},
+        machine::{
+            fleet::{self, Fleet},
+            members::{self, Leaving},
+        },
         removal::state::Development,
     },
 };
@@ -50,4 +53,25 @@ fn a_set_takes_one_request_at_a_time_and_deletes_go_first() {
         [1799, 1800].map(|time| members::sole_batch(&work, &Default::default(), at(time)).is_some()),
         [true, false]
     );
+}
+
+#[test]
+fn a_members_closed_case_is_woken_when_its_set_gains_or_loses_room() {
+    let digest = |keys, staying| {
+        let fleet = Fleet { set: &set(), members: &[], staying, roster: None, node_pool: None };
+        members::digest_for(&failed(), &fleet, &scope(keys), now())
+    };
+    let closed = case(State::Closed, |it| it.work.vm.set_digest = Some(digest("", 0)));
+    let is_woken = |case, staying| members::needs_waking(case, &digest("min_count = 2", staying));
+    assert_eq!([2, 3].map(|staying| is_woken(Some(&closed), staying)), [true, false]);
+    assert!(is_woken(None, 3) && !is_woken(Some(&case(State::Open, |_| {})), 2));
+}
+
+#[test]
+fn a_set_that_trims_itself_is_left_alone_for_a_day_and_then_needs_a_person() {
+    let (set, mut work) = (ScaleSet { trimming: true, ..set() }, Work::default());
+    work.schedule.heard_at = Some(now());
+    let fleet = Fleet { set: &set, members: &[], staying: 0, roster: None, node_pool: None };
+    let reason = |when| fleet::trimming(Some(fleet), &work, &Default::default(), at(when))?.0.reason();
+    assert_eq!([86_400, 86_401].map(reason), [Some(Reason::InTransition), Some(Reason::GaveUp)]);
 }

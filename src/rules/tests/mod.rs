@@ -36,6 +36,7 @@ mod saving;
 mod sequence;
 pub mod table;
 mod targets;
+mod traced;
 mod tracing;
 mod tracking;
 mod upkeep;

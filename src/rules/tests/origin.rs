@@ -4,9 +4,13 @@ use super::{
     fixtures::*,
     part::{Leftover, after, left_by_machine, ours},
 };
-use crate::model::{
-    azure::{Fetched, Group, Kind, Run, RunState},
-    time::Window,
+use crate::{
+    model::{
+        azure::{Fetched, Group, Kind, Run, RunState},
+        case::{Reason, ToldRun},
+        time::Window,
+    },
+    rules::ruling::runs::{Runs, Subject},
 };
 
 const GOES: &str = "delete left-by-machine";
@@ -130,4 +134,46 @@ fn its_group_can_keep_it() {
     assert_eq!(in_group(managed_by("Microsoft.ContainerService/managedClusters")), "keep aks-managed");
     assert_eq!(in_group(managed_by("Microsoft.Databricks/workspaces")), GOES);
     assert_eq!(in_group(None), "keep missing-fact");
+}
+
+#[test]
+fn a_run_is_a_suspect_only_if_it_has_modules_and_overlaps_an_attempt_that_no_event_told_of() {
+    let is_suspected = |modules, began, ended, correlations: &[&str]| {
+        let lists = vec![Fetched { at: now(), value: vec![run(RunState::Failed, began, ended, ""); modules] }.into()];
+        let correlations = correlations.iter().map(|it| it.to_string()).collect();
+        !Runs { lists, correlations, told: Vec::new() }.suspected_failures(window(0)).is_empty()
+    };
+    assert_eq!([5, 6].map(|began| is_suspected(2, began, 99, &[])), [true, false]);
+    assert_eq!([-80, -81].map(|ended| is_suspected(2, -99, ended, &[])), [true, false]);
+    assert!(!is_suspected(1, -9, 9, &[]) && !is_suspected(2, -9, 9, &["a"]));
+}
+
+/// Why an address stays or waits that was made at -20 s, for an attempt that failed now.
+fn objection(runs: &Runs, when: i64) -> Option<Reason> {
+    let address = Subject { id: &part(Kind::PUBLIC_IP).id, created: at(-20), vms: &[failed().id] };
+    runs.objection(address, window(0), &policy("").timing, at(when)).and_then(|found| found.0.reason())
+}
+
+#[test]
+fn a_replaced_run_still_says_what_depended_on_the_parts_that_it_had() {
+    let told = |ended, kind| {
+        let told = vec![ToldRun { window: window(ended), needed: vec![part(kind).id] }];
+        objection(&Runs { told, ..Runs::default() }, 0)
+    };
+    assert_eq!([-25, -26].map(|ended| told(ended, Kind::PUBLIC_IP)), [Some(Reason::DependedOn), None]);
+    assert_eq!(told(0, Kind::NSG), None);
+}
+
+#[test]
+fn a_part_waits_for_a_list_from_after_the_failure_and_for_a_day_of_a_run_that_names_its_vm() {
+    let listed = |when, value| Runs { lists: vec![Fetched { at: at(when), value }.into()], ..Runs::default() };
+    assert_eq!([-1, 0].map(|when| objection(&listed(when, vec![]), 60)), [Some(Reason::StaleRead), None]);
+    assert_eq!(objection(&listed(-1, vec![]), 4), None, "no list could be newer");
+
+    let dependencies = [(failed().id.folded().to_owned(), vec![])].into();
+    let running = listed(0, vec![Run { dependencies, ..run(RunState::Running, 9, 99, "") }]);
+    assert_eq!(
+        [86_400, 86_401].map(|when| objection(&running, when)),
+        [Reason::RunningAgain, Reason::RunReplaced].map(Some)
+    );
 }

@@ -159,3 +159,16 @@ fn a_part_that_is_found_gone_before_its_machine_went_along_only_if_it_cascades()
     assert_eq!(entries(of_machine(Fate::Exists), true), [Reason::TakenAlong]);
     assert_eq!([entries(of_machine(Fate::Exists), false), entries(Claim::Orphan, true)], [[]; 2]);
 }
+
+#[test]
+fn saving_a_part_again_keeps_its_history_and_takes_its_news() {
+    let mut work = nic_and_address();
+    send_delete(&mut work, &nic());
+    (work.parts[0].created, work.parts[0].reused_by) = (Some(at(-9)), Some(vm_id("second")));
+    let earlier = work.parts[0].clone();
+    let read = Part { has_served: true, tags: tags(&[("a", "b")]), ..nic() };
+    work.save_part(&read, earlier.claim.clone(), &earlier.vms, &policy(""), at(60));
+    assert_eq!(work.parts[0], SavedPart { had_served: true, tags: read.tags.clone(), ..earlier });
+    work.drop_gone_part(&nic().id, now());
+    assert_eq!(work.removed[0].tags, read.tags);
+}

@@ -2,6 +2,7 @@
 
 use super::{
     fixtures::*,
+    part::{Leftover, judge},
     saving::{nic_and_address, send_delete},
 };
 use crate::{
@@ -101,4 +102,26 @@ fn a_list_spares_a_read_only_if_it_shows_an_unused_nic_after_the_failure() {
     let written = Heard { written: Some(at(-9)), ..rejected.clone() };
     let started = Heard { start_failures: [(vm.clone(), at(-9))].into(), ..rejected };
     assert_eq!([written, started].map(|heard| read_at(&heard, &free, 0, 0)), [None; 2]);
+}
+
+#[test]
+fn a_part_that_stays_is_remembered_only_if_news_could_change_that() {
+    let is_remembered = |change: fn(&mut Leftover)| {
+        let mut work = nic_and_address();
+        work.settle_part(&part(Kind::NIC), &judge(change), now());
+        work.parts.first().is_some_and(|saved| saved.state == PartState::Resting)
+    };
+    assert!(is_remembered(|it| it.part.tags = tags(&[])) && is_remembered(|it| it.keys = "mode = \"report\""));
+    assert!(!is_remembered(|it| it.part.has_served = true) && !is_remembered(|it| it.part.user = text("another")));
+}
+
+#[test]
+fn a_part_that_azure_shows_on_a_machine_that_is_gone_blocks_after_a_day() {
+    let ruling = judge(|it| it.part.user = text(failed().id.as_str()));
+    let is_blocked = |when| {
+        let mut work = nic_and_address();
+        work.settle_part(&part(Kind::NIC), &ruling, at(when));
+        !work.blocked.is_empty()
+    };
+    assert_eq!([86_400, 86_401].map(is_blocked), [false, true]);
 }

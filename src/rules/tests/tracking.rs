@@ -4,7 +4,7 @@ use super::fixtures::*;
 use crate::{
     model::{
         azure::{Machine, OperationStatus as Status, Provisioning},
-        case::{Action, Stage, Work},
+        case::{Action, Reason, Stage, Work},
         policy::Timing,
     },
     rules::{machine::life, removal::state::Development, signals::freeze::Setback},
@@ -112,4 +112,28 @@ fn a_deallocation_is_ours_only_if_it_ends_in_time() {
     assert_eq!(stage_after(failed().powered("deallocated"), failure("Oops")), (under_way(560), true));
     // The read came before the end, so another follows.
     assert_eq!(stage_after(failed(), Status::Succeeded), (Stage::Deallocated { at: at(5) }, false));
+}
+
+#[test]
+fn a_delete_that_is_under_way_is_followed_for_a_day_and_one_that_is_stuck_is_sent_again() {
+    let last_word = |status, when: i64| {
+        let mut work = accepted(Action::Delete, &failed());
+        work.track_target(&failed().being(Provisioning::Deleting), &status, &Timing::default(), at(when - 40));
+        assert_eq!(work.targets[0].stage, Stage::Deleting { since: at(-40) });
+        work.decisions.pop().map(|word| (word.reason, word.sentence.contains("it is stuck")))
+    };
+    assert_eq!([1799, 1800].map(|when| last_word(Status::Unknown, when)), [None, Some((Reason::Retrying, true))]);
+    assert_eq!([86_399, 86_400].map(|when| last_word(Status::Running, when)), [None, Some((Reason::GaveUp, false))]);
+}
+
+#[test]
+fn with_no_operation_to_ask_a_new_failure_ends_a_delete_at_once() {
+    let is_over = |machine: &Machine, status| {
+        let mut work = accepted(Action::Delete, &failed());
+        work.track_target(machine, &status, &Timing::default(), at(-30));
+        matches!(work.targets[0].stage, Stage::DeleteFailed { .. })
+    };
+    let failed_anew = failed().lived(-90, -35).coded("InternalExecutionError");
+    assert!(is_over(&failed_anew, Status::Unknown));
+    assert!(!is_over(&failed_anew, Status::Running) && !is_over(&failed(), Status::Unknown));
 }
