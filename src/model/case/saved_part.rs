@@ -157,9 +157,9 @@ impl SavedPart {
         self.deletion.credit.is_some()
     }
 
-    /// What went along with a NIC is not on the next one of that name.
+    /// What our deletes may have removed, with its NIC or after it, is not on the next NIC of that name.
     pub fn is_on(&self, nic: &ResourceId) -> bool {
-        self.via.as_ref() == Some(nic) && !self.deletion.credit.is_some_and(|credit| credit.taken_along)
+        self.via.as_ref() == Some(nic) && !self.may_be_removed()
     }
 }
 

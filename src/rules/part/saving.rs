@@ -116,7 +116,7 @@ impl Work {
             let Some(saved) = self.part_mut(&part.id) else { continue };
             saved.moved = linked.age.moved && !is_of_a_retry;
             saved.via.clone_from(&linked.via);
-            saved.deletion.credit.take_if(|credit| credit.taken_along && linked.via.is_some());
+            saved.deletion.credit.take_if(|_| linked.via.is_some());
             saved.seen = linked.age.asked_since;
             saved.created = linked.age.created;
             saved.preexisting = linked.age.preexisting;

@@ -172,3 +172,17 @@ fn saving_a_part_again_keeps_its_history_and_takes_its_news() {
     work.drop_gone_part(&nic().id, now());
     assert_eq!(work.removed[0].tags, read.tags);
 }
+
+#[test]
+fn an_address_that_we_meant_to_delete_is_owed_to_the_ledger_until_a_read_shows_it_on_a_nic() {
+    let is_entered = |on_the_next_nic: &[Part]| {
+        let (mut work, policy) = (nic_and_address(), policy(""));
+        work.develop(&address().id, Development::Intended(Action::Delete, now()), now());
+        let linked: Vec<_> = on_the_next_nic.iter().map(|it| on_the_nic(it.clone(), &work)).collect();
+        work.update_part(&saved(&nic()), Some(&linked), &policy, now());
+        work.let_go(&nic().id, Reason::InUse, "", now());
+        work.drop_gone_part(&address().id, now());
+        !work.removed.is_empty()
+    };
+    assert!(is_entered(&[]) && !is_entered(&[address()]));
+}
