@@ -102,7 +102,7 @@ impl Work {
         let Some(nic) = user.and_then(|user| self.part(&user)).cloned() else { return false };
         let Some(saved) = self.part_mut(&part.id) else { return false };
         saved.via = Some(nic.id.clone());
-        saved.deletion.credit = None;
+        saved.deletion.credit.take_if(|_| !part.deleting);
         saved.state = PartState::Attached;
         if nic.state == PartState::Resting && !self.promises.contains_key(&nic.id) {
             self.note_keep(&part.id, Reason::HolderKept, format!("It stays with {}.", nic.id.label()), now);

@@ -116,7 +116,7 @@ impl Work {
             let Some(saved) = self.part_mut(&part.id) else { continue };
             saved.moved = linked.age.moved && !is_of_a_retry;
             saved.via.clone_from(&linked.via);
-            saved.deletion.credit.take_if(|_| linked.via.is_some());
+            saved.deletion.credit.take_if(|_| linked.via.is_some() && !part.deleting);
             saved.seen = linked.age.asked_since;
             saved.created = linked.age.created;
             saved.preexisting = linked.age.preexisting;
@@ -187,7 +187,10 @@ impl Work {
 
     /// The same for a NIC that a later VM has taken over. That VM's own parts are saved only once it has failed.
     pub fn follow_reuse(&mut self, vm: &Machine, now: Time) {
-        if vm.vm_id.is_none() || !vm.nics_listed || vm.state == Provisioning::Deleting {
+        // A VM that is being deleted may list fewer NICs than it had, so only a new one shows that they were swapped.
+        let mut ids = vm.attachments.iter().filter_map(|it| it.id.as_ref());
+        let shows_a_loss = vm.state != Provisioning::Deleting || ids.any(|id| id.kind() == Kind::NIC && !self.has(id));
+        if vm.vm_id.is_none() || !vm.nics_listed || !shows_a_loss {
             return;
         }
         let mut given_up = Vec::new();

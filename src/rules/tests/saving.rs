@@ -114,6 +114,9 @@ fn a_nic_that_a_retry_took_and_then_lost_was_detached() {
         work.parts.is_empty()
     };
     assert!(is_dropped_after(&[&with_the_nic, &retry]) && !is_dropped_after(&[&retry]));
+    let another = attachment(&cascading(Part { id: id(Kind::NIC, "other"), ..nic() }));
+    let swapped = Machine { attachments: vec![another], ..retry.clone() }.being(Provisioning::Deleting);
+    assert!(is_dropped_after(&[&with_the_nic, &swapped]));
     let shows_nothing = [
         Machine { nics_listed: false, ..retry.clone() },
         Machine { vm_id: None, ..retry.clone() },
@@ -185,4 +188,5 @@ fn an_address_that_we_meant_to_delete_is_owed_to_the_ledger_until_a_read_shows_i
         !work.removed.is_empty()
     };
     assert!(is_entered(&[]) && !is_entered(&[address()]));
+    assert!(is_entered(&[Part { deleting: true, ..address() }]));
 }

@@ -161,6 +161,9 @@ impl Referee {
                 self.faults.push(format!("{path} is read again and again, although nothing changes"));
             }
         }
+        if let Some(resource) = world.get(&path) {
+            self.truth.see_read(resource);
+        }
         let seen = world.get(&path).map(version);
         self.reads.insert((worker, path), (request.now, seen));
     }
@@ -185,7 +188,8 @@ impl Referee {
     }
 
     fn judge_harm(&mut self, world: &World, resource: &Resource, lost: &[&Resource], overtaken: bool, now: Time) {
-        let excuses: Option<Vec<_>> = lost.iter().map(|it| self.truth.unavoidable(it, now)).collect();
+        let excuse = |it: &&Resource| self.truth.unavoidable(it, now).or(self.truth.unseen_detach(it, &self.asked_for));
+        let excuses: Option<Vec<_>> = lost.iter().map(excuse).collect();
         if overtaken && self.setup.pace == Pace::Instant {
             self.counts.working_hit += 1;
             // The janitor cannot know, so the machine's parts follow it. They are the same loss.

@@ -31,6 +31,8 @@ pub struct Truth {
     broke_at_once: BTreeSet<String>,
     /// When each disk lost its first machine.
     released: BTreeMap<String, Time>,
+    /// Parts that someone has detached, each with the holder that the janitor has not read since.
+    detached_unseen: BTreeMap<String, String>,
     /// Of each part: the machine or the NIC that last had it.
     pub parents: BTreeMap<String, String>,
 }
@@ -45,6 +47,8 @@ pub enum Unavoidable {
     MovedAddress,
     /// A disk that another machine took and gave up again, within a minute of its own machine's end.
     BorrowedDisk,
+    /// An unused part that was detached between the last read of its holder and that holder's delete.
+    UnseenDetach,
 }
 
 /// For a NIC or an address: the NIC, and how old that was when it was last seen serving.
@@ -92,6 +96,23 @@ impl Truth {
     pub fn want(&mut self, resource: &Resource, now: Time) {
         let is_new = resource.created == now;
         self.wanted.entry(resource.uid.clone()).or_insert(if is_new { now } else { now + NOTICE });
+    }
+
+    pub fn detach(&mut self, part: &Resource, holder: &Resource) {
+        self.detached_unseen.insert(part.uid.clone(), holder.uid.clone());
+    }
+
+    /// One that is being deleted need not list its parts any more, but a VM shows that it has another NIC.
+    pub fn see_read(&mut self, holder: &Resource) {
+        if !holder.deleting || holder.machine().is_some() {
+            self.detached_unseen.retain(|_, unread| *unread != holder.uid);
+        }
+    }
+
+    /// `asked_for` is what the janitor has deleted. Only a NIC may follow a holder that someone else deleted.
+    pub fn unseen_detach(&self, part: &Resource, asked_for: &BTreeSet<String>) -> Option<Unavoidable> {
+        let holder = self.detached_unseen.get(&part.uid).filter(|_| !self.precious.contains(&part.uid))?;
+        (asked_for.contains(holder) || matches!(part.body, Body::Nic { .. })).then_some(Unavoidable::UnseenDetach)
     }
 
     pub fn publish(&mut self, address: &Resource, now: Time) {

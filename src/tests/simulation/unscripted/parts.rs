@@ -51,6 +51,7 @@ pub fn rewire(it: &Creator, machine: &str, runs: bool) {
 
 fn detach(it: &Creator, world: &mut World, holder: &str, part: &str) {
     world.unlink(holder, part);
+    it.referee().truth.detach(world.get(part).unwrap(), world.get(holder).unwrap());
     // A NIC with no address is an orphan like any other.
     if !matches!(world.get(part).unwrap().body, Body::Nic { static_address: false }) {
         want(it, world, part);
