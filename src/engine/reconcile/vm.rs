@@ -77,7 +77,7 @@ async fn looks_rejected(step: &Step<'_>, scope: &Scope) -> Option<Time> {
 
 async fn signal_what_it_shows(step: &mut Step<'_>, vm: &Machine, scope: &Scope) -> Result<(), Error> {
     step.work.take_vm(vm, scope, step.reader.now());
-    step.work.follow_reuse(vm, step.reader.now());
+    step.work.follow_nics(vm, step.reader.now());
     let of_its_set = member::learn_from_set(step, vm).await?;
 
     let vms = std::slice::from_ref(vm);

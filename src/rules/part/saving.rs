@@ -185,19 +185,18 @@ impl Work {
         }
     }
 
-    /// The same for a NIC that a later VM has taken over. That VM's own parts are saved only once it has failed.
-    pub fn follow_reuse(&mut self, vm: &Machine, now: Time) {
+    /// The same for a NIC, on each read of a VM that had it. That may be a later VM, whose own parts are saved only once
+    /// it has failed.
+    pub fn follow_nics(&mut self, vm: &Machine, now: Time) {
         // A VM that is being deleted may list fewer NICs than it had, so only a new one shows that they were swapped.
         let mut ids = vm.attachments.iter().filter_map(|it| it.id.as_ref());
         let shows_a_loss = vm.state != Provisioning::Deleting || ids.any(|id| id.kind() == Kind::NIC && !self.has(id));
-        if vm.vm_id.is_none() || !vm.nics_listed || !shows_a_loss {
-            return;
-        }
+        let Some(vm_id) = vm.vm_id.as_ref().filter(|_| vm.nics_listed && shows_a_loss) else { return };
         let mut given_up = Vec::new();
         for nic in self.parts.iter_mut().filter(|part| part.id.kind() == Kind::NIC && !part.may_be_removed()) {
             if vm.attachments.iter().any(|it| it.id.as_ref() == Some(&nic.id)) {
                 nic.reused_by.clone_from(&vm.vm_id);
-            } else if nic.reused_by == vm.vm_id {
+            } else if nic.reused_by == vm.vm_id || nic.claim.is_by(vm_id) {
                 given_up.push(nic.id.clone());
             }
         }

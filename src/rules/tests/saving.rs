@@ -110,7 +110,7 @@ fn a_nic_that_a_retry_took_and_then_lost_was_detached() {
     let with_the_nic = Machine { attachments: vec![attachment(&cascading(nic()))], ..retry.clone() };
     let is_dropped_after = |reads: &[&Machine]| {
         let mut work = nic_and_address();
-        reads.iter().for_each(|vm| work.follow_reuse(vm, now()));
+        reads.iter().for_each(|vm| work.follow_nics(vm, now()));
         work.parts.is_empty()
     };
     assert!(is_dropped_after(&[&with_the_nic, &retry]) && !is_dropped_after(&[&retry]));
@@ -189,4 +189,13 @@ fn an_address_that_we_meant_to_delete_is_owed_to_the_ledger_until_a_read_shows_i
     };
     assert!(is_entered(&[]) && !is_entered(&[address()]));
     assert!(is_entered(&[Part { deleting: true, ..address() }]));
+}
+
+#[test]
+fn a_machines_own_nic_was_detached_if_the_machine_is_deleted_with_another() {
+    let mut work =
+        Work { parts: vec![SavedPart { claim: of_machine(Fate::Exists), ..saved(&nic()) }], ..Work::default() };
+    let another = attachment(&cascading(Part { id: id(Kind::NIC, "other"), ..nic() }));
+    work.follow_nics(&Machine { attachments: vec![another], ..failed() }.being(Provisioning::Deleting), now());
+    assert_eq!((work.parts.len(), work.last_word(&nic().id).unwrap().reason), (0, Reason::Detached));
 }
