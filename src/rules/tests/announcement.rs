@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     model::{
-        azure::{Fetched, Usage},
+        azure::{Fetched, ResourceId, Usage},
         signal::{Backoff, Change, Evidence, Fault},
     },
     rules::signals::{
@@ -122,4 +122,17 @@ fn a_quota_has_room_again_only_by_usages_from_after_its_hold_began() {
         quota::has_room_again(&hold, &Fetched { at: at(read), value })
     };
     assert_eq!([has_room(1, 992), has_room(1, 996), has_room(0, 992)], [true, false, false]);
+}
+
+#[test]
+fn azures_word_on_a_reported_failure_is_no_second_strike() {
+    let reported =
+        Backoff { evidence: Evidence::Report, resource: failed().id.to_string(), until: at(9), ..stock_out() };
+    let strikes_again = |failed_at, evidence, resource: ResourceId| {
+        let (failed_at, resource) = (at(failed_at), resource.to_string());
+        let proposed = Backoff { failed_at, since: failed_at, evidence, resource, ..stock_out() };
+        backoff::strike(Some(&reported), &proposed, &policy("")).is_some()
+    };
+    assert_eq!([119, 120].map(|when| strikes_again(when, Evidence::ActivityLog, failed().id)), [false, true]);
+    assert!(strikes_again(119, Evidence::Report, failed().id) && strikes_again(119, Evidence::ActivityLog, set().id));
 }

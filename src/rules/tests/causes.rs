@@ -3,13 +3,18 @@
 use super::{fixtures::*, table::failure};
 use crate::{
     model::{
-        azure::{Activity, Kind, Machine, Requested},
-        case::{Heard, Reason, Unexplained, Work},
+        azure::{Activity, AzureError, Kind, Machine, Requested},
+        case::{Heard, Reason, Told, Unexplained, Work},
         signal::{Diagnosis, Failure, Fault, Logged},
     },
     rules::{
         retry::Reads,
-        signals::{causes, report, shown},
+        signals::{
+            causes,
+            question::Asked,
+            report::{self, Report, Seen},
+            shown,
+        },
     },
 };
 
@@ -124,4 +129,52 @@ fn only_a_logged_write_of_that_time_confirms_a_report() {
         assert_eq!(after(entry, seconds(0)), (None, Some(at(30))));
     }
     assert_eq!(after(write(120), timing.cause_timeout), (None, None));
+}
+
+#[test]
+fn a_report_about_a_vm_is_of_its_creation_only_while_it_is_young_and_has_not_worked() {
+    let existed = |vm: Machine, code: &str| {
+        let error = AzureError { code: code.into(), ..AzureError::default() };
+        let report = Report { resource: vm.id.clone(), asked: Asked::default(), error };
+        let known = report.failure(&Seen { vm: Some(vm), ..Seen::default() }, &scope(""), now()).circumstances;
+        assert_eq!(known.size.is_none(), known.existed);
+        known.existed
+    };
+    assert_eq!([-600, -601].map(|created| existed(failed().lived(created, 0), "AllocationFailed")), [false, true]);
+    let codes = ["OSProvisioningTimedOut", "AllocationFailed"];
+    assert_eq!(codes.map(|code| existed(failed().working(), code)), [false, true]);
+}
+
+#[test]
+fn the_log_is_asked_for_a_request_only_where_a_hold_needs_what_a_new_vm_asked_for() {
+    let lacks = |event: Unexplained, fault, keys| causes::lacks_its_request(&event, &failure(fault), &scope(keys));
+    assert!(lacks(event(0), Fault::ZonalStockOut, "") && !lacks(event(0), Fault::FamilyQuota, "pool_tag = \"a\""));
+    assert_eq!(["pool_tag = \"a\"", ""].map(|keys| lacks(event(0), Fault::Guest, keys)), [true, false]);
+    for event in [
+        Unexplained { extension: true, ..event(0) },
+        Unexplained { resource: set().id, ..event(0) },
+        Unexplained { asked: Some(failure(Fault::Guest).circumstances.into()), ..event(0) },
+    ] {
+        assert!(!lacks(event, Fault::ZonalStockOut, ""));
+    }
+}
+
+#[test]
+fn a_deployments_word_explains_only_the_write_that_it_is_about_and_only_once() {
+    let diagnosis = Diagnosis::bare(Fault::FamilyQuota, "Code");
+    let told =
+        Told { resource: failed().id, correlation: "A".into(), at: now(), diagnosis, circumstances: None, run: None };
+    let others = [
+        Unexplained { extension: true, ..event(0) },
+        Unexplained { resource: set().id, ..event(0) },
+        Unexplained { correlation: text("b"), ..event(0) },
+    ];
+    let mut work = inquiring(others.to_vec());
+    work.heard.told.push(told);
+    let signalled = [(); 2].map(|()| {
+        work.heard.unexplained.push(event(0));
+        work.take_causes(causes::told(&work, false), &scope("")).counted.len()
+    });
+    assert_eq!((signalled, work.heard.unexplained), ([1, 0], others.to_vec()));
+    assert_eq!(work.signalling.recent.iter().map(|it| &it.correlation).collect::<Vec<_>>(), [&text("A")]);
 }

@@ -6,7 +6,7 @@ use super::{cases::case, fixtures::*};
 use crate::{
     model::{
         azure::{Kind, Machine},
-        case::{Action, Case, Heard, Reason, Stage, State},
+        case::{Action, Case, Heard, Outcome, Reason, Stage, State},
         policy::{Once, Policy, Shown},
     },
     rules::{by_hand, clean, pace::Urgency, removal::state::Development},
@@ -72,4 +72,29 @@ fn a_command_names_an_instance_through_its_set() {
     assert_eq!(by_hand::delete(&id(Kind::NIC, "a")), format!("az network nic delete {place} -n 'a'"));
     let instance = id(Kind::Instance, "3");
     assert_eq!(by_hand::deallocate(&instance), format!("az vmss deallocate {place} -n 'pool' --instance-ids 3"));
+}
+
+#[test]
+fn a_plan_has_what_goes_or_waits_in_a_scope_that_may_delete() {
+    let is_planned = |verdict, keys| clean::is_planned(&failed().id, verdict, &policy(keys));
+    assert_eq!([Outcome::Delete, Outcome::Wait, Outcome::Keep].map(|it| is_planned(it, "")), [true, true, false]);
+    assert!(!is_planned(Outcome::Wait, "mode = \"report\""));
+    assert_eq!(
+        clean::orphan_is_due(&part(Kind::NIC).id, Some(now()), &policy("orphan_grace = \"1h\"")),
+        Some(at(3600))
+    );
+}
+
+#[test]
+fn waiting_for_a_part_ends_with_this_runs_last_word_on_it_or_a_brake_on_its_machine() {
+    let (nic, vm) = (part(Kind::NIC), failed().id);
+    let is_settled = |id, outcome, reason, when| {
+        let mut case = case(State::Open, |it| it.work.parts.push(saved(&nic)));
+        case.work.note(id, outcome, reason, "", at(when));
+        clean::is_settled(&nic.id, &case, now())
+    };
+    assert_eq!([-1, 0].map(|when| is_settled(&nic.id, Outcome::Keep, Reason::InUse, when)), [false, true]);
+    assert_eq!([Reason::Paused, Reason::FailedGrace].map(|it| is_settled(&vm, Outcome::Wait, it, 0)), [true, false]);
+    assert!(!is_settled(&vm, Outcome::Gone, Reason::Deleted, 0));
+    assert!(clean::is_settled(&nic.id, &case(State::Blocked, |_| {}), now()));
 }

@@ -8,6 +8,7 @@ use crate::{
         time::Window,
     },
     rules::{
+        intent::{self, Intent},
         machine::{
             creation,
             eligibility::{self, MachineFacts, judge_machine},
@@ -271,4 +272,74 @@ fn a_guest_has_an_hour_to_fail_at_creation_and_anything_else_ten_minutes() {
         |code, after: i64| creation::failed_at_creation(&failed().coded(code).lived(-after, 0), &Work::default());
     assert!(at_creation(GUEST, 3600) && at_creation("Other", 600));
     assert!(!at_creation(GUEST, 3601) && !at_creation("Other", 601));
+}
+
+#[test]
+fn only_report_mode_saves_a_proof_and_it_lasts_as_long_as_the_failure_that_it_was_of() {
+    let mut work = Work::default();
+    let mut is_proven_after = |keys, machine: Machine| {
+        let ruling = judge(keys, &machine, &Work::default(), &[]);
+        work.save_target(&machine, &ruling, None, &scope(keys));
+        assert_eq!(work.targets[0].tags, machine.tags);
+        work.targets[0].proven
+    };
+    assert!(!is_proven_after("", failed().tagged("a", "b")) && is_proven_after("mode = \"report\"", failed()));
+    assert!(is_proven_after("", failed()) && !is_proven_after("", failed().lived(-90, -50)));
+}
+
+#[test]
+fn a_machines_parts_are_saved_with_the_last_read_that_showed_it_unbooted() {
+    let (disk, policy) = (cascading(part(Kind::DISK)), policy(""));
+    let machine = Machine { os_disk: Some(disk.id.clone()), ..failed() };
+    let saved_at = |stage| {
+        let mut work = Work { targets: vec![target(&machine, 0, stage)], ..Work::default() };
+        work.save_parts_of(&machine, std::slice::from_ref(&disk), &policy, now());
+        work
+    };
+    let mut work = saved_at(Stage::Untouched);
+    assert_eq!(work.targets[0].unbooted, Some((disk.id.clone(), now())));
+    assert_eq!(saved_at(Stage::Deleting { since: now() }).targets[0].unbooted, None);
+
+    let parts_left = [machine.clone().being(Deleting), machine].map(|without_the_disk| {
+        work.save_parts_of(&without_the_disk, &[], &policy, now());
+        work.parts.len()
+    });
+    assert_eq!(parts_left, [1, 0]);
+}
+
+#[test]
+fn a_machine_stays_if_it_would_take_along_the_address_of_a_nic_that_served_before_it() {
+    let with_a_nic_of = |created| {
+        let nic = LinkedPart { cascades: false, ..cascading(Part { has_served: true, ..part(Kind::NIC) }) };
+        let address = LinkedPart { via: Some(nic.id.clone()), ..cascading(part(Kind::PUBLIC_IP)) };
+        word(&judge("", &failed(), &Work::default(), &[nic.created(Some(created)), address]))
+    };
+    assert_eq!([-209, -210].map(with_a_nic_of), [GOES, "keep would-cascade"]);
+}
+
+#[test]
+fn force_is_used_where_the_scope_asks_until_azure_refuses_it() {
+    let is_forced = |keys, force_refused| {
+        let work = Work {
+            targets: vec![Target { force_refused, ..target(&failed(), 0, Stage::Untouched) }],
+            ..Work::default()
+        };
+        let approval = judge(keys, &failed(), &Work::default(), &[]).approval().unwrap().clone();
+        intent::is_forced(&[approval], &work, &scope(keys))
+    };
+    assert_eq!([false, true].map(|refused| is_forced("force_delete = true", refused)), [true, false]);
+    assert!(!is_forced("force_delete = false", false));
+}
+
+#[test]
+fn a_delete_is_charged_once_and_reaches_the_groups_of_what_goes_along() {
+    let ruling = judge("", &failed(), &Work::default(), &[cascading(part(Kind::DISK))]);
+    let charged = |paid| {
+        let mut work = Work { targets: vec![target(&failed(), 0, Stage::Untouched)], ..Work::default() };
+        work.targets[0].deletion.paid = paid;
+        let intent = Intent::of(&[ruling.approval().unwrap()], None, &work, &policy("")).unwrap();
+        assert_eq!(intent.reaches, [part(Kind::DISK).id.group_path()]);
+        intent.charges[0].1.len()
+    };
+    assert_eq!([false, true].map(charged), [1, 0]);
 }

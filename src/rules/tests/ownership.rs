@@ -1,9 +1,9 @@
 //! Which case decides a part, and when report mode's word on it is in doubt.
 
-use super::fixtures::*;
+use super::{fixtures::*, part::judge};
 use crate::{
     model::{
-        azure::{Fetched, Kind, ResourceId},
+        azure::{Fetched, Kind, Part, ResourceId},
         case::{Action, Case, PartState, Promise, Reason, SavedPart},
     },
     rules::{part::ownership, promises::Recheck, removal::state::Development},
@@ -50,4 +50,15 @@ fn a_promise_is_in_doubt_when_a_newer_list_differs_or_its_time_is_up() {
     };
     assert!(in_doubt(-10, None, 0) && in_doubt(-10, Some("other"), 0) && in_doubt(0, Some("same"), 1));
     assert!(!in_doubt(0, Some("same"), 0) && !in_doubt(-11, None, 0));
+}
+
+#[test]
+fn the_sweep_may_still_take_a_free_nic_that_a_case_keeps() {
+    let (goes, stays) = (judge(|_| {}), judge(|it| it.part.has_served = true));
+    let in_use = Part { user: text("vm"), ..part(Kind::NIC) };
+    assert!(!ownership::is_final(&part(Kind::NIC), &stays) && ownership::is_final(&part(Kind::NIC), &goes));
+    assert!(ownership::is_final(&in_use, &stays) && ownership::is_final(&part(Kind::DISK), &stays));
+
+    let prevails = |sweeps| ownership::prevailing(Some((stays.clone(), "case")), Some((sweeps, "sweep"))).unwrap().1;
+    assert_eq!([goes.clone(), stays.clone()].map(prevails), ["sweep", "case"]);
 }

@@ -3,7 +3,7 @@
 use super::{cases::case, fixtures::*};
 use crate::{
     model::{
-        azure::{Kind, Part},
+        azure::{Kind, Part, Provisioning},
         case::{State, Work},
         policy::Timing,
         pool::Rejections,
@@ -12,6 +12,7 @@ use crate::{
         chores::{self, Chore, ChoreAction},
         liveness::{Liveness, Visits},
         promises,
+        signals::freeze::Departures,
     },
 };
 
@@ -58,4 +59,17 @@ fn a_change_breaks_a_promise_only_a_day_after_the_last_failure() {
     let is_broken = |read: &Part, when| promises::is_broken(read, &saved(&nic), &work, at(when));
     assert_eq!([DAY - 180, DAY - 179].map(|when| is_broken(&changed, when)), [false, true]);
     assert!(!is_broken(&nic, DAY));
+}
+
+#[test]
+fn a_pools_stuck_machines_are_forgotten_two_weeks_after_a_list_last_showed_them() {
+    let is_forgotten = |listed, when| {
+        let mut departures = Departures::default();
+        for when in [0, listed] {
+            departures.observe(&[failed().being(Provisioning::Deleting)], at(when));
+        }
+        departures.is_forgotten(at(when))
+    };
+    assert_eq!([14 * DAY, 14 * DAY + 1].map(|when| is_forgotten(DAY, when)), [false, true]);
+    assert!(!is_forgotten(DAY + 1, 15 * DAY) && Departures::default().is_forgotten(now()));
 }
