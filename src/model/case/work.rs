@@ -89,7 +89,7 @@ pub struct Signalling {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct VmRecord {
-    /// When it was last seen running, healthy or failed. Failures until then claim no NIC by name.
+    /// When it was last seen running, healthy, failed or rid of a NIC. Failures until then claim no NIC by name.
     pub seen: Option<Time>,
     pub search: NicSearch,
     /// For a Flexible member: its scale set, and a digest of what that set meant for the last ruling.

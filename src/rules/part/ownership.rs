@@ -66,7 +66,8 @@ impl Work {
         self.add_earlier_runs(&mut part.claim);
         match self.part_mut(&part.id) {
             None => self.parts.push(part),
-            Some(saved) if saved.deletion.is_in_flight() => {}
+            // An event that comes twice has the same run traced twice.
+            Some(saved) if saved.deletion.is_in_flight() || saved.claim == part.claim => {}
             Some(saved) if matches!(saved.claim, Claim::Run { .. }) => *saved = part,
             Some(_) => {}
         }

@@ -201,6 +201,8 @@ impl Work {
             }
         }
         for id in given_up {
+            // Otherwise a late event of this VM would claim the NIC again, by its name.
+            self.vm.seen = Some(vm.read.asked);
             self.let_go(&id, Reason::Detached, "Someone has detached it.", now);
         }
     }

@@ -198,4 +198,5 @@ fn a_machines_own_nic_was_detached_if_the_machine_is_deleted_with_another() {
     let another = attachment(&cascading(Part { id: id(Kind::NIC, "other"), ..nic() }));
     work.follow_nics(&Machine { attachments: vec![another], ..failed() }.being(Provisioning::Deleting), now());
     assert_eq!((work.parts.len(), work.last_word(&nic().id).unwrap().reason), (0, Reason::Detached));
+    assert_eq!(work.vm.seen, Some(now()));
 }

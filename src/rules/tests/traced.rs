@@ -77,6 +77,15 @@ fn a_nomination_renews_only_a_deployments_claim_and_adds_its_runs_of_the_last_da
     assert_eq!(claim_after(Claim::Orphan, false), Claim::Orphan);
 }
 
+#[test]
+fn a_run_that_is_nominated_again_leaves_what_the_case_has_learned_of_its_parts() {
+    let nominated = SavedPart { claim: of_runs(&[0]), ..saved(&part(Kind::NSG)) };
+    let known = SavedPart { via: Some(part(Kind::NIC).id), ..nominated.clone() };
+    let mut work = Work { parts: vec![known.clone()], ..Work::default() };
+    work.adopt(Nominated { parts: vec![nominated], ..Nominated::default() });
+    assert_eq!(work.parts, [known]);
+}
+
 fn agreed_to(part: &Part) -> Policy {
     let shown = Shown { identity: "uid".into(), etag: part.etag.clone(), read: None };
     let mut policy = policy("");
