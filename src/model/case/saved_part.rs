@@ -113,6 +113,9 @@ pub struct SavedPart {
     /// For a NIC that an earlier attempt left: the later VM that a read has shown to have it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reused_by: Option<VmId>,
+    /// The identity of the NIC from which our delete has freed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub freed_from: Option<String>,
     pub state: PartState,
     pub deletion: Deletion,
     /// For the ledger, since nothing can be read of it once it is gone.
@@ -141,6 +144,7 @@ impl SavedPart {
             pointed_at: None,
             moved: false,
             reused_by: None,
+            freed_from: None,
             state: PartState::Attached,
             deletion: Deletion::default(),
             footprint: Footprint::default(),

@@ -89,6 +89,7 @@ impl Work {
             version: first_read.map_or(version, |saved| saved.version.clone()),
             pointed_at: first_read.map_or(pointed_at, |saved| saved.pointed_at.clone()),
             reused_by: earlier.and_then(|saved| saved.reused_by.clone()),
+            freed_from: earlier.and_then(|saved| saved.freed_from.clone()),
             deletion: earlier.map(|saved| saved.deletion.clone()).unwrap_or_default(),
             footprint: Footprint::of_part(part),
             tags: part.tags.clone(),
@@ -241,13 +242,18 @@ impl Work {
         );
         self.parts.retain(|part| part.id != *id);
         for child in self.parts.iter_mut().filter(|part| part.is_on(id)) {
+            child.state = PartState::Due { at: now };
+            // An old list, or a run that is traced again, can name a NIC that we have deleted already.
+            if child.freed_from.is_some() && (saved.uid.is_none() || child.freed_from == saved.uid) {
+                continue;
+            }
+            child.freed_from = saved.uid.clone().filter(|_| by_us);
             if let Some(credit) = credit.filter(|_| child.cascades) {
                 child.deletion.after(Development::TakenAlong(credit), now);
             }
             child.cascades &= by_us;
             child.via.take_if(|_| !by_us);
             child.version = None;
-            child.state = PartState::Due { at: now };
         }
     }
 }

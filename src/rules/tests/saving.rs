@@ -200,3 +200,17 @@ fn a_machines_own_nic_was_detached_if_the_machine_is_deleted_with_another() {
     assert_eq!((work.parts.len(), work.last_word(&nic().id).unwrap().reason), (0, Reason::Detached));
     assert_eq!(work.vm.seen, Some(now()));
 }
+
+#[test]
+fn an_address_that_we_freed_is_not_taken_for_detached_when_the_same_nic_is_found_gone_again() {
+    let is_still_ours = |uid| {
+        let mut work = nic_and_address();
+        work.parts[1].cascades = false;
+        send_delete(&mut work, &nic());
+        work.drop_gone_part(&nic().id, now());
+        work.parts.push(SavedPart { uid, ..saved(&nic()) });
+        work.drop_gone_part(&nic().id, now());
+        work.parts[0].via.is_some()
+    };
+    assert_eq!([nic().uid, None, text("successor")].map(is_still_ours), [true, true, false]);
+}
