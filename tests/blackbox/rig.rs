@@ -69,7 +69,9 @@ pub struct Server {
 
 impl Server {
     pub fn at(process: Process, url: String) -> Self {
-        Self { process, url, http: reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap() }
+        // The server closes an idle connection, which a test that waits for a program would not notice.
+        let http = reqwest::Client::builder().pool_idle_timeout(Duration::from_secs(1));
+        Self { process, url, http: http.no_proxy().tls_certs_only([]).build().unwrap() }
     }
 
     pub fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
