@@ -30,7 +30,7 @@ pub async fn track(
         Some(flight) => status_of(reader, work, &target.id, &flight).await,
         None => OperationStatus::Unknown,
     };
-    work.track_target(machine, &status, timing, reader.now())
+    work.track_target(machine, &status, reader.policy, reader.now())
 }
 
 /// A poll that fails is no news: the resource's own state then has to tell.

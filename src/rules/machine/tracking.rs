@@ -4,8 +4,8 @@ use super::life;
 use crate::{
     model::{
         azure::{Machine, OperationStatus, Provisioning},
-        case::{Action, Stage, Target, Work},
-        policy::Timing,
+        case::{Action, Reason, Stage, Target, Work},
+        policy::{Policy, Timing},
         time::{CLOCK_DOUBT, Time},
     },
     rules::{
@@ -24,10 +24,10 @@ impl Work {
         &mut self,
         machine: &Machine,
         status: &OperationStatus,
-        timing: &Timing,
+        policy: &Policy,
         now: Time,
     ) -> Option<Setback> {
-        let setback = self.track_request(machine, status, timing, now);
+        let setback = self.track_request(machine, status, policy, now);
         let target = self.target_at(&machine.id)?;
         target.stage = next_stage(target, machine, now);
         if machine.state == Provisioning::Deleting {
@@ -40,11 +40,13 @@ impl Work {
         &mut self,
         machine: &Machine,
         status: &OperationStatus,
-        timing: &Timing,
+        policy: &Policy,
         now: Time,
     ) -> Option<Setback> {
+        let timing = &policy.timing;
         let target = self.target_at(&machine.id)?;
         let flight = target.deletion.flight()?;
+        let was_answered = target.deletion.credit.is_some_and(|credit| credit.accepted);
         let sign = if life::shows_failed_delete(target, machine, &flight) {
             Sign::Failure
         } else if flight::undergoing(machine) == Some(flight.action) {
@@ -66,10 +68,26 @@ impl Work {
             target.stage = Stage::DeleteFailed { since: flight.since, ended: None };
         }
         self.end_failed_delete(&machine.id, status, sign, timing, now);
+        if sign == Sign::Failure && !was_answered {
+            self.renew_grace(machine, policy, now);
+        }
         match status {
             OperationStatus::Preempted => Some(Setback::Preempted),
             OperationStatus::Failed { .. } => Some(Setback::Failed),
             OperationStatus::Running | OperationStatus::Succeeded | OperationStatus::Unknown => None,
+        }
+    }
+
+    /// A request that got no answer may never have arrived. The new failure is then that of someone's write.
+    fn renew_grace(&mut self, machine: &Machine, policy: &Policy, now: Time) {
+        let Some((failed, scope)) = machine.failed_at().zip(policy.scope(&machine.id)) else { return };
+        let grace_ends = failed + scope.failed_grace;
+        let next_try = self.deletion(&machine.id).and_then(|deletion| deletion.postponed_past(now));
+        if next_try.is_some_and(|next_try| next_try < grace_ends) {
+            self.develop(&machine.id, Development::Postponed(grace_ends), now);
+            let sentence =
+                "Our delete got no answer, so its new failure may be someone else's. It has its grace again.";
+            self.note_wait(&machine.id, Reason::FailedGrace, sentence, grace_ends, now);
         }
     }
 

@@ -58,8 +58,12 @@ impl Deletion {
                 self.state = DeletionState::Sent { action, at: now };
                 self.tries.get_or_insert(Tries { since: now, failures: 0 });
             }
-            Development::Accepted(operation) => self.accept(operation, true),
-            Development::SeenAtWork => self.accept(None, false),
+            Development::Accepted(operation) => {
+                if let Some(credit) = self.arrive(operation) {
+                    credit.accepted = true;
+                }
+            }
+            Development::SeenAtWork => _ = self.arrive(None),
             Development::Undone => self.credit = None,
             Development::Failed(timing) => {
                 let tries = self.tries.get_or_insert(Tries { since: now, failures: 0 });
@@ -74,13 +78,12 @@ impl Deletion {
         }
     }
 
-    fn accept(&mut self, operation: Option<String>, is_answered: bool) {
-        let Some(Flight { action, since, .. }) = self.flight() else { return };
+    /// Azure has the request that was sent. Returns its credit, if it is a delete.
+    fn arrive(&mut self, operation: Option<String>) -> Option<&mut Credit> {
+        let Flight { action, since, .. } = self.flight()?;
         self.state = DeletionState::Accepted { action, at: since, operation };
-        if action == Action::Delete {
-            let credit = self.credit.get_or_insert(Credit { at: since, accepted: false, taken_along: false });
-            credit.accepted |= is_answered;
-        }
+        let unanswered = Credit { at: since, accepted: false, taken_along: false };
+        (action == Action::Delete).then(|| self.credit.get_or_insert(unanswered))
     }
 
     pub fn has_been_tried_for_a_day(&self, now: Time) -> bool {

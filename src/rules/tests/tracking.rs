@@ -5,7 +5,6 @@ use crate::{
     model::{
         azure::{Machine, OperationStatus as Status, Provisioning},
         case::{Action, Reason, Stage, Work},
-        policy::Timing,
     },
     rules::{machine::life, removal::state::Development, signals::freeze::Setback},
 };
@@ -25,7 +24,7 @@ fn accepted(action: Action, machine: &Machine) -> Work {
 }
 
 fn track(work: &mut Work, machine: &Machine, status: Status) -> Option<Setback> {
-    work.track_target(machine, &status, &Timing::default(), now())
+    work.track_target(machine, &status, &policy(""), now())
 }
 
 fn failure(code: &str) -> Status {
@@ -118,7 +117,7 @@ fn a_deallocation_is_ours_only_if_it_ends_in_time() {
 fn a_delete_that_is_under_way_is_followed_for_a_day_and_one_that_is_stuck_is_sent_again() {
     let last_word = |status, when: i64| {
         let mut work = accepted(Action::Delete, &failed());
-        work.track_target(&failed().being(Provisioning::Deleting), &status, &Timing::default(), at(when - 40));
+        work.track_target(&failed().being(Provisioning::Deleting), &status, &policy(""), at(when - 40));
         assert_eq!(work.targets[0].stage, Stage::Deleting { since: at(-40) });
         work.decisions.pop().map(|word| (word.reason, word.sentence.contains("it is stuck")))
     };
@@ -130,10 +129,22 @@ fn a_delete_that_is_under_way_is_followed_for_a_day_and_one_that_is_stuck_is_sen
 fn with_no_operation_to_ask_a_new_failure_ends_a_delete_at_once() {
     let is_over = |machine: &Machine, status| {
         let mut work = accepted(Action::Delete, &failed());
-        work.track_target(machine, &status, &Timing::default(), at(-30));
+        work.track_target(machine, &status, &policy(""), at(-30));
         matches!(work.targets[0].stage, Stage::DeleteFailed { .. })
     };
     let failed_anew = failed().lived(-90, -35).coded("InternalExecutionError");
     assert!(is_over(&failed_anew, Status::Unknown));
     assert!(!is_over(&failed_anew, Status::Running) && !is_over(&failed(), Status::Unknown));
+}
+
+#[test]
+fn a_new_failure_gets_its_grace_unless_azure_answered_our_delete() {
+    let next_try = |mut work: Work, keys| {
+        let failed_anew = failed().lived(-90, -35).coded("InternalExecutionError");
+        work.track_target(&failed_anew, &Status::Unknown, &policy(keys), now());
+        (work.targets[0].deletion.postponed_past(now()), work.last_word(&failed_anew.id).unwrap().reason)
+    };
+    assert_eq!(next_try(sent(Action::Delete, &failed()), ""), (Some(at(1165)), Reason::FailedGrace));
+    assert_eq!(next_try(sent(Action::Delete, &failed()), "failed_grace = '40s'"), (Some(at(5)), Reason::Retrying));
+    assert_eq!(next_try(accepted(Action::Delete, &failed()), ""), (Some(at(5)), Reason::Retrying));
 }
