@@ -50,6 +50,7 @@ impl PartReading {
             vms_read: Some(self.vms_read),
             attachments: self.attachments.as_deref(),
             last_failure: work.last_failure(),
+            last_success: work.heard.written,
             run: self.run.as_deref(),
             background: Some(&self.background),
             set: work.vm.set.as_ref(),

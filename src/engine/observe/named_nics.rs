@@ -12,7 +12,7 @@ use crate::{
         policy::Scope,
         time::{Time, is_past},
     },
-    rules::{attempt, delays, signals::report},
+    rules::{attempt, part::names, signals::report},
 };
 
 /// What a search has claimed.
@@ -62,9 +62,9 @@ pub async fn search(
             return Err(error);
         }
     };
-    if let Some(list) = list.as_ref().filter(|list| reader.read_for == ReadFor::Step && list.at < since) {
-        let outdated_at = list.at + delays::shared_for(timing);
-        work.read_again(if reader.now() < outdated_at { outdated_at } else { reader.now() + timing.poll });
+    let newer_list = list.as_ref().and_then(|list| names::newer_list_due(list.at, since, timing, reader.now()));
+    if let Some(due) = newer_list.filter(|_| reader.read_for == ReadFor::Step) {
+        work.read_again(due);
         return Ok(None);
     }
     let names = scope.nics_of(vm);

@@ -110,7 +110,7 @@ pub struct SavedPart {
     /// Someone has attached or detached it since the failure.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub moved: bool,
-    /// For a NIC that an earlier attempt left: the later VM that a read has shown to have it.
+    /// For a NIC: the last VM that a read has shown to have it. That may be later than the attempt that left it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reused_by: Option<VmId>,
     /// The identity of the NIC from which our delete has freed it.

@@ -43,6 +43,8 @@ pub struct PartFacts<'a> {
     pub attachments: Option<&'a [LinkedPart]>,
     /// The newest failed write of its VM.
     pub last_failure: Option<Time>,
+    /// The newest successful one.
+    pub last_success: Option<Time>,
     /// What its deployment shows now, if it was traced from one that still exists.
     pub run: Option<&'a Run>,
     /// Without it, the ruling approves nothing.
@@ -56,8 +58,21 @@ pub struct PartFacts<'a> {
 impl<'a> PartFacts<'a> {
     /// Nothing has been read but the part.
     pub fn bare(saved: &'a SavedPart, part: &'a Part, policy: &'a Policy, now: Time) -> Self {
-        let (vms_read, attachments, last_failure, run, background, set) = Default::default();
-        Self { saved, part, namesakes: &[], vms_read, attachments, last_failure, run, background, set, policy, now }
+        let (namesakes, vms_read, attachments, last_failure, last_success, run, background, set) = Default::default();
+        Self {
+            saved,
+            part,
+            namesakes,
+            vms_read,
+            attachments,
+            last_failure,
+            last_success,
+            run,
+            background,
+            set,
+            policy,
+            now,
+        }
     }
 
     fn attempt(&self) -> Attempt<'a> {
@@ -82,7 +97,7 @@ pub fn judge_part(facts: &PartFacts<'_>) -> Ruling {
         checks.push(check("own", own(facts)));
         checks.push(check("untouched", untouched(saved, part)));
         checks.extend(predates_its_machine(saved).then(|| owner(&part.tags, scope)));
-        checks.push(check("never served", never_served(saved, part, scope)));
+        checks.push(check("never served", never_served(facts, scope)));
         checks.push(check("waited", waited(facts, scope)));
         checks.extend(facts.attachments.map(|linked| check("cascade", takes_along(facts, linked, scope))));
         checks.extend(trace_checks(facts, scope));
@@ -285,19 +300,31 @@ pub fn has_public_ip(nic: &Part) -> bool {
 }
 
 /// Some pools keep a NIC for good, and have a VM only while it is switched on.
-fn never_served(saved: &SavedPart, part: &Part, scope: &Scope) -> Found {
-    // A failed machine's NIC may have got its MAC address from that machine. One that got it later has served another.
-    // Where someone else deleted the machine, they may have repaired and used it first.
-    let fate = if let Claim::Machine { fate, .. } = saved.claim { Some(fate) } else { None };
-    let is_young = origin::is_as_young_as_its_machine(saved.created, saved.claim.window());
-    let by_its_machine = saved.had_served && is_young && matches!(fate, Some(Fate::Exists | Fate::DeletedByUs { .. }));
-    if !part.has_served || by_its_machine {
+fn never_served(facts: &PartFacts<'_>, scope: &Scope) -> Found {
+    let PartFacts { saved, part, .. } = *facts;
+    if !part.has_served || only_its_machine_has_had_it(saved, facts.last_success) {
         pass("Nothing shows that it has served a VM that worked.")
     } else if scope.clean_after_delete && !saved.claim.is_traced() && !has_fixed_address(part) {
         pass("It has served a VM, and the scope has clean_after_delete.")
     } else {
         keep(Reason::HasServed, "It has a MAC address, so it has served a VM.")
     }
+}
+
+/// A failed machine may have given a NIC its MAC address, which then cannot show whether any other has used it.
+fn only_its_machine_has_had_it(saved: &SavedPart, last_success: Option<Time>) -> bool {
+    let Claim::Machine { vm_id, window, fate } = &saved.claim else { return false };
+    let is_unused_since = match *fate {
+        Fate::Exists => true,
+        Fate::DeletedByUs { at, .. } => last_success.is_none_or(|written| written <= at),
+        // They may have repaired and used it first.
+        Fate::DeletedByOther | Fate::Abandoned { .. } => false,
+    };
+    let had_no_successor = saved.reused_by.as_ref().is_none_or(|user| user == vm_id);
+    saved.had_served
+        && origin::is_as_young_as_its_machine(saved.created, *window)
+        && is_unused_since
+        && had_no_successor
 }
 
 /// When the creator is taken to have stopped retrying with this part.

@@ -21,6 +21,12 @@ pub fn looks_rejected(vm: &ResourceId, heard: &Heard, list: &Fetched<Nics>, scop
     Some(failed + scope.nic_grace).filter(|grace_ends| are_free && !may_have_existed && now < *grace_ends)
 }
 
+/// A list from before the failure may lack the attempt's NICs. If this is one, says when a newer one can be had.
+pub fn newer_list_due(listed: Time, failed: Time, timing: &Timing, now: Time) -> Option<Time> {
+    let outdated_at = listed + delays::shared_for(timing);
+    (listed < failed).then(|| if now < outdated_at { outdated_at } else { now + timing.poll })
+}
+
 impl Work {
     /// Saves the NICs that a search has found, and returns those on which the case now has a claim by name.
     pub fn claim_by_name(

@@ -189,18 +189,20 @@ impl Work {
     /// The same for a NIC, on each read of a VM that had it. That may be a later VM, whose own parts are saved only once
     /// it has failed.
     pub fn follow_nics(&mut self, vm: &Machine, now: Time) {
-        // A VM that is being deleted may list fewer NICs than it had, so only a new one shows that they were swapped.
-        let mut ids = vm.attachments.iter().filter_map(|it| it.id.as_ref());
-        let shows_a_loss = vm.state != Provisioning::Deleting || ids.any(|id| id.kind() == Kind::NIC && !self.has(id));
-        let Some(vm_id) = vm.vm_id.as_ref().filter(|_| vm.nics_listed && shows_a_loss) else { return };
-        let mut given_up = Vec::new();
-        for nic in self.parts.iter_mut().filter(|part| part.id.kind() == Kind::NIC && !part.may_be_removed()) {
-            if vm.attachments.iter().any(|it| it.id.as_ref() == Some(&nic.id)) {
-                nic.reused_by.clone_from(&vm.vm_id);
-            } else if nic.reused_by == vm.vm_id || nic.claim.is_by(vm_id) {
-                given_up.push(nic.id.clone());
-            }
+        let Some(vm_id) = &vm.vm_id else { return };
+        let its_nics: Vec<_> =
+            vm.attachments.iter().filter_map(|it| it.id.as_ref()).filter(|id| id.kind() == Kind::NIC).collect();
+        for nic in self.parts.iter_mut().filter(|part| its_nics.contains(&&part.id)) {
+            nic.reused_by = Some(vm_id.clone());
         }
+        // A VM that is being deleted may list fewer NICs than it had, so only a new one shows that they were swapped.
+        let has_a_new_nic = its_nics.iter().any(|id| !self.has(id));
+        if !vm.nics_listed || vm.state == Provisioning::Deleting && !has_a_new_nic {
+            return;
+        }
+        let nics = self.parts.iter().filter(|part| part.id.kind() == Kind::NIC && !part.may_be_removed());
+        let once_its = nics.filter(|nic| nic.reused_by == vm.vm_id || nic.claim.is_by(vm_id));
+        let given_up: Vec<_> = once_its.map(|nic| nic.id.clone()).filter(|id| !its_nics.contains(&id)).collect();
         for id in given_up {
             // Otherwise a late event of this VM would claim the NIC again, by its name.
             self.vm.seen = Some(vm.read.asked);

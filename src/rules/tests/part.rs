@@ -30,6 +30,7 @@ pub struct Leftover {
     namesakes: Vec<Machine>,
     pub addresses: Vec<LinkedPart>,
     last_failure: Option<Time>,
+    last_success: Option<Time>,
     pub background: Background,
 }
 
@@ -47,6 +48,7 @@ pub fn judge(change: impl FnOnce(&mut Leftover)) -> Ruling {
         namesakes: vec![],
         addresses: vec![],
         last_failure: None,
+        last_success: None,
         background: background(),
     };
     change(&mut it);
@@ -60,6 +62,7 @@ pub fn judge(change: impl FnOnce(&mut Leftover)) -> Ruling {
         vms_read,
         attachments,
         last_failure,
+        last_success: it.last_success,
         background,
         ..PartFacts::bare(saved, part, policy, now())
     };
@@ -203,6 +206,19 @@ fn a_nic_that_has_served_stays_unless_its_failed_machine_or_the_scope_accounts_f
     assert_eq!(word(&served(|it| left_by_machine(it, Some(-10)))), "keep has-served");
     let before = served(|it| (it.saved.had_served, _) = (true, left_by_machine(it, Some(-10))));
     assert_eq!(word(&before), "delete left-by-machine");
+}
+
+#[test]
+fn a_failed_machine_accounts_for_a_mac_address_only_until_a_later_vm_has_had_the_nic() {
+    let judged = |last_user: &str, written: i64| {
+        after(|it| {
+            left_by_machine(it, Some(-10));
+            (it.part.has_served, it.saved.had_served) = (true, true);
+            (it.saved.reused_by, it.last_success) = (Some(vm_id(last_user)), Some(at(written)));
+        })
+    };
+    assert_eq!(judged("first", -10), "delete left-by-machine");
+    assert_eq!([judged("second", -10), judged("first", -9)], ["keep has-served"; 2]);
 }
 
 #[test]

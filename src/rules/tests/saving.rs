@@ -214,3 +214,11 @@ fn an_address_that_we_freed_is_not_taken_for_detached_when_the_same_nic_is_found
     };
     assert_eq!([nic().uid, None, text("successor")].map(is_still_ours), [true, true, false]);
 }
+
+#[test]
+fn a_later_vm_is_known_to_have_had_a_nic_even_if_it_is_only_read_on_its_way_out() {
+    let retry = Machine { vm_id: Some(vm_id("second")), attachments: vec![attachment(&cascading(nic()))], ..failed() };
+    let mut work = nic_and_address();
+    work.follow_nics(&retry.being(Provisioning::Deleting), now());
+    assert_eq!(work.parts.iter().map(|it| it.reused_by.clone()).collect::<Vec<_>>(), [Some(vm_id("second")), None]);
+}

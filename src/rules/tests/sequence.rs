@@ -125,3 +125,9 @@ fn a_part_that_azure_shows_on_a_machine_that_is_gone_blocks_after_a_day() {
     };
     assert_eq!([86_400, 86_401].map(is_blocked), [false, true]);
 }
+
+#[test]
+fn a_list_of_nics_from_before_the_failure_is_waited_out() {
+    let due = |listed, when| names::newer_list_due(at(listed), at(0), &policy("").timing, at(when));
+    assert_eq!([due(0, 0), due(-1, 28), due(-1, 29)], [None, Some(at(29)), Some(at(34))]);
+}
