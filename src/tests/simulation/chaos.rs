@@ -1,11 +1,17 @@
 //! What goes wrong around one worker process.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
-use super::{run::Run, setup::Pace};
+use super::{
+    run::{Run, WORKERS},
+    setup::Pace,
+};
 use crate::{
     sandbox::{Request, World},
     tests::support::{
@@ -19,6 +25,8 @@ pub struct Chaos {
     pub worker: usize,
     pub reporting: bool,
     pub dead: CancellationToken,
+    /// Until Azure's first answer, a clock that is far ahead makes every lease look over.
+    pub is_far_ahead: AtomicBool,
 }
 
 #[async_trait]
@@ -69,6 +77,9 @@ impl Hook for Chaos {
         if is_lost {
             run.referee.lock().unwrap().mishaps.strike(self.worker, began, run.now());
         }
+        if to_azure && fate == Fate::Fine {
+            self.is_far_ahead.store(false, Ordering::Relaxed);
+        }
         if fate != Fate::Fine || to_azure || stalls {
             let (stalled, died) =
                 (if stalls { " after a stall" } else { "" }, if self.dead.is_cancelled() { ", and dies" } else { "" });
@@ -96,7 +107,14 @@ impl Hook for Chaos {
 
     fn before_put(&self, key: &str, old: Option<&[u8]>, new: &[u8]) {
         let mut referee = self.run.referee.lock().unwrap();
-        referee.see_record(self.run.now(), key, old, new);
+        let now = self.run.now();
+        referee.see_record(now, key, old, new);
+        if key.starts_with("cases/") && self.is_far_ahead.load(Ordering::Relaxed) {
+            // Whoever had the lease may still send a request, until its last read is too old.
+            for other in (0..WORKERS).filter(|other| *other != self.worker) {
+                referee.mishaps.strike(other, now, now + seconds(6));
+            }
+        }
         if referee.announce_intents() {
             self.dead.cancel();
         }

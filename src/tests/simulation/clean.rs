@@ -10,7 +10,8 @@ use crate::tests::support::{laptop::Laptop, memory::Line, rig::minutes};
 pub async fn clean_once(run: Arc<Run>, worker: usize) {
     run.wait(run.up_to(minutes(20))).await;
     let dead = CancellationToken::new();
-    let hook = Arc::new(Chaos { run: run.clone(), worker, reporting: false, dead: dead.clone() });
+    let hook =
+        Arc::new(Chaos { run: run.clone(), worker, reporting: false, dead: dead.clone(), is_far_ahead: false.into() });
     let line = Arc::new(Line { memory: run.memory.clone(), hook });
     let laptop = Laptop { line, has_the_store: run.chance(0.5), policy: run.setup.policy(false) };
 

@@ -7,7 +7,7 @@ use crate::{model::time::Time, tests::support::rig::seconds};
 /// A worker records that a request has left, and how it was answered, by saving its case around that moment.
 #[derive(Default)]
 pub struct Mishaps {
-    /// By worker: from when until when it was dead, stalled, unanswered or unable to save a case.
+    /// By worker: from when until when it was dead, stalled, unanswered, or unable to save a case or to keep its lease.
     struck: Vec<(usize, Time, Time)>,
     /// By the uid of what they named.
     requests: BTreeMap<String, Vec<(usize, Time)>>,

@@ -26,7 +26,7 @@ use crate::{
     },
 };
 
-const WORKERS: usize = 3;
+pub const WORKERS: usize = 3;
 pub const STORM: TimeDelta = TimeDelta::minutes(15);
 /// Enough for a small budget to refill several times.
 const PATIENCE: TimeDelta = TimeDelta::hours(8);
@@ -102,7 +102,8 @@ impl Run {
             self.trace(|| {
                 format!("worker {worker} starts, {} s off, reporting: {reporting}", clock.skew.num_seconds())
             });
-            let hook = Arc::new(Chaos { run: self.clone(), worker, reporting, dead: dead.clone() });
+            let is_far_ahead = AtomicBool::new(clock.skew > seconds(2));
+            let hook = Arc::new(Chaos { run: self.clone(), worker, reporting, dead: dead.clone(), is_far_ahead });
             let line = Arc::new(Line { memory: self.memory.clone(), hook });
             let engine = Arc::new(line.engine(&format!("{worker}.{life}"), self.setup.policy(reporting), clock));
             self.processes.lock().unwrap()[worker] = Some((engine.clone(), dead.clone()));
