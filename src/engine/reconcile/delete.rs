@@ -109,9 +109,8 @@ async fn request(step: &mut Step<'_>, permit: &Permit) {
     // Whose delete removed a machine or a NIC decides what becomes of its parts, so a crash must not hide this one.
     let has_parts = ids().any(|id| id.kind().is_machine() || step.work.parts.iter().any(|part| part.is_on(id)));
     let record = async {
-        // The request is on its way whatever happens here, and the step's last save tries again.
-        if has_parts && let Err(error) = step.lease.save(&step.work).await {
-            tracing::warn!(%error, "could not save that a request has left");
+        if has_parts {
+            try_to_save(step).await;
         }
     };
     let call = async {
@@ -121,6 +120,17 @@ async fn request(step: &mut Step<'_>, permit: &Permit) {
     };
     let ((), answer) = tokio::join!(biased; record, call);
     step.work.take_answer(permit, &answer, &step.reader.policy.timing, step.reader.now());
+    // Only the operation in that answer can confirm a machine's delete, and the rest of the step may fail.
+    if ids().any(|id| id.kind().is_machine()) {
+        try_to_save(step).await;
+    }
+}
+
+/// The request is on its way whatever happens here, and the step's last save tries again.
+async fn try_to_save(step: &Step<'_>) {
+    if let Err(error) = step.lease.save(&step.work).await {
+        tracing::warn!(%error, "could not save how far a request has got");
+    }
 }
 
 fn audit(permit: &Permit, answer: &CloudResult<Started>, case: &str) {

@@ -68,7 +68,7 @@ async fn a_failure_on_its_own_costs_what_the_docs_say() {
         counts.push([cost("2", false).await, cost("3", true).await]);
         assert_eq!(rig.signals().len(), 3);
     }
-    assert_eq!(counts, [[46, 50], [68, 72], [44, 47]], "in a running process, and in a new one");
+    assert_eq!(counts, [[46, 50], [69, 73], [45, 48]], "in a running process, and in a new one");
 }
 
 #[tokio::test(start_paused = true)]

@@ -88,3 +88,23 @@ async fn an_unanswered_delete_is_not_ours_if_an_event_shows_that_the_machine_was
         assert_eq!(rig.last_word(&disk).await, "keep machine-not-ours", "{kind}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn azures_answer_to_a_delete_is_not_lost_when_the_rest_of_the_step_fails() {
+    let rig = Rig::new("");
+    rig.world().conditions.delete_ms = 4000;
+    let vm = rig.provoke(failing("vm")).await;
+    let mut is_sent = false;
+    rig.intercept(move |call| {
+        is_sent |= call.starts_with("DELETE");
+        // The size's details come so late that they are added to its hold after the delete.
+        let takes = if call.ends_with("/skus") || call.starts_with("DELETE") { seconds(3) } else { seconds(0) };
+        (takes, if is_sent && call.starts_with("put index/held/") { Fate::FailBefore } else { Fate::Fine })
+    });
+    rig.run(seconds(10)).await;
+    assert!(rig.case(&vm).await.lease.is_some(), "the step was not cut off");
+    rig.heal();
+    rig.order(healthy("vm"));
+    rig.run_to_rest().await;
+    assert_eq!(rig.deleted(), ["vm", "vm-os"]);
+}
