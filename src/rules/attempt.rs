@@ -45,9 +45,24 @@ pub fn named_nics_since(work: &Work, scope: &Scope) -> Option<Time> {
 }
 
 pub fn claim_by_name(nic: &Part, work: &Work, scope: &Scope) -> Option<Claim> {
-    let by_rejection = rejected(work).map(|window| Claim::Name { window });
+    let by_rejection = rejected(work).map(|window| Claim::Name { window: attempts_with(nic, window, work) });
     let by_delete = deleted(work, scope).map(|at| Claim::DeletedVm { at });
     if has_fixed_address(nic) { by_rejection.or(by_delete) } else { by_delete.or(by_rejection) }
+}
+
+/// The rejections that can have had a NIC as it is now. What joins a later attempt must be young for that one.
+fn attempts_with(nic: &Part, all: Window, work: &Work) -> Window {
+    let saved = work.same_part(nic);
+    let pointed_at = saved.and_then(|saved| saved.pointed_at.as_ref());
+    let mut points_at = nic.attachments.iter().filter_map(|it| it.id.as_ref());
+    let is_as_before = pointed_at.is_some_and(|before| points_at.all(|id| before.contains(id)));
+    let was_searched_before = work.vm.search.done_for.is_some_and(|searched| searched < all.last_failure);
+    let began = match saved.map(|saved| &saved.claim) {
+        _ if was_searched_before && !is_as_before => all.last_failure,
+        Some(Claim::Name { window }) => window.began.max(all.began),
+        _ => all.began,
+    };
+    Window { began, ..all }
 }
 
 /// Up to when events are taken to be about the failures that these machines show.

@@ -98,6 +98,9 @@ pub struct SavedPart {
     pub cascades: bool,
     /// It had its MAC address when it was last read beside its machine, which may have given it that.
     pub had_served: bool,
+    /// It is a NIC with a static private address.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub static_address: bool,
     /// For a disk: when our delete of its machine ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub released: Option<Time>,
@@ -139,6 +142,7 @@ impl SavedPart {
             preexisting: false,
             cascades: false,
             had_served: false,
+            static_address: false,
             released: None,
             version: None,
             pointed_at: None,

@@ -40,9 +40,9 @@ pub fn next_for_part(saved: &SavedPart, work: &Work, policy: &Policy, now: Time)
         return PartNext::Attached;
     }
     let Some(scope) = policy.scope(&saved.id) else { return PartNext::Judge };
-    // A NIC that has served can only show a further use by changing, so it is read at the start of its grace too.
-    // So is whatever may have gone already.
-    let is_to_be_watched = saved.had_served && saved.version.is_none() || saved.may_be_removed();
+    // A NIC that must not change is read at the start of its grace too. So is whatever may have gone already.
+    let must_not_change = saved.had_served || saved.static_address;
+    let is_to_be_watched = must_not_change && saved.version.is_none() || saved.may_be_removed();
     let grace_ends =
         eligibility::grace_ends(saved, work.last_failure(), scope).filter(|ends| now < *ends && !is_to_be_watched);
     let later =
@@ -111,8 +111,9 @@ impl Work {
     }
 
     /// A NIC shows that it has served by getting a MAC address. One that has it, and any other part, can only show a change.
+    /// A static address is wanted by whoever has had it, even on a VM that never ran.
     pub fn note_version_if_free(&mut self, part: &Part) {
-        let is_free = part.user.is_none() && (part.id.kind() != Kind::NIC || part.has_served);
+        let is_free = part.user.is_none() && (part.id.kind() != Kind::NIC || part.has_served || part.static_address);
         if let Some(saved) = self.part_mut(&part.id).filter(|_| is_free) {
             saved.version.get_or_insert_with(|| part.version());
         }

@@ -78,7 +78,8 @@ impl Work {
         let earlier = self.same_part(part);
         // A retry may change anything, so each failure has its own first read.
         let first_read = earlier.filter(|saved| saved.claim.window() == claim.window());
-        let version = (part.id.kind() == Kind::PUBLIC_IP).then(|| part.version());
+        let is_an_address = part.id.kind() == Kind::PUBLIC_IP || part.static_address && part.user.is_none();
+        let version = is_an_address.then(|| part.version());
         let pointed_at =
             (part.id.kind() == Kind::NIC).then(|| part.attachments.iter().filter_map(|it| it.id.clone()).collect());
         let saved = SavedPart {
@@ -86,6 +87,7 @@ impl Work {
             seen: earlier.map_or(now, |saved| saved.seen),
             created: part.created.or(earlier.and_then(|saved| saved.created)),
             had_served: part.has_served,
+            static_address: part.static_address,
             version: first_read.map_or(version, |saved| saved.version.clone()),
             pointed_at: first_read.map_or(pointed_at, |saved| saved.pointed_at.clone()),
             reused_by: earlier.and_then(|saved| saved.reused_by.clone()),

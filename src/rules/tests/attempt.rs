@@ -168,3 +168,18 @@ fn a_logged_request_gives_its_ties_and_its_pool_unless_it_is_of_a_set() {
     );
     assert_eq!([asked(pool("blue"), tags(&[])).pool, asked(of_a_set(), red()).pool], [pool("blue"), of_a_set()]);
 }
+
+#[test]
+fn a_nic_or_an_address_that_an_earlier_search_did_not_find_is_of_the_last_attempt_alone() {
+    let address = cascading(part(Kind::PUBLIC_IP));
+    let nic = Part { attachments: vec![attachment(&address)], ..part(Kind::NIC) };
+    let began = |searched: Option<i64>, pointed_at: Option<Vec<ResourceId>>| {
+        let mut work = heard(None, None, None);
+        work.vm.search.done_for = searched.map(at);
+        let claim = Claim::Name { window: Window { began: at(-50), last_failure: at(-40) } };
+        work.parts.extend(pointed_at.map(|ids| SavedPart { claim, pointed_at: Some(ids), ..saved(&nic) }));
+        attempt::claim_by_name(&nic, &work, &scope("")).unwrap().window().unwrap().began
+    };
+    assert_eq!([began(None, None), began(Some(-30), None), began(Some(-31), None)], [-60, -60, -30].map(at));
+    assert_eq!([began(Some(-40), Some(vec![address.id.clone()])), began(Some(-40), Some(vec![]))], [-50, -30].map(at));
+}

@@ -131,3 +131,19 @@ fn a_list_of_nics_from_before_the_failure_is_waited_out() {
     let due = |listed, when| names::newer_list_due(at(listed), at(0), &policy("").timing, at(when));
     assert_eq!([due(0, 0), due(-1, 28), due(-1, 29)], [None, Some(at(29)), Some(at(34))]);
 }
+
+#[test]
+fn a_static_nic_is_watched_for_a_change_from_when_it_is_first_free() {
+    let free = Part { static_address: true, etag: text("free"), ..part(Kind::NIC) };
+    let saved_as = |nic: &Part| {
+        let mut work = Work::default();
+        work.save_part(nic, saved(nic).claim, &[failed().id], &policy(""), now());
+        work
+    };
+    let mut work = saved_as(&Part { user: text("vm"), ..free.clone() });
+    assert_eq!(next_for(0, &work, -1), PartNext::Judge);
+    work.note_version_if_free(&free);
+    for work in [work, saved_as(&free)] {
+        assert_eq!((next_for(0, &work, -1), &work.parts[0].version), (PartNext::NotBefore(now()), &text("free")));
+    }
+}
