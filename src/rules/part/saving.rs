@@ -50,8 +50,11 @@ impl LinkedPart {
 
 /// Whether a part has been put on its NIC since the failure, or has been elsewhere in the meantime.
 fn has_moved(part: &Part, via: Option<&ResourceId>, work: &Work) -> bool {
-    let nic_pointed_at = via.and_then(|nic| work.part(nic)?.pointed_at.as_ref());
+    let nic = via.and_then(|nic| work.part(nic));
+    let nic_pointed_at = nic.and_then(|nic| nic.pointed_at.as_ref());
     match work.same_part(part) {
+        // Our delete of its NIC changes it too, and an old list can still show that NIC.
+        Some(saved) if nic.is_some_and(|nic| nic.deletion.is_in_flight()) => saved.moved,
         Some(saved) => saved.moved || saved.version.as_ref().is_some_and(|version| *version != part.version()),
         None => nic_pointed_at.is_some_and(|ids| !ids.contains(&part.id)),
     }

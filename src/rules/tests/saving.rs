@@ -222,3 +222,11 @@ fn a_later_vm_is_known_to_have_had_a_nic_even_if_it_is_only_read_on_its_way_out(
     work.follow_nics(&retry.being(Provisioning::Deleting), now());
     assert_eq!(work.parts.iter().map(|it| it.reused_by.clone()).collect::<Vec<_>>(), [Some(vm_id("second")), None]);
 }
+
+#[test]
+fn an_address_that_our_delete_of_its_nic_has_changed_was_not_moved() {
+    let (mut work, freed) = (nic_and_address(), Part { etag: text("freed"), ..address() });
+    assert!(on_the_nic(freed.clone(), &work).age.moved);
+    send_delete(&mut work, &nic());
+    assert!(!on_the_nic(freed, &work).age.moved);
+}

@@ -145,6 +145,38 @@ async fn a_nic_whose_failure_gave_it_a_mac_address_stays_if_another_vm_borrows_i
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_static_nic_stays_if_a_vm_that_never_ran_borrows_it() {
+    for order in [rejected("vm"), failing("vm")] {
+        for (is_borrowed, last_word) in [(false, "gone deleted"), (true, "keep detached")] {
+            let (rig, nic) = (Rig::new(""), id(NICS, "vm-nic"));
+            let event = rig.order(order.clone());
+            rig.edit(&nic, |nic| nic.body = Body::Nic { static_address: true });
+            rig.send(&event).await;
+            rig.run(minutes(1)).await;
+            if is_borrowed {
+                let other = rig.order(Order { nic: "vm-nic".into(), ..failing("other") }).subject;
+                rig.world().remove(&other);
+            }
+            rig.run_to_rest().await;
+            assert_eq!(rig.last_word(&nic).await, last_word);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_address_that_was_reserved_between_two_rejections_stays() {
+    let (rig, address) = (Rig::new(""), id(IPS, "vm-ip"));
+    rig.provoke(rejected("vm")).await;
+    rig.run(minutes(10)).await;
+    rig.world().ensure(address.clone(), Body::PublicIp, &rejected("vm").tags, rig.now());
+    rig.run(minutes(30)).await;
+    rig.provoke(Order { public_ip: true, ..rejected("vm") }).await;
+    rig.run_to_rest().await;
+    assert_eq!(rig.deleted(), ["vm-nic", "vm-nic"]);
+    assert_eq!(rig.last_word(&address).await, "keep not-own-part");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_deployments_objection_outlives_the_deployment() {
     let (rig, record) = (Rig::new(""), id("Microsoft.Network/dnsZones", "example.com/A/vm"));
     rig.deploy("main", &[Order { public_ip: true, ..failing("vm") }]).await;
